@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(sort $(shell find dialects frontend lowering package pipeline -type f -not -name '*.pyc'))
+
+.PHONY: install test lint lit pytest demo bench clean
+
+install: .venv/installed
+
+test: lint lit pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy -p milliner
+
+lit: install
+	$(BIN)/lit --succinct --verbose test
+
+pytest: install
+	$(BIN)/pytest -n auto -rs
+
+demo: install
+	$(BIN)/python examples/demo.py
+
+bench: install
+	$(BIN)/pip install --quiet --editable '.[peers]' --config-settings editable_mode=strict
+	$(BIN)/pip uninstall --quiet --yes openvino-telemetry
+	$(BIN)/python benchmarks/models.py
+
+clean:
+	rm -rf .venv build out
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# A strict editable install links each file by name, so it is redone when the list changes.
+.venv/installed: pyproject.toml .venv/sources
+	$(BIN)/pip install --quiet --editable '.[test]' --config-settings editable_mode=strict
+	@touch $@
+
+.venv/sources: FORCE | $(BIN)/pip
+	@echo $(SOURCES) | cmp -s - $@ || echo $(SOURCES) > $@
+
+FORCE:

@@ -1,0 +1,1 @@
+"""The IR: the `es` and `nest` dialects, their builders, and the kit that declares them."""

@@ -1,0 +1,77 @@
+"""Constant data. Small arrays sit in the IR; it names large ones by a hash of their bytes."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mlir import ir
+from numpy.typing import NDArray
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.scalar_type import ScalarType
+
+INLINE_ELEMENTS = 64
+
+
+class ConstantStore:
+    """The bytes of large constants, by digest. Those it lacks are mapped from `folder`."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder
+        self._bytes: dict[str, NDArray[np.uint8]] = {}
+
+    def add(self, array: NDArray[Any]) -> str:
+        """Keep `array`, which nobody may write to afterwards, and return its digest."""
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        digest = hashlib.sha256(data.data).hexdigest()[:32]
+        self._bytes.setdefault(digest, data)
+        return digest
+
+    def __getitem__(self, digest: str) -> NDArray[np.uint8]:
+        if digest not in self._bytes:
+            path = self.folder / f"{digest}.bin" if self.folder and digest.isalnum() else None
+            if path is None or not path.is_file():
+                raise InputError(f"the constant {digest} is missing: keep {path or 'its file'}")
+            self._bytes[digest] = np.memmap(path, np.uint8, "r")
+        return self._bytes[digest]
+
+    def share(self, other: "ConstantStore", digests: Iterable[str]) -> None:
+        self._bytes.update({digest: other[digest] for digest in digests})
+
+    def keep_only(self, digests: Iterable[str]) -> None:
+        self._bytes = {digest: self._bytes[digest] for digest in digests if digest in self._bytes}
+
+
+active_store: ContextVar[ConstantStore] = ContextVar("active_store")
+
+
+def constant_attribute(array: NDArray[Any]) -> ir.Attribute:
+    """The `value` of an `es.constant` or `nest.constant`: the elements, or their digest."""
+    dtype = ScalarType.from_numpy(array.dtype)
+    if array.size > INLINE_ELEMENTS:
+        return ir.StringAttr.get(active_store.get().add(array))
+    if dtype is ScalarType.bfloat16:  # The bindings cannot read bf16 elements back.
+        array = array.view(np.uint16)
+    return ir.DenseElementsAttr.get(np.array(array, order="C"), signless=not dtype.is_unsigned)
+
+
+def constant_array(value: ir.Attribute, shape: Sequence[int], dtype: ScalarType) -> NDArray[Any]:
+    """Undo `constant_attribute`. The array is read-only."""
+    if isinstance(value, ir.StringAttr):
+        data = active_store.get()[value.value]
+    elif isinstance(value, ir.DenseElementsAttr):
+        elements = np.array(value, order="C").reshape(-1)
+        if value.is_splat:  # The bindings unpack only the first byte of a splat of bools.
+            elements[:] = elements[:1]
+        data = elements.view(np.uint8)
+    else:
+        raise InputError(f"a constant holds dense elements or a digest, not {value}")
+    if data.size != math.prod(shape) * dtype.bytes:
+        raise InputError(f"{data.size} bytes cannot fill a {dtype.name} array of shape {shape}")
+    array = np.asarray(data).view(dtype.numpy).reshape(tuple(shape))
+    array.flags.writeable = False
+    return array

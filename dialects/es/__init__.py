@@ -1,0 +1,1 @@
+"""The `es` dialect: operators on tensor values."""

@@ -1,0 +1,68 @@
+"""How C sees a function. It travels in the IR as the attribute `milliner.interface`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+
+from mlir import ir
+
+from milliner.dialects.attributes import encode, lookup
+from milliner.dialects.scalar_type import ScalarType
+
+INTERFACE = "milliner.interface"
+
+
+class Status(IntEnum):
+    """What a graph returns."""
+
+    OK = 0
+    INDEX_OUT_OF_RANGE = 1
+    OUT_OF_MEMORY = 2
+    UNSUPPORTED_CPU = 3
+
+
+class Usage(Enum):
+    input = auto()
+    output = auto()
+    input_output = auto()
+
+
+class Form(Enum):
+    array = auto()  # A pointer in C, a memref in the IR.
+    scalar = auto()  # By value if it is an input; otherwise a pointer, and a memref of rank 0.
+    dimension = auto()  # A scalar of type `index` that array shapes may name.
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str  # Unique in the function, but not always a C identifier.
+    dtype: ScalarType
+    usage: Usage
+    form: Form = Form.array
+    shape: tuple[int | str, ...] = ()  # Text names a dimension among the parameters.
+    column_major: bool = False
+    strides: tuple[int, ...] | None = None  # In elements, if the array is not dense.
+    offset: int = 0
+    read_only: bool = True  # False if the function stores to it, whatever its usage says.
+
+
+@dataclass(frozen=True)
+class Interface:
+    """A graph lists its inputs, then its outputs, and returns a `Status`; a nest returns void.
+
+    In `es` a graph's outputs are still results. From `nest` on, each parameter is an argument.
+    """
+
+    parameters: tuple[Parameter, ...]
+    is_graph: bool = False
+    base_name: str = ""
+    auxiliary: str = "{}"  # JSON, copied to the function's entry in the HAT file.
+
+    @staticmethod
+    def of(function: ir.Operation) -> Interface | None:
+        interface: Interface | None = lookup(function, INTERFACE, Interface)
+        return interface
+
+    def attach(self, function: ir.Operation) -> None:
+        function.attributes[INTERFACE] = encode(self)

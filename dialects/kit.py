@@ -1,0 +1,266 @@
+'''Declare an op once; its builder, typed view, IRDL and verifier all follow.
+
+    @op("es")
+    class Softmax(Op):
+        """Normalise `x` along `axis` so that each slice sums to one."""
+
+        x: Value = operand()
+        axis: int = -1
+        y: Value = result()
+
+        def infer(self) -> list[Type]:
+            return [self.x.type]
+
+`Softmax(x, axis=0)` checks its arguments and builds `es.softmax` at the insertion point.
+`view(operation)` reads an existing operation into the same class.
+'''
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform
+
+from mlir import ir
+from mlir.ir import Type, Value
+
+from milliner.dialects.attributes import decode, encode, type_hints
+from milliner.dialects.errors import InputError
+
+# One IRDL variadic holds one type, so operands of mixed types travel in a tuple.
+PACK = "builtin.unrealized_conversion_cast"
+TERMINATOR = "transform.yield"  # The one upstream terminator that accepts any parent.
+_SEGMENTS = "operandSegmentSizes"
+
+
+class Kind(Enum):
+    OPERAND = auto()
+    PACKED = auto()
+    ATTRIBUTE = auto()
+    RESULT = auto()
+    RESULT_TYPE = auto()
+    REGION = auto()
+
+
+class Constraint(NamedTuple):
+    """What an operand's type must be."""
+
+    description: str
+    accepts: Callable[[Type], bool]
+
+
+class Field(NamedTuple):
+    name: str
+    kind: Kind
+    hint: Any
+    default: Any
+    constraint: Constraint | None
+
+    @property
+    def arity(self) -> str:
+        """The IRDL keyword for an operand or result."""
+        if self.kind is Kind.PACKED or self.hint is Value:
+            return "single"
+        return "variadic" if typing.get_origin(self.hint) is Sequence else "optional"
+
+
+def operand(
+    constraint: Constraint | None = None,
+    *,
+    default: Any = dataclasses.MISSING,
+    packed: bool = False,
+) -> Any:
+    """A `Value`, `Value | None` or `Sequence[Value]`. Say `packed` if a list mixes types."""
+    kind = Kind.PACKED if packed else Kind.OPERAND
+    return dataclasses.field(default=default, metadata={"kind": kind, "constraint": constraint})
+
+
+def result(*, init: Literal[False] = False) -> Any:
+    """A `Value`, or a last `Sequence[Value]` of one type. `Op.infer` gives the types."""
+    return dataclasses.field(init=init, metadata={"kind": Kind.RESULT})
+
+
+def result_type() -> Any:
+    """The type of the only result, for an op that cannot infer it."""
+    return dataclasses.field(metadata={"kind": Kind.RESULT_TYPE})
+
+
+def region(*, init: Literal[False] = False) -> Any:
+    """One `Block`, built with only its terminator. `Op.block_arguments` gives its arguments."""
+    return dataclasses.field(init=init, metadata={"kind": Kind.REGION})
+
+
+class Op:
+    """A snapshot of one operation's operands, attributes, results and blocks."""
+
+    NAME: ClassVar[str]
+    FIELDS: ClassVar[tuple[Field, ...]]
+    operation: ir.Operation
+
+    def check(self) -> None:
+        """Raise `InputError` if the operands and attributes do not make sense together."""
+
+    def check_in_place(self) -> None:
+        """Like `check`, for what shows only in finished IR: regions, parents and users."""
+
+    def infer(self) -> Sequence[Type]:
+        """The types of the results."""
+        return [getattr(self, field.name) for field in self.fields(Kind.RESULT_TYPE)]
+
+    def block_arguments(self) -> Sequence[Type]:
+        return ()
+
+    @classmethod
+    def fields(cls, *kinds: Kind) -> list[Field]:
+        return [field for field in cls.FIELDS if field.kind in kinds]
+
+    @classmethod
+    def match(cls, operation: ir.Operation | None) -> Self | None:
+        """View `operation` as this op, if it is one."""
+        if operation is None or operation.operation.name != cls.NAME:
+            return None
+        instance = object.__new__(cls)
+        instance._read(operation.operation)
+        return instance
+
+    def inputs(self) -> Iterator[Value]:
+        """Every operand that is present, lists flattened."""
+        for field in self.fields(Kind.OPERAND, Kind.PACKED):
+            yield from _listed(getattr(self, field.name))
+
+    def verify(self) -> None:
+        """Check an operation that may have been parsed or rewritten."""
+        self._check_arguments()
+        expected, found = list(self.infer()), list(self.operation.results.types)
+        if expected != found:
+            raise InputError(f"gives {_names(expected)}, not {_names(found)}")
+        for field in self.fields(Kind.REGION):
+            expected = list(self.block_arguments())
+            if list(getattr(self, field.name).arguments.types) != expected:
+                raise InputError(f"'{field.name}' must take {_names(expected)}")
+        self.check_in_place()
+
+    def __post_init__(self) -> None:
+        self._check_arguments()
+        result_types = list(self.infer())
+        attributes = {
+            field.name: encode(float(value) if field.hint is float else value)
+            for field in self.fields(Kind.ATTRIBUTE)
+            if (value := getattr(self, field.name)) is not None
+        }
+        groups = [self._operand_group(f) for f in self.fields(Kind.OPERAND, Kind.PACKED)]
+        if sum(field.arity != "single" for field in self.fields(Kind.OPERAND)) > 1:
+            attributes[_SEGMENTS] = ir.DenseI32ArrayAttr.get([len(group) for group in groups])
+        operation = ir.Operation.create(
+            self.NAME,
+            results=result_types,
+            operands=[value for group in groups for value in group],
+            attributes=attributes,
+            regions=len(self.fields(Kind.REGION)),
+        ).operation
+        for body in operation.regions:
+            block = body.blocks.append(*self.block_arguments())
+            ir.Operation.create(TERMINATOR, ip=ir.InsertionPoint(block))
+        self._read_outputs(operation)
+
+    def _check_arguments(self) -> None:
+        for field in self.fields(Kind.OPERAND, Kind.PACKED):
+            for value in _listed(getattr(self, field.name)):
+                if field.constraint and not field.constraint.accepts(value.type):
+                    wanted = field.constraint.description
+                    raise InputError(f"'{field.name}' must be {wanted}, not {value.type}")
+        self.check()
+
+    def _operand_group(self, field: Field) -> list[Value]:
+        values = _listed(getattr(self, field.name))
+        if field.kind is Kind.OPERAND:
+            return values
+        packed = ir.TupleType.get_tuple([value.type for value in values])
+        return [ir.Operation.create(PACK, results=[packed], operands=values).result]
+
+    def _read(self, operation: ir.Operation) -> None:
+        attributes = operation.attributes
+        sizes = list(attributes[_SEGMENTS]) if _SEGMENTS in attributes else None
+        self._bind(self.fields(Kind.OPERAND, Kind.PACKED), list(operation.operands), sizes)
+        for field in self.fields(Kind.ATTRIBUTE):
+            present = field.name in attributes
+            value = decode(attributes[field.name], field.hint) if present else field.default
+            setattr(self, field.name, value)
+        for field in self.fields(Kind.RESULT_TYPE):
+            setattr(self, field.name, operation.result.type)
+        self._read_outputs(operation)
+
+    def _read_outputs(self, operation: ir.Operation) -> None:
+        self.operation = operation
+        self._bind(self.fields(Kind.RESULT), list(operation.results), None)
+        for field, body in zip(self.fields(Kind.REGION), operation.regions, strict=True):
+            setattr(self, field.name, body.blocks[0])
+
+    def _bind(self, fields: list[Field], values: list[Value], sizes: list[int] | None) -> None:
+        if sizes is None:
+            spare = len(values) - len(fields) + 1
+            sizes = [1 if field.arity == "single" else spare for field in fields]
+        for field, size in zip(fields, sizes, strict=True):
+            group, values = values[:size], values[size:]
+            if field.kind is Kind.PACKED:
+                setattr(self, field.name, _unpack(group[0]))
+            elif field.arity == "variadic":
+                setattr(self, field.name, tuple(group))
+            else:
+                setattr(self, field.name, group[0] if group else None)
+
+
+OPS: dict[str, type[Op]] = {}
+_OpT = TypeVar("_OpT", bound=Op)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(operand, result, result_type, region))
+def op(dialect: str, name: str = "") -> Callable[[type[_OpT]], type[_OpT]]:
+    """Declare an op of `dialect`. Its `name` defaults to the class's, in snake case."""
+
+    def declare(cls: type[_OpT]) -> type[_OpT]:
+        declared: Any = dataclasses.dataclass(eq=False, repr=False)(cls)
+        cls.NAME = f"{dialect}.{name or snake_case(cls.__name__)}"
+        cls.FIELDS = tuple(
+            Field(
+                field.name,
+                field.metadata.get("kind", Kind.ATTRIBUTE),
+                type_hints(declared)[field.name],
+                field.default,
+                field.metadata.get("constraint"),
+            )
+            for field in dataclasses.fields(declared)
+        )
+        OPS[cls.NAME] = cls
+        return cls
+
+    return declare
+
+
+def view(operation: ir.Operation) -> Op | None:
+    """The typed view of an `es` or `nest` operation; None for an upstream one."""
+    cls = OPS.get(operation.operation.name)
+    return cls.match(operation) if cls else None
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+def _listed(value: Value | Sequence[Value] | None) -> list[Value]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Sequence) else [value]
+
+
+def _unpack(value: Value) -> tuple[Value, ...]:
+    if not isinstance(value, ir.OpResult) or value.owner.operation.name != PACK:
+        raise InputError(f"a list of operands must come from {PACK}")
+    return tuple(value.owner.operands)
+
+
+def _names(types: Sequence[Type]) -> str:
+    return "(" + ", ".join(map(str, types)) + ")"

@@ -1,0 +1,85 @@
+"""Finding one's way round the IR. Operations come back as plain `ir.Operation`s."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from mlir import ir
+
+from milliner.dialects.kit import PACK, Op
+
+_OpT = TypeVar("_OpT", bound=Op)
+
+
+def operations(block: ir.Block) -> list[ir.Operation]:
+    """The operations of a block, terminator included."""
+    return [child.operation for child in block.operations]
+
+
+def body(operation: ir.Operation, region: int = 0) -> ir.Block:
+    return operation.regions[region].blocks[0]
+
+
+def blocks(operation: ir.Operation) -> Iterator[ir.Block]:
+    for region in operation.regions:
+        yield from region.blocks
+
+
+def descendants(root: ir.Operation, *names: str) -> list[ir.Operation]:
+    """`root` and all within it, outermost first; only those called `names`, if any are given."""
+    found = []
+
+    def visit(operation: ir.Operation) -> ir.WalkResult:
+        if not names or operation.name in names:
+            found.append(operation)
+        return ir.WalkResult.ADVANCE
+
+    root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def find_all(root: ir.Operation, cls: type[_OpT]) -> list[_OpT]:
+    return [found for child in descendants(root, cls.NAME) if (found := cls.match(child))]
+
+
+def ancestors(operation: ir.Operation) -> Iterator[ir.Operation]:
+    """The operations around `operation`, innermost first."""
+    while (parent := operation.operation.parent) is not None:
+        yield parent
+        operation = parent
+
+
+def enclosing(operation: ir.Operation, name: str) -> ir.Operation | None:
+    return next((parent for parent in ancestors(operation) if parent.name == name), None)
+
+
+def defining_op(value: ir.Value, *names: str) -> ir.Operation | None:
+    """The operation whose result `value` is; only one called `names`, if any are given."""
+    owner = value.owner
+    if isinstance(owner, ir.Block) or (names and owner.operation.name not in names):
+        return None
+    return owner.operation
+
+
+def defined_within(value: ir.Value, root: ir.Operation) -> bool:
+    """Whether `value` is made in a region of `root`, or is an argument of one."""
+    owner = value.owner
+    holder = owner.owner.operation if isinstance(owner, ir.Block) else owner.operation.parent
+    return bool(holder == root) or root in ancestors(holder)
+
+
+def producer(value: ir.Value | None, cls: type[_OpT]) -> _OpT | None:
+    """The op that makes `value`, if it is a `cls`."""
+    return None if value is None else cls.match(defining_op(value))
+
+
+def users(value: ir.Value) -> list[ir.Operation]:
+    """The operation at each use of `value`, looking through packed operand lists."""
+    found = []
+    for use in value.uses:
+        user = use.owner.operation
+        found += users(user.result) if user.name == PACK else [user]
+    return found
+
+
+def symbol_name(function: ir.Operation) -> str:
+    return str(function.attributes["sym_name"].value)

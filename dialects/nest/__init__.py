@@ -1,0 +1,1 @@
+"""The `nest` dialect: logic, schedule and plan, on buffers."""

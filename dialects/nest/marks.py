@@ -1,0 +1,22 @@
+"""The attributes that carry a plan on `scf.for` loops, and facts about functions and calls."""
+
+from dataclasses import dataclass
+
+UNROLL = "nest.unroll"
+UNROLL_BELOW = "nest.unroll_below"  # Unroll where the loop has fewer trips than this.
+VECTORIZE = "nest.vectorize"
+INDEPENDENT = "nest.independent"
+PARALLEL = "nest.parallel"  # Holds a `Sharing`.
+
+PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
+OUTPUTS = "nest.outputs"  # On a kernel call: its last so many operands are written, others read.
+PHASE = "nest.phase"  # On a kernel call: calls with the same number may run side by side.
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """How threads share a loop, and with it the `collapse - 1` loops directly inside."""
+
+    collapse: int = 1
+    dynamic: bool = False
+    max_threads: int | None = None

@@ -1,0 +1,172 @@
+"""A module and the constants that it names: all the state that there is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.attributes import encode, lookup
+from milliner.dialects.constants import ConstantStore, active_store
+from milliner.dialects.context import mlir_context
+from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
+from milliner.dialects.kit import OPS, view
+from milliner.dialects.locations import describe
+from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import descendants, operations, symbol_name
+
+FORMAT_VERSION = 1
+MAX_NESTING = 500  # MLIR's parser recurses, and overflows the stack at a few thousand.
+CONSTANTS_FOLDER = "constants"
+
+_VERSION = "milliner.version"
+_MACHINE = "milliner.machine"
+_BRACKETS = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|->|>=|<=|([(\[{<])|([)\]}>])')
+
+
+class Program:
+    """Some functions at any level. Work on one inside `with program.active()`."""
+
+    def __init__(
+        self, module: ir.Module | None = None, constants: ConstantStore | None = None
+    ) -> None:
+        with mlir_context():
+            self.module = module or ir.Module.create()
+            self.constants = constants or ConstantStore()
+            if module is None:
+                self.operation.attributes[_VERSION] = encode(FORMAT_VERSION)
+
+    @staticmethod
+    def parse(text: str, folder: Path | None = None) -> Program:
+        """Read and verify IR. Its large constants are looked for under `folder`."""
+        _check_nesting(text, "-")
+        with mlir_context(), reported():
+            return Program._verified(ir.Module.parse(text), folder)
+
+    @staticmethod
+    def read(path: Path) -> Program:
+        """Like `parse`, with locations in `path` and the constants beside it."""
+        try:
+            _check_nesting(path.read_text(encoding="utf-8", errors="replace"), str(path))
+        except OSError as error:
+            raise InputError(f"cannot read it: {error.strerror}", str(path)) from None
+        with mlir_context(), reported(str(path)):
+            return Program._verified(ir.Module.parseFile(str(path)), path.parent)
+
+    @staticmethod
+    def _verified(module: ir.Module, folder: Path | None) -> Program:
+        program = Program(module, ConstantStore(folder / CONSTANTS_FOLDER if folder else None))
+        version = lookup(program.operation, _VERSION, int) or FORMAT_VERSION
+        if version > FORMAT_VERSION:
+            where = describe(program.operation.location)
+            raise UnsupportedError(f"IR format {version} needs a newer Milliner", where)
+        program.verify()
+        return program
+
+    @property
+    def operation(self) -> ir.Operation:
+        return self.module.operation
+
+    @property
+    def machine(self) -> Machine | None:
+        with mlir_context():
+            machine: Machine | None = lookup(self.operation, _MACHINE, Machine)
+            return machine
+
+    @machine.setter
+    def machine(self, machine: Machine) -> None:
+        with mlir_context():
+            self.operation.attributes[_MACHINE] = encode(machine)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Enter the MLIR context, and make this program's constants the ones in use."""
+        token = active_store.set(self.constants)
+        try:
+            with mlir_context():
+                yield
+        finally:
+            active_store.reset(token)
+
+    def functions(self) -> dict[str, ir.Operation]:
+        return {
+            symbol_name(child): child
+            for child in operations(self.module.body)
+            if child.name in ("func.func", "llvm.func")
+        }
+
+    def digests(self) -> set[str]:
+        """The large constants that the IR names."""
+        holders = descendants(self.operation, "es.constant", "nest.constant")
+        values = (holder.attributes["value"] for holder in holders)
+        return {value.value for value in values if isinstance(value, ir.StringAttr)}
+
+    def merge(self, other: Program) -> None:
+        """Copy in the functions of `other`, but for those whose name is already here."""
+        with self.active(), ir.InsertionPoint(self.module.body):
+            present = self.functions()
+            for name, function in other.functions().items():
+                if name not in present:
+                    emit.clone(function, {})
+            self.constants.share(other.constants, other.digests())
+
+    def verify(self) -> None:
+        """Run MLIR's verifier, then that of each declared op."""
+        with self.active():
+            with reported():
+                self.operation.verify()
+            for operation in descendants(self.operation, *OPS):
+                with blaming(operation):
+                    typed = view(operation)
+                    assert typed is not None
+                    typed.verify()
+
+    def text(self, *, locations: bool = False) -> str:
+        with mlir_context():
+            return str(self.operation.get_asm(enable_debug_info=locations))
+
+
+def machine_of(operation: ir.Operation) -> Machine:
+    """The processor that the module around `operation` is compiled for."""
+    while operation.name != "builtin.module":
+        operation = operation.parent
+    return lookup(operation, _MACHINE, Machine) or Machine()
+
+
+@contextmanager
+def blaming(operation: ir.Operation) -> Iterator[None]:
+    """Put an operation's name and location on an error that has none."""
+    name, location = operation.name, operation.location
+    try:
+        yield
+    except MillinerError as error:
+        if not error.where:
+            error.message = f"'{name}': {error.message}"
+            error.args = (error.message,)
+            error.locate(describe(location))
+        raise
+
+
+@contextmanager
+def reported(file: str = "") -> Iterator[None]:
+    """Turn MLIR's diagnostics into an `InputError`."""
+    try:
+        yield
+    except ir.MLIRError as error:
+        if not error.error_diagnostics:
+            raise InputError(str(error), file) from None
+        first = error.error_diagnostics[0]
+        raise InputError(first.message, describe(first.location) or file) from None
+
+
+def _check_nesting(text: str, file: str) -> None:
+    depth = 0
+    for token in _BRACKETS.finditer(text):
+        depth += bool(token[1]) - bool(token[2])
+        if depth > MAX_NESTING:
+            line = text.count("\n", 0, token.start()) + 1
+            raise InputError(f"brackets nest more than {MAX_NESTING} deep", f"{file}:{line}")

@@ -1,0 +1,1 @@
+"""The rewrite framework and every pass, in a folder for each level."""

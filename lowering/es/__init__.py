@@ -1,0 +1,1 @@
+"""Passes that simplify a graph and recognise larger operators in it."""

@@ -1,0 +1,1 @@
+"""Passes that carry out schedules and plans, from `nest` down to `scf` and `vector`."""

@@ -1,0 +1,1 @@
+"""Passes on the graph of kernel calls: parallel phases, then the arena."""

@@ -1,0 +1,1 @@
+"""Turns compiled programs into HAT packages, and loads them."""
