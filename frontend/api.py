@@ -2,11 +2,16 @@
 
 from milliner.dialects.errors import InputError, MillinerError, ScheduleWarning, UnsupportedError
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.target import KNOWN_CPUS, KNOWN_DEVICES, KNOWN_GPUS, Target
 
 __all__ = [
+    "KNOWN_CPUS",
+    "KNOWN_DEVICES",
+    "KNOWN_GPUS",
     "InputError",
     "MillinerError",
     "ScalarType",
     "ScheduleWarning",
+    "Target",
     "UnsupportedError",
 ]

@@ -1,0 +1,77 @@
+"""What LLVM knows of processors: their names and their instruction sets."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from milliner.dialects.machine import Machine
+
+TRIPLES = {"x86_64": "x86_64-linux", "aarch64": "aarch64-linux", "arm": "arm-linux-gnueabihf"}
+
+# The extensions that LLVM uses unasked. It needs an intrinsic to use any other.
+X86_FEATURES = (
+    *("sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "sse4a", "popcnt", "lzcnt", "movbe"),
+    *("bmi", "bmi2", "tbm", "avx", "avx2", "fma", "fma4", "xop", "f16c", "gfni"),
+    *("avxvnni", "avxifma", "avxvnniint8", "avxneconvert"),
+    *("avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl", "avx512vbmi", "avx512vbmi2"),
+    *("avx512ifma", "avx512vnni", "avx512bitalg", "avx512vpopcntdq", "avx512bf16", "avx512fp16"),
+)
+AARCH64_FEATURES = ("neon", "fp-armv8")
+
+
+def llvm_folder() -> Path:
+    spec = find_spec("llvm")
+    assert spec is not None and spec.submodule_search_locations
+    return Path(spec.submodule_search_locations[0])
+
+
+@cache
+def cpu_names(architecture: str) -> tuple[str, ...]:
+    listing = _run("llc", f"-mtriple={TRIPLES[architecture]}", "-mcpu=help").stderr
+    return tuple(re.findall(r"^  (\S+) +- Select the \S+ processor", listing, re.MULTILINE))
+
+
+@cache
+def x86_features(cpu: str) -> tuple[str, ...] | None:
+    """The extensions of an x86 processor, or None if it cannot run 64-bit code.
+
+    No tool prints them, but LLVM inlines a function only into one that has all its extensions.
+    """
+    callees = "".join(
+        f'define void @"{feature}"() "target-cpu"="x86-64" "target-features"="+{feature}" '
+        "{ ret void }\n"
+        for feature in X86_FEATURES
+    )
+    calls = "".join(f'call void @"{feature}"()\n' for feature in X86_FEATURES)
+    caller = f'define void @caller() "target-cpu"="{cpu}" {{\n{calls}ret void }}'
+    options = f"-mtriple={TRIPLES['x86_64']}", "-passes=inline", "-S"
+    inlined = _run("opt", *options, text=callees + caller)
+    if inlined.returncode:
+        return None
+    missing = re.findall(r'call void @"?([\w.]+)', inlined.stdout)
+    return tuple(feature for feature in X86_FEATURES if feature not in missing)
+
+
+def describe(architecture: str, cpu: str, features: Iterable[str] | None = None) -> Machine:
+    """A processor with the vector registers of `features`, by default those of `cpu`."""
+    if architecture == "arm":  # Its vector unit flushes subnormal numbers to zero.
+        return Machine(architecture, cpu, (), vector_bytes=0, vector_registers=0)
+    if architecture == "aarch64":
+        return Machine(architecture, cpu, AARCH64_FEATURES, vector_bytes=16, vector_registers=32)
+    offered = tuple((x86_features(cpu) or ()) if features is None else features)
+    width = 64 if "avx512f" in offered else 32 if "avx" in offered else 16
+    return Machine(architecture, cpu, offered, width, vector_registers=32 if width == 64 else 16)
+
+
+def baseline_machine(architecture: str) -> Machine:
+    """What every processor of an architecture can run."""
+    cpu = {"x86_64": "x86-64", "aarch64": "generic", "arm": "arm1176jzf-s"}[architecture]
+    return describe(architecture, cpu, ["sse2"])
+
+
+def _run(tool: str, *options: str, text: str = "") -> subprocess.CompletedProcess[str]:
+    command = [str(llvm_folder() / "bin" / tool), *options]
+    return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
