@@ -7,16 +7,19 @@ UNROLL_BELOW = "nest.unroll_below"  # Unroll where the loop has fewer trips than
 VECTORIZE = "nest.vectorize"
 INDEPENDENT = "nest.independent"
 PARALLEL = "nest.parallel"  # Holds a `Sharing`.
+COLLAPSE = "nest.collapse"  # Joins the parallel loop directly around it.
+
+NAME = "nest.name"  # On a temporary or constant: what messages call it.
 
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
+PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
 OUTPUTS = "nest.outputs"  # On a kernel call: its last so many operands are written, others read.
 PHASE = "nest.phase"  # On a kernel call: calls with the same number may run side by side.
 
 
 @dataclass(frozen=True)
 class Sharing:
-    """How threads share a loop, and with it the `collapse - 1` loops directly inside."""
+    """How threads share a loop."""
 
-    collapse: int = 1
     dynamic: bool = False
     max_threads: int | None = None

@@ -1,0 +1,141 @@
+"""Which elements of which buffer an operation reads or writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from mlir import ir
+
+from milliner.dialects.attributes import lookup
+from milliner.dialects.interface import Interface
+from milliner.dialects.locations import describe
+from milliner.dialects.navigate import ancestors, defining_op, descendants
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.control import facts_at
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.index import Index
+
+LOAD, STORE = "memref.load", "memref.store"
+_VIEWS = (
+    "memref.cast",
+    "memref.collapse_shape",
+    "memref.expand_shape",
+    "memref.extract_strided_metadata",
+    "memref.reinterpret_cast",
+    "memref.subview",
+    "memref.transpose",
+    "memref.view",
+)
+
+
+class Anywhere:
+    """The atom for a subscript that takes many values in one run of its operation."""
+
+
+@dataclass
+class Access:
+    operation: ir.Operation
+    operand: ir.Value  # The buffer as the operation names it, which may be a view.
+    root: ir.Value
+    subscripts: list[Index]  # Into `root`.
+    writes: bool
+    region: tuple[Index, ...] = ()  # Conditions on the `Anywhere` atoms.
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is a load or store of one element of `root` itself."""
+        return self.operation.name in (LOAD, STORE) and self.operand == self.root
+
+    @cached_property
+    def facts(self) -> Facts:
+        return facts_at(self.operation).assuming(self.region)
+
+    def describe(self) -> str:
+        where = describe(self.operation.location)
+        verb = "write to" if self.writes else "read of"
+        return f"the {verb} {buffer_name(self.root)}" + (f" at {where}" if where else "")
+
+
+def accesses(scope: ir.Operation) -> list[Access]:
+    """Every load and store within `scope`, and every buffer that it passes to a call."""
+    return [a for each in descendants(scope, LOAD, STORE, "func.call") for a in accesses_of(each)]
+
+
+def accesses_of(operation: ir.Operation) -> Iterator[Access]:
+    operands = list(operation.operands)
+    if operation.name == "func.call":
+        interface = _callee_interface(operation)
+        for position, operand in enumerate(operands):
+            if ops.BUFFER.accepts(operand.type):
+                writes = interface is None or not interface.parameters[position].read_only
+                yield _anywhere_in(operation, operand, writes)
+        return
+    writes = operation.name == STORE
+    buffer, *subscripts = operands[writes:]
+    if defining_op(buffer, *_VIEWS):
+        yield _anywhere_in(operation, buffer, writes)
+    else:
+        yield Access(operation, buffer, buffer, [Index.of(each) for each in subscripts], writes)
+
+
+def size_of(buffer: ir.Value, axis: int) -> Index | None:
+    """The length of an axis, as the value that the logic knows it by."""
+    shape = buffer.type.shape
+    if shape[axis] >= 0:
+        return Index(shape[axis])
+    if temp := ops.Temp.match(defining_op(buffer)):
+        return Index.of(temp.sizes[sum(size < 0 for size in shape[:axis])])
+    if interface := _interface_around(buffer):
+        names = [parameter.name for parameter in interface.parameters]
+        size = interface.parameters[buffer.arg_number].shape[axis]
+        if size in names and ops.INDEX.accepts(
+            (found := buffer.owner.arguments[names.index(size)]).type
+        ):
+            return Index.variable(found)
+    return None
+
+
+def buffer_name(buffer: ir.Value) -> str:
+    if interface := _interface_around(buffer):
+        return interface.parameters[buffer.arg_number].name
+    if source := defining_op(buffer):
+        return lookup(source, marks.NAME, str) or "a local array"
+    return f"argument {buffer.arg_number}"
+
+
+def _interface_around(value: ir.Value) -> Interface | None:
+    """The interface that describes `value`, if it is an argument of a function that has one."""
+    return Interface.of(value.owner.owner.operation) if isinstance(value.owner, ir.Block) else None
+
+
+def _callee_interface(call: ir.Operation) -> Interface | None:
+    module = list(ancestors(call))[-1]
+    return Interface.of(ir.SymbolTable(module)[call.attributes["callee"].value].operation)
+
+
+def _anywhere_in(operation: ir.Operation, operand: ir.Value, writes: bool) -> Access:
+    """An access to all of a view. Only the view taken of the root itself narrows it."""
+    root, window = operand, None
+    while view := defining_op(root, *_VIEWS):
+        root, window = view.operands[0], view
+    subscripts = [Index.variable(Anywhere()) for _ in root.type.shape]
+    region: list[Index] = []
+    if window is not None and window.name == "memref.subview":
+        dynamic = iter(list(window.operands)[1:])
+        offsets, sizes, strides = (
+            [
+                Index.of(next(dynamic)) if n == _DYNAMIC else Index(n)
+                for n in window.attributes[name]
+            ]
+            for name in ("static_offsets", "static_sizes", "static_strides")
+        )
+        for axis, step in enumerate(list(subscripts)):
+            if strides[axis].is_constant:
+                subscripts[axis] = offsets[axis] + step * strides[axis].constant
+                region += [step, sizes[axis] - 1 - step]
+    return Access(operation, operand, root, subscripts, writes, tuple(region))
+
+
+_DYNAMIC = ir.ShapedType.get_dynamic_size()

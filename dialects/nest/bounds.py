@@ -1,0 +1,54 @@
+"""Refuses logic whose subscripts provably leave their array."""
+
+import math
+
+from mlir import ir
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.locations import describe
+from milliner.dialects.navigate import defining_op, descendants
+from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses_of, buffer_name, size_of
+from milliner.dialects.nest.control import always_reached
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.index import Atom, Index
+
+
+def check_bounds(function: ir.Operation) -> None:
+    """Raise `InputError` for an access that is out of range whenever its loops run in full."""
+    for operation in descendants(function, LOAD, STORE):
+        if always_reached(operation):
+            (access,) = accesses_of(operation)
+            buffer, *subscripts = list(operation.operands)[access.writes :]
+            for axis, subscript in enumerate(subscripts):
+                if (size := size_of(buffer, axis)) is not None:
+                    _check(access, axis, Index.of(subscript), size)
+
+
+def _check(access: Access, axis: int, subscript: Index, size: Index) -> None:
+    facts = access.facts
+    if not facts.allows():
+        return
+    low, high = facts.range(subscript)
+    past_end = facts.range(subscript - size)[1]
+    # A finite extreme is reached; an infinite one depends on sizes that the caller chooses.
+    before = -math.inf < low < 0
+    after = 0 <= past_end < math.inf and _for_every_size(facts, subscript, size)
+    if (before or after) and all(map(_is_known, facts.assuming([subscript]).variables())):
+        span = f"from {low} to {high}" if high < math.inf else f"from {low}"
+        end = f"0 to {size.constant - 1}" if size.is_constant else "0 to its size less one"
+        if after and not size.is_constant:
+            span = f"to its size plus {past_end}"
+        raise InputError(
+            f"subscript {axis} of {buffer_name(access.root)} runs {span}, outside its range, {end}",
+            describe(access.operation.location),
+        )
+
+
+def _for_every_size(facts: Facts, subscript: Index, size: Index) -> bool:
+    """Rule out a fixed subscript that only too small a run-time size would make wrong."""
+    return size.is_constant or facts.range(subscript)[1] == math.inf
+
+
+def _is_known(atom: Atom) -> bool:
+    """Loop counters and arguments are; a loaded or computed value may hide a limit."""
+    return defining_op(atom) is None

@@ -1,0 +1,148 @@
+"""The loops that visit some statements in a given order, each point of each exactly once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+from mlir import ir
+
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.index import Index, IndexLike
+
+
+@dataclass(eq=False)
+class Loop:
+    """A variable that counts from zero to below `extent`, and what the plan asks of it."""
+
+    extent: Index
+    handle: ir.Value | None = None
+    is_selector: bool = False  # Picks among fused statements, so it is written out, not run.
+    unroll_below: int = 0
+    marks: dict[str, Any] = field(default_factory=dict)
+    caches: list[tuple[ops.Cache | ops.Pack, int]] = field(default_factory=list)
+
+    @property
+    def index(self) -> Index:
+        return Index.variable(self)
+
+    def conditions(self) -> list[Index]:
+        return [self.index, self.extent - 1 - self.index]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Logic that runs at `indices`, for all values of `loops` that meet `conditions`."""
+
+    loops: tuple[Loop, ...]
+    indices: tuple[Index, ...]
+    conditions: tuple[Index, ...] = ()
+    nest: ops.Nest | None = None
+
+    def substitute(self, values: Mapping[Loop, IndexLike]) -> Statement:
+        return replace(
+            self,
+            indices=tuple(index.substitute(values) for index in self.indices),
+            conditions=tuple(condition.substitute(values) for condition in self.conditions),
+        )
+
+    def within(self, loop: Loop) -> Statement:
+        """Inside a loop that is not its own, a statement runs in the first iteration only."""
+        if loop in self.loops:
+            return self
+        return replace(self, loops=(*self.loops, loop), conditions=(*self.conditions, -loop.index))
+
+
+@dataclass
+class For:
+    loop: Loop
+    lower: list[Index]
+    upper: list[Index]
+    body: list[Node]
+
+
+@dataclass
+class Guard:
+    conditions: list[Index]
+    body: list[Node]
+
+
+@dataclass
+class Caching:
+    request: ops.Cache | ops.Pack
+    depth: int  # How many loops lie between here, the trigger, and the loop of the cache.
+    body: list[Node]
+
+
+Node: TypeAlias = For | Guard | Caching | Statement
+
+
+def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Node]:
+    """Nest the loops in `order` around `statements`, with the tightest bounds that they share."""
+    order = [loop for loop in order if any(loop in each.loops for each in statements)]
+    if not order and len(statements) != 1:
+        return [node for each in statements for node in scan(order, [each], facts)]
+
+    decided = _shared([[c for c in s.conditions if _free_of(c, order)] for s in statements])
+    if guards := [condition for condition in decided if not facts.implies(condition)]:
+        facts = facts.assuming(guards)
+        if not facts.allows():
+            return []
+    statements = [
+        replace(each, conditions=tuple(c for c in each.conditions if c not in decided))
+        for each in statements
+    ]
+    nodes = _scan_first(order, statements, facts) if order else [*statements]
+    return [Guard(guards, nodes)] if guards else nodes
+
+
+def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Node]:
+    loop, *inner = order
+    statements = [each.within(loop) for each in statements]
+    nodes: list[Node] = []
+    if loop.is_selector:
+        for choice in range(loop.extent.constant):
+            chosen = [each.substitute({loop: choice}) for each in statements]
+            nodes += scan(inner, [each for each in chosen if _can_run(each, inner, facts)], facts)
+    else:
+        lower, upper = _bounds(loop, _shared([[*_limits(s, inner)] for s in statements]), facts)
+        inside = [loop.index - low for low in lower] + [high - loop.index - 1 for high in upper]
+        nodes = [For(loop, lower, upper, scan(inner, statements, facts.assuming(inside)))]
+    for request, depth in reversed(loop.caches):
+        nodes = [Caching(request, depth, nodes)]
+    return nodes
+
+
+def _limits(statement: Statement, inner: Sequence[Loop]) -> Iterator[Index]:
+    """Each condition, with the inner loops at the values most in its favour."""
+    for condition in statement.conditions:
+        best = {loop: loop.extent - 1 if condition.coefficient(loop) > 0 else 0 for loop in inner}
+        if all(map(condition.is_linear_in, inner)):
+            yield condition.substitute(best)
+
+
+def _bounds(loop: Loop, limits: Sequence[Index], facts: Facts) -> tuple[list[Index], list[Index]]:
+    lower, upper = [Index(0)], [loop.extent]
+    for limit in limits:
+        factor = limit.coefficient(loop) if limit.is_linear_in(loop) else 0
+        rest = limit - loop.index * factor
+        if factor > 0:
+            lower.append((-rest).ceil_divide(factor))
+        elif factor < 0:
+            upper.append(rest // -factor + 1)
+    return facts.tightest(lower, "max"), facts.tightest(upper, "min")
+
+
+def _can_run(statement: Statement, inner: Sequence[Loop], facts: Facts) -> bool:
+    ranges = (c for loop in inner if loop in statement.loops for c in loop.conditions())
+    return facts.assuming([*statement.conditions, *ranges]).allows()
+
+
+def _shared(groups: Sequence[Sequence[Index]]) -> list[Index]:
+    return [each for each in dict.fromkeys(groups[0]) if all(each in rest for rest in groups[1:])]
+
+
+def _free_of(condition: Index, loops: Sequence[Loop]) -> bool:
+    return not any(isinstance(atom, Loop) and atom in loops for atom in condition.variables())

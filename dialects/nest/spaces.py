@@ -1,0 +1,193 @@
+"""The one interpreter of a `nest.schedule`: each step changes variables in an iteration space."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from mlir import ir
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.kit import view
+from milliner.dialects.navigate import operations
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.facts import Facts, equal
+from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.loop_tree import Caching, Loop, Node, Statement, scan
+from milliner.dialects.program import blaming
+
+_MAX_WRITTEN_OUT = 64  # A selector that was fused with a longer loop is run like any other.
+
+
+@dataclass(frozen=True)
+class Longest:
+    """The atom for the extent of fused loops whose sizes are known only at run time."""
+
+    extents: tuple[Index, ...]
+
+
+@dataclass(eq=False)
+class Space:
+    """Statements, and the order of the loops that they share among them."""
+
+    order: list[Loop]
+    statements: list[Statement]
+
+    def change(self, old: Loop, new: Sequence[Loop], value: Index) -> None:
+        """Put the loops `new` in the place of `old`, which equals `value`."""
+        if old.marks or old.caches:
+            raise InputError("the loop is already part of the plan; transform it first")
+        position = self.order.index(old)
+        self.order[position : position + 1] = new
+        for number, each in enumerate(self.statements):
+            if old in each.loops:
+                loops = (*(loop for loop in each.loops if loop is not old), *new)
+                bounded = replace(
+                    each, loops=loops, conditions=(*each.conditions, *old.conditions())
+                )
+                foreign = {loop: 0 for loop in self.order if loop not in loops}
+                self.statements[number] = bounded.substitute({old: value.substitute(foreign)})
+
+
+@dataclass
+class Spaces:
+    """The state of a schedule after all its steps. Spaces that were never fused run in turn."""
+
+    spaces: dict[ir.Value, Space] = field(default_factory=dict)
+    loops: dict[ir.Value, Loop] = field(default_factory=dict)
+    packs: list[ops.Pack] = field(default_factory=list)
+
+    @staticmethod
+    def of(schedule: ops.Schedule) -> Spaces:
+        state = Spaces()
+        for operation in operations(schedule.body):
+            if isinstance(step := view(operation), ops.Step):
+                with blaming(operation):
+                    state._apply(step)
+        return state
+
+    def loop_tree(self, facts: Facts) -> list[Node]:
+        nodes = [
+            n for each in self.spaces.values() for n in scan(each.order, each.statements, facts)
+        ]
+        for pack in reversed(self.packs):
+            nodes = [Caching(pack, 0, nodes)]
+        return nodes
+
+    def _apply(self, step: ops.Step) -> None:
+        match step:
+            case ops.Nest():
+                extents = zip(step.loops, step.extents, strict=True)
+                loops = [self._new(handle, Index.of(extent)) for handle, extent in extents]
+                statement = Statement(tuple(loops), tuple(loop.index for loop in loops), nest=step)
+                self.spaces[step.space] = Space(loops, [statement])
+            case ops.Split():
+                space, old = self._find(step.loop)
+                size = min(step.by, old.extent.constant) if old.extent.is_constant else step.by
+                outer = self._new(step.outer, old.extent.ceil_divide(step.by), old.is_selector)
+                inner = self._new(step.inner, Index(size), old.is_selector)
+                space.change(old, [outer, inner], outer.index * step.by + inner.index)
+            case ops.Pad():
+                space, old = self._find(step.loop)
+                padded = self._new(step.padded, old.extent + step.by, old.is_selector)
+                space.change(old, [padded], padded.index - step.by)
+            case ops.Skew():
+                space, (old, reference) = self._find_all([step.loop, step.reference])
+                skewed = self._new(step.skewed, old.extent + reference.extent - 1, old.is_selector)
+                space.change(old, [skewed], skewed.index - reference.index)
+                skewed.unroll_below = reference.unroll_below = step.unroll_below
+            case ops.Order():
+                space, loops = self._find_all(step.loops)
+                if len(set(loops)) != len(loops) or len(loops) != len(space.order):
+                    raise InputError(f"must name each of the {len(space.order)} loops once")
+                space.order = loops
+            case ops.Fuse():
+                self._fuse(step)
+            case _:
+                self._plan(step)
+
+    def _fuse(self, step: ops.Fuse) -> None:
+        if any(handle not in self.spaces for handle in step.spaces):
+            raise InputError("a space can be fused only once")
+        parts = [self.spaces[handle] for handle in step.spaces]
+        if any(len(part.order) < step.depth for part in parts):
+            raise InputError(f"each space needs at least {step.depth} loops")
+        merged = []
+        for position, handle in enumerate(step.loops):
+            olds = [part.order[position] for part in parts]
+            extent = _longest([old.extent for old in olds])
+            merged.append(self._new(handle, extent, any(old.is_selector for old in olds)))
+            for part, old in zip(parts, olds, strict=True):
+                part.statements = [each.within(old) for each in part.statements]
+                part.change(old, merged[-1:], merged[-1].index)
+        selector = self._new(step.selector, Index(len(parts)), is_selector=True)
+        fused = Space([*merged, selector], [])
+        for choice, part in enumerate(parts):
+            fused.order += part.order[step.depth :]
+            for each in part.statements:
+                conditions = (*each.conditions, *equal(selector.index, choice))
+                fused.statements.append(
+                    replace(each, loops=(*each.loops, selector), conditions=conditions)
+                )
+        # The fused space runs where its first part would have.
+        kept = ((h, space) for h, space in self.spaces.items() if space not in parts[1:])
+        self.spaces = dict((step.space, fused) if s is parts[0] else (h, s) for h, s in kept)
+
+    def _plan(self, step: ops.Step) -> None:
+        match step:
+            case ops.Unroll():
+                self._find(step.loop)[1].marks[marks.UNROLL] = ir.UnitAttr.get()
+            case ops.Vectorize():
+                self._find(step.loop)[1].marks[marks.VECTORIZE] = ir.UnitAttr.get()
+            case ops.Independent():
+                self._find(step.loop)[1].marks[marks.INDEPENDENT] = ir.UnitAttr.get()
+            case ops.Parallel():
+                space, loops = self._find_all(step.loops)
+                start = space.order.index(loops[0])
+                if space.order[start : start + len(loops)] != loops:
+                    raise InputError("the loops must be adjacent, and in the schedule's order")
+                real = [loop for loop in loops if not loop.is_selector]
+                for loop in real[:1]:
+                    loop.marks[marks.PARALLEL] = marks.Sharing(step.dynamic, step.max_threads)
+                for loop in real[1:]:
+                    loop.marks[marks.COLLAPSE] = ir.UnitAttr.get()
+            case ops.Cache():
+                space, (loop, trigger) = self._find_all([step.loop, step.trigger or step.loop])
+                first, last = space.order.index(trigger), space.order.index(loop)
+                if first > last:
+                    raise InputError("the trigger must not be inside the loop of the cache")
+                trigger.caches.append(
+                    (step, sum(not at.is_selector for at in space.order[first:last]))
+                )
+            case ops.Pack():
+                self.packs.append(step)
+
+    def _new(self, handle: ir.Value, extent: Index, is_selector: bool = False) -> Loop:
+        small = extent.is_constant and extent.constant <= _MAX_WRITTEN_OUT
+        self.loops[handle] = Loop(extent, handle, is_selector and small)
+        return self.loops[handle]
+
+    def _find(self, handle: ir.Value) -> tuple[Space, Loop]:
+        space, (loop,) = self._find_all([handle])
+        return space, loop
+
+    def _find_all(self, handles: Sequence[ir.Value]) -> tuple[Space, list[Loop]]:
+        loops = [self.loops[handle] for handle in handles if handle in self.loops]
+        for space in self.spaces.values():
+            if len(loops) == len(handles) and all(loop in space.order for loop in loops):
+                return space, loops
+        raise InputError(
+            "the loops must be current ones of one space; an earlier step replaced one"
+        )
+
+
+def build_loop_tree(schedule: ops.Schedule | ir.Operation) -> list[Node]:
+    """The loops that a schedule asks for."""
+    typed = schedule if isinstance(schedule, ops.Schedule) else ops.Schedule.match(schedule)
+    assert typed is not None
+    return Spaces.of(typed).loop_tree(Facts())
+
+
+def _longest(extents: Sequence[Index]) -> Index:
+    kept = Facts().tightest(extents, "max")
+    return kept[0] if len(kept) == 1 else Index.variable(Longest(tuple(kept)))
