@@ -1,0 +1,181 @@
+"""Building a graph one operator at a time, as if running it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from mlir import ir
+from numpy.typing import ArrayLike
+
+from milliner.dialects import emit
+from milliner.dialects.errors import InputError, MillinerError
+from milliner.dialects.es import ops
+from milliner.dialects.es.arguments import DType, as_array, as_attribute, as_dtype, as_integers
+from milliner.dialects.es.graph import Graph
+from milliner.dialects.es.interpreter import known_value
+from milliner.dialects.es.tensor import Tensor, TensorLike
+from milliner.dialects.es.types import TENSOR, Array
+from milliner.dialects.es.values import constant, dtype_of, shape_of, tensor_type
+from milliner.dialects.interface import Interface, Parameter, Usage
+from milliner.dialects.kit import Field, Kind
+from milliner.dialects.locations import describe, user_location
+from milliner.dialects.navigate import body, operations
+from milliner.dialects.program import Program
+from milliner.dialects.scalar_type import ScalarType
+
+
+class GraphBuilder:
+    """Makes the inputs and constants of a graph, and records the operators applied to them."""
+
+    def __init__(self, name: str = "graph") -> None:
+        self.name = name
+        self._draft = Program()
+        self._inputs: dict[str, Tensor] = {}
+        self._known: dict[ir.Value, Array | None] = {}
+        self._node_name = ""
+        with self._draft.active(), ir.InsertionPoint(self._draft.module.body):
+            self._block = body(emit.function("draft", [], public=False))
+        with self._building():
+            _check_name(name, "a graph")
+
+    def input(self, name: str, shape: Sequence[int], dtype: DType = "float32") -> Tensor:
+        """Add an input. The compiled function takes them in the order that they were added."""
+        with self._building():
+            _check_name(name, "an input")
+            if name in self._inputs:
+                raise InputError(f"there is already an input named {name!r}")
+            type_ = tensor_type(as_integers(shape), as_dtype(dtype))
+            self._inputs[name] = Tensor(self, self._block.add_argument(type_, ir.Location.current))
+            return self._inputs[name]
+
+    def constant(self, value: ArrayLike, dtype: DType | None = None) -> Tensor:
+        """A tensor that holds a copy of `value`."""
+        with self._building():
+            array = as_array(value, None if dtype is None else as_dtype(dtype))
+            return Tensor(self, constant(array))
+
+    def build(self, outputs: Mapping[str, TensorLike]) -> Graph:
+        """The graph that computes `outputs`. The builder can go on, and build others."""
+        with self._building():
+            if not isinstance(outputs, Mapping) or not outputs:
+                raise InputError("name at least one output, as in build(outputs={'y': y})")
+            for name in outputs:
+                _check_name(name, "an output")
+                if name in self._inputs:
+                    raise InputError(f"{name!r} names both an input and an output")
+            results = {name: self._operand(given, None) for name, given in outputs.items()}
+            return Graph(self.name, self._extract(results))
+
+    @contextmanager
+    def named(self, name: str) -> Iterator[None]:
+        """Within this block, errors and the IR give `name` in place of the Python line."""
+        outer, self._node_name = self._node_name, name
+        try:
+            with self._building():
+                yield
+        finally:
+            self._node_name = outer
+
+    def _apply(self, cls: type[ops.TensorOp], **arguments: Any) -> Tensor:
+        """Build an op from a user's arguments."""
+        with self._building(cls.__name__):
+            peers = [
+                arguments.get(field.name) for field in cls.FIELDS if field.constraint is TENSOR
+            ]
+            shared = _shared_dtype(peers)
+            converted = {
+                field.name: self._argument(field, arguments[field.name], shared)
+                for field in cls.FIELDS
+                if field.name in arguments
+            }
+            return Tensor(self, cls(**converted).y)
+
+    def _argument(self, field: Field, given: Any, shared: ScalarType | None) -> Any:
+        if field.kind is Kind.ATTRIBUTE:
+            return as_attribute(field.name, given, field.hint)
+        if field.kind is Kind.PACKED:
+            if not isinstance(given, list | tuple):
+                raise InputError(f"'{field.name}' must be a list of tensors")
+            return [self._operand(each, shared) for each in given]
+        if given is None and field.arity == "optional":
+            return None
+        return self._operand(given, shared if field.constraint is TENSOR else None)
+
+    def _operand(self, given: Any, dtype: ScalarType | None) -> ir.Value:
+        """A number or a list takes `dtype`; an array keeps its own, as a tensor does."""
+        if not isinstance(given, Tensor):
+            return constant(as_array(given, None if _is_array(given) else dtype))
+        if given.builder is not self:
+            raise InputError(f"{given!r} belongs to another builder, {given.builder.name!r}")
+        return given._value
+
+    def _known_value(self, value: ir.Value) -> Array | None:
+        with self._building():
+            return known_value(value, self._known)
+
+    @contextmanager
+    def _building(self, operator: str = "") -> Iterator[None]:
+        with self._draft.active():
+            location = ir.Location.name(self._node_name) if self._node_name else user_location()
+            try:
+                with ir.InsertionPoint(self._block), location:
+                    yield
+            except MillinerError as error:
+                if operator and not error.where:
+                    error.message = f"{operator}: {error.message}"
+                error.locate(describe(location))
+                raise
+
+    def _extract(self, results: Mapping[str, ir.Value]) -> Program:
+        """Copy what `results` need into a program of its own, which passes are free to rewrite."""
+        needed, live = set(results.values()), []
+        for operation in reversed(operations(self._block)):
+            if operation.result in needed:
+                needed.update(operation.operands)
+                live.append(operation)
+        program, arguments = Program(), self._block.arguments
+        with ir.InsertionPoint(program.module.body):
+            types = [value.type for value in results.values()]
+            function = emit.function(self.name, arguments.types, types, public=True)
+        copies = dict(zip(arguments, body(function).arguments, strict=True))
+        with ir.InsertionPoint(body(function)):
+            for operation in reversed(live):
+                emit.clone(operation, copies)
+            emit.operation("func.return", [copies[value] for value in results.values()])
+        parameters = (
+            *(_parameter(name, x._value, Usage.input) for name, x in self._inputs.items()),
+            *(_parameter(name, value, Usage.output) for name, value in results.items()),
+        )
+        Interface(parameters, is_graph=True).attach(function)
+        program.constants.share(self._draft.constants, program.digests())
+        return program
+
+
+def _parameter(name: str, value: ir.Value, usage: Usage) -> Parameter:
+    read_only = usage is Usage.input
+    return Parameter(name, dtype_of(value), usage, shape=shape_of(value), read_only=read_only)
+
+
+def _check_name(name: str, what: str) -> None:
+    if not isinstance(name, str) or not name:
+        raise InputError(f"the name of {what} must be some text, not {name!r}")
+
+
+def _is_array(given: Any) -> bool:
+    return isinstance(given, np.ndarray) and given.ndim > 0
+
+
+def _shared_dtype(operands: Sequence[Any]) -> ScalarType | None:
+    """The element type that the numbers among `operands` should take."""
+    flat = [
+        x for given in operands for x in (given if isinstance(given, list | tuple) else [given])
+    ]
+    for given in flat:
+        if isinstance(given, Tensor):
+            return given.dtype
+        if _is_array(given):
+            return as_dtype(given.dtype)
+    return ScalarType.float32 if any(isinstance(given, float) for given in flat) else None

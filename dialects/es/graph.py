@@ -1,0 +1,53 @@
+"""A finished tensor graph."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.es.interpreter import interpret
+from milliner.dialects.interface import Interface, Parameter, Usage
+from milliner.dialects.program import Program
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """What `GraphBuilder.build` and `from_onnx` return. Printing it shows the IR."""
+
+    name: str
+    program: Program  # One public function on tensors, which carries an `Interface`.
+
+    @property
+    def inputs(self) -> tuple[Parameter, ...]:
+        return self._parameters(Usage.input)
+
+    @property
+    def outputs(self) -> tuple[Parameter, ...]:
+        return self._parameters(Usage.output)
+
+    def evaluate(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
+        """Compute with NumPy, without compiling. Gives an array, or a tuple of several."""
+        names = [parameter.name for parameter in self.inputs]
+        if len(arrays) > len(names) or set(named) != set(names[len(arrays) :]):
+            raise InputError(f"{self.name} takes each of these inputs once: {', '.join(names)}")
+        given = [*arrays, *(named[name] for name in names[len(arrays) :])]
+        results = interpret(self.program, [np.asarray(array) for array in given])
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _parameters(self, usage: Usage) -> tuple[Parameter, ...]:
+        with self.program.active():
+            (function,) = self.program.functions().values()
+            interface = Interface.of(function)
+        assert interface is not None
+        return tuple(parameter for parameter in interface.parameters if parameter.usage is usage)
+
+    def __str__(self) -> str:
+        return self.program.text()
+
+    def __repr__(self) -> str:
+        def listed(parameters: tuple[Parameter, ...]) -> str:
+            return ", ".join(f"{p.name}: {p.dtype.name}{list(p.shape)}" for p in parameters)
+
+        return f"<Graph {self.name}({listed(self.inputs)}) -> ({listed(self.outputs)})>"

@@ -1,0 +1,60 @@
+"""Evaluates `es` with NumPy: the meaning that every pass must keep."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es import ops
+from milliner.dialects.es.types import Array
+from milliner.dialects.es.values import dtype_of, shape_of, tensor_op
+from milliner.dialects.kit import PACK, view
+from milliner.dialects.navigate import body, operations
+from milliner.dialects.program import Program, blaming
+
+
+def interpret(program: Program, inputs: Sequence[Array], function: str = "") -> list[Array]:
+    """The results of `function`, or of the program's first."""
+    with program.active():
+        functions = program.functions()
+        block = body(functions[function or next(iter(functions))])
+        if len(inputs) != len(block.arguments):
+            raise InputError(f"expected {len(block.arguments)} inputs, not {len(inputs)}")
+        for position, (argument, array) in enumerate(zip(block.arguments, inputs, strict=True)):
+            shape, dtype = shape_of(argument), dtype_of(argument)
+            if array.shape != shape or array.dtype != dtype.numpy:
+                wanted, found = f"{dtype.name} {list(shape)}", f"{array.dtype} {list(array.shape)}"
+                raise InputError(f"input {position} must be {wanted}, not {found}")
+        arrays = dict(zip(block.arguments, inputs, strict=True))
+        return [array.copy() for array in _run(block, arrays)]
+
+
+def _run(block: ir.Block, arrays: dict[ir.Value, Array]) -> list[Array]:
+    *children, terminator = operations(block)
+    for child in children:
+        with blaming(child):
+            if isinstance(typed := view(child), ops.TensorOp):
+                arrays[typed.y] = typed.run(arrays.__getitem__)
+            elif child.name == "scf.execute_region":
+                arrays.update(zip(child.results, _run(body(child), arrays), strict=True))
+            elif child.name != PACK:
+                raise UnsupportedError("only es ops can be interpreted")
+    return [arrays[value] for value in terminator.operands]
+
+
+def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:
+    """Evaluate `value` if it depends on constants alone. `known` remembers earlier answers."""
+    pending = [value]
+    while pending:
+        if (current := pending.pop()) in known:
+            continue
+        op = tensor_op(current)
+        inputs = list(op.inputs()) if op else []
+        if op is None or any(each in known and known[each] is None for each in inputs):
+            known[current] = None
+        elif missing := [each for each in inputs if each not in known]:
+            pending += [current, *missing]
+        else:
+            arrays = {each: array for each in inputs if (array := known[each]) is not None}
+            known[current] = op.run(arrays.__getitem__)
+    return known[value]

@@ -1,1 +1,0 @@
-"""The ops of the `es` dialect."""

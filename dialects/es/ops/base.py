@@ -1,0 +1,88 @@
+"""What all `es` ops have in common."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
+from mlir.ir import Type, Value
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.es.shapes import Shape, broadcast
+from milliner.dialects.es.types import ANY, TENSOR, Array, DTypes, dtype_of, shape_of, tensor_type
+from milliner.dialects.kit import Kind, Op, operand, result
+from milliner.dialects.scalar_type import ScalarType
+
+_Class = TypeVar("_Class", bound=type)
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(operand, result))
+def family(cls: _Class) -> _Class:
+    """Declare a base class whose fields its ops inherit."""
+    dataclasses.dataclass(eq=False, repr=False)(cls)
+    return cls
+
+
+@family
+class TensorOp(Op):
+    """A pure function of tensors, with one result."""
+
+    TAKES: ClassVar[DTypes] = ANY
+
+    y: Value = result()
+
+    def result_shape(self) -> Shape:
+        """Raises `InputError` if the shapes and attributes do not fit together."""
+        raise NotImplementedError
+
+    def result_dtype(self) -> ScalarType:
+        return dtype_of(self.data()[0])
+
+    def evaluate(self, *operands: Any, **named: Any) -> Any:
+        """The result, from an array for each operand. `run` rounds it to the result's type."""
+        raise NotImplementedError
+
+    def normalise(self) -> None:
+        """Rewrite shorthand in the attributes of an op that is being built."""
+
+    def data(self) -> list[Value]:
+        """The operands that share an element type: all but conditions and indices."""
+        values: list[Value] = []
+        for field in self.FIELDS:
+            if field.constraint is TENSOR and (given := getattr(self, field.name)) is not None:
+                values += given if field.kind is Kind.PACKED else [given]
+        return values
+
+    def check(self) -> None:
+        dtypes = list(dict.fromkeys(map(dtype_of, self.data())))
+        if len(dtypes) > 1:
+            names = " and ".join(dtype.name for dtype in dtypes)
+            raise InputError(f"the element types {names} differ: cast one of them")
+        if dtypes and dtypes[0] not in self.TAKES.members:
+            raise InputError(f"takes {self.TAKES.description}, not {dtypes[0].name}")
+
+    def infer(self) -> list[Type]:
+        return [tensor_type(self.result_shape(), self.result_dtype())]
+
+    def run(self, array_of: Callable[[Value], Array]) -> Array:
+        """Evaluate with NumPy. The result may be a view of an operand."""
+        arrays: list[Any] = []
+        for field in self.fields(Kind.OPERAND, Kind.PACKED):
+            given = getattr(self, field.name)
+            if field.kind is Kind.PACKED:
+                arrays.append([array_of(value) for value in given])
+            else:
+                arrays.append(None if given is None else array_of(given))
+        with np.errstate(all="ignore"):
+            return np.asarray(self.evaluate(*arrays)).astype(dtype_of(self.y).numpy, copy=False)
+
+    def __post_init__(self) -> None:
+        self.normalise()
+        super().__post_init__()
+
+
+class Elementwise(TensorOp):
+    """Computes each element of the result from one element of each operand, broadcast."""
+
+    def result_shape(self) -> Shape:
+        return broadcast(*map(shape_of, self.inputs()))

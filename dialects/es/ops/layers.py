@@ -1,0 +1,105 @@
+"""Ops that each have a kernel of their own."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+from mlir.ir import Value
+
+from milliner.dialects.es import numerics, shapes
+from milliner.dialects.es.numerics import wide
+from milliner.dialects.es.ops.base import TensorOp
+from milliner.dialects.es.shapes import Shape
+from milliner.dialects.es.types import FLOATS, NUMBERS, TENSOR, Array, rank_of, shape_of
+from milliner.dialects.kit import op, operand
+
+
+@op("es", "matmul")
+class MatMul(TensorOp):
+    """`a @ b`, by NumPy's rules for vectors and for stacks of matrices."""
+
+    TAKES = NUMBERS
+
+    a: Value = operand(TENSOR)
+    b: Value = operand(TENSOR)
+
+    def result_shape(self) -> Shape:
+        return shapes.matmul(shape_of(self.a), shape_of(self.b))
+
+    def evaluate(self, a: Array, b: Array) -> Any:
+        return wide(a) @ wide(b)
+
+
+@op("es")
+class Softmax(TensorOp):
+    """`exp(x)`, scaled so that each slice along `axis` sums to one."""
+
+    TAKES = FLOATS
+
+    x: Value = operand(TENSOR)
+    axis: int = -1
+
+    def result_shape(self) -> Shape:
+        shapes.axis(self.axis, rank_of(self.x))
+        return shape_of(self.x)
+
+    def evaluate(self, x: Array) -> Any:
+        return numerics.softmax(wide(x), self.axis)
+
+
+@op("es")
+class LayerNorm(TensorOp):
+    """`(x - mean) / sqrt(variance + epsilon) * scale + bias`, over the axes from `axis` on.
+
+    `scale` and `bias` broadcast to `x`.
+    """
+
+    TAKES = FLOATS
+
+    x: Value = operand(TENSOR)
+    scale: Value | None = operand(TENSOR, default=None)
+    bias: Value | None = operand(TENSOR, default=None)
+    axis: int = -1
+    epsilon: float = 1e-5
+
+    def result_shape(self) -> Shape:
+        shapes.axis(self.axis, rank_of(self.x))
+        for value in self.inputs():
+            shapes.expand(shape_of(value), shape_of(self.x))
+        return shape_of(self.x)
+
+    def evaluate(self, x: Array, scale: Array | None, bias: Array | None) -> Any:
+        axes = tuple(range(self.axis % x.ndim, x.ndim))
+        x = wide(x)
+        x = x - numerics.mean(x, axes, keepdims=True)
+        x = x / np.sqrt(numerics.mean(x * x, axes, keepdims=True) + self.epsilon)
+        x = x if scale is None else x * wide(scale)
+        return x if bias is None else x + wide(bias)
+
+
+@op("es")
+class Attention(TensorOp):
+    """`softmax(q @ k^T * scale + mask) @ v`.
+
+    `q` is [..., Sq, D], `k` is [..., Sk, D] and `v` is [..., Sk, Dv], with equal leading sizes.
+    `mask` broadcasts to the scores, [..., Sq, Sk].
+    """
+
+    TAKES = FLOATS
+
+    q: Value = operand(TENSOR)
+    k: Value = operand(TENSOR)
+    v: Value = operand(TENSOR)
+    mask: Value | None = operand(TENSOR, default=None)
+    _: KW_ONLY
+    scale: float
+
+    def result_shape(self) -> Shape:
+        return shapes.attention(*map(shape_of, self.inputs()))
+
+    def evaluate(self, q: Array, k: Array, v: Array, mask: Array | None) -> Any:
+        scores = wide(q) @ wide(k).swapaxes(-1, -2) * self.scale
+        if mask is not None:
+            # A mask of -3e38 absorbs a float32 score, and a fully masked row comes out uniform.
+            scores = wide(scores.astype(np.promote_types(q.dtype, np.float32)) + mask)
+        return numerics.softmax(scores, -1) @ wide(v)

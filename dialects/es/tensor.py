@@ -1,0 +1,160 @@
+"""The value of a graph under construction, with NumPy's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from mlir import ir
+from numpy.typing import ArrayLike
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.es import ops, shapes
+from milliner.dialects.es.arguments import DType, as_integers
+from milliner.dialects.es.types import Array, dtype_of, shape_of
+from milliner.dialects.scalar_type import ScalarType
+
+if TYPE_CHECKING:
+    from milliner.dialects.es.builder import GraphBuilder
+
+TensorLike: TypeAlias = "Tensor | ArrayLike"
+_Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
+
+
+def _operators(cls: type[ops.Binary | ops.MatMul]) -> tuple[_Operator, _Operator]:
+    """An operator method, and its reflection."""
+    return (
+        lambda self, other: self.builder._apply(cls, a=self, b=other),
+        lambda self, other: self.builder._apply(cls, a=other, b=self),
+    )
+
+
+class Tensor:
+    """An input, a constant or an operator's result. It knows its shape and element type."""
+
+    __array_ufunc__ = None  # So that `array @ tensor` comes here.
+
+    def __init__(self, builder: GraphBuilder, value: ir.Value) -> None:
+        self.builder = builder
+        self.shape: tuple[int, ...] = shape_of(value)
+        self.dtype: ScalarType = dtype_of(value)
+        self._value = value
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose(range(self.ndim)[::-1])
+
+    def transpose(self, *perm: int | Sequence[int]) -> Tensor:
+        return self.builder._apply(ops.Transpose, x=self, perm=_spread(perm))
+
+    def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        return self.builder._apply(ops.Reshape, x=self, shape=_spread(shape))
+
+    def astype(self, dtype: DType) -> Tensor:
+        return self if dtype is self.dtype else self.builder._apply(ops.Cast, x=self, to=dtype)
+
+    def known_value(self) -> Array | None:
+        """The elements, if they depend on no input."""
+        array = self.builder._known_value(self._value)
+        return None if array is None else array.copy()
+
+    __add__, __radd__ = _operators(ops.Add)
+    __sub__, __rsub__ = _operators(ops.Sub)
+    __mul__, __rmul__ = _operators(ops.Mul)
+    __truediv__, __rtruediv__ = _operators(ops.Div)
+    __pow__, __rpow__ = _operators(ops.Pow)
+    __matmul__, __rmatmul__ = _operators(ops.MatMul)
+    __and__, __rand__ = _operators(ops.And)
+    __or__, __ror__ = _operators(ops.Or)
+    __xor__, __rxor__ = _operators(ops.Xor)
+    __lshift__, __rlshift__ = _operators(ops.ShiftLeft)
+    __rshift__, __rrshift__ = _operators(ops.ShiftRight)
+    __lt__, __gt__ = _operators(ops.Less)
+    __le__, __ge__ = _operators(ops.LessOrEqual)
+
+    def __eq__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
+        return self.builder._apply(ops.Equal, a=self, b=other)
+
+    def __ne__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
+        return ~(self == other)
+
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Tensor:
+        return self.builder._apply(ops.Neg, x=self)
+
+    def __abs__(self) -> Tensor:
+        return self.builder._apply(ops.Abs, x=self)
+
+    def __invert__(self) -> Tensor:
+        return self.builder._apply(ops.Not, x=self)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """NumPy's basic indexing: integers, slices, `None` and `...`."""
+        with self.builder._building():
+            ranges, shape = _index(self.shape, list(key) if isinstance(key, tuple) else [key])
+        x = self
+        if ranges != [range(size) for size in self.shape]:
+            starts, sizes, steps = shapes.window_of(ranges)
+            x = self.builder._apply(ops.Slice, x=x, starts=starts, sizes=sizes, steps=steps)
+        return x if x.shape == shape else x.reshape(shape)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self.shape:
+            self._refuse("cannot iterate over a tensor of rank 0")
+        return (self[row] for row in range(self.shape[0]))
+
+    def __bool__(self) -> NoReturn:
+        self._refuse("a tensor has no truth value while the graph is built: use es.Where")
+
+    def __array__(self, *arguments: Any, **named: Any) -> NoReturn:
+        self._refuse("a tensor is not an array: use the es functions on it, not NumPy's")
+
+    def _refuse(self, message: str) -> NoReturn:
+        with self.builder._building():
+            raise InputError(message)
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.dtype.name}{list(self.shape)}>"
+
+
+def _spread(arguments: tuple[Any, ...]) -> Any:
+    """Read `f(2, 3)` and `f((2, 3))` alike."""
+    return arguments[0] if len(arguments) == 1 else arguments
+
+
+def _index(shape: shapes.Shape, items: list[Any]) -> tuple[list[range], shapes.Shape]:
+    """The positions that an index takes along each axis, and the shape of the result."""
+    ellipses = [at for at, item in enumerate(items) if item is ...]
+    spare = len(shape) - sum(item is not None and item is not ... for item in items)
+    if spare < 0 or len(ellipses) > 1:
+        raise InputError(f"too many indices for a tensor of shape {list(shape)}")
+    at = ellipses[0] if ellipses else len(items)
+    ranges: list[range] = []
+    sizes = []
+    for item in [*items[:at], *[slice(None)] * spare, *items[at + 1 :]]:
+        if item is None:
+            sizes.append(1)
+            continue
+        ranges.append(_positions(item, shape[len(ranges)]))
+        if isinstance(item, slice):
+            sizes.append(len(ranges[-1]))
+    return ranges, tuple(sizes)
+
+
+def _positions(item: Any, size: int) -> range:
+    if isinstance(item, slice):
+        try:
+            return range(size)[item]
+        except (TypeError, ValueError) as error:
+            raise InputError(str(error)) from None
+    if isinstance(item, bool) or getattr(item, "ndim", 0) > 0 or not hasattr(item, "__index__"):
+        raise InputError("an index is an integer, a slice, None or '...'; es.Gather takes others")
+    (position,) = as_integers(item)
+    if not -size <= position < size:
+        raise InputError(f"index {position} is out of range for an axis of {size}")
+    return range(position % size, position % size + 1)
