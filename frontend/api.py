@@ -3,6 +3,7 @@
 from milliner.dialects.errors import InputError, MillinerError, ScheduleWarning, UnsupportedError
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.target import KNOWN_CPUS, KNOWN_DEVICES, KNOWN_GPUS, Target
+from milliner.onnx import from_onnx
 
 __all__ = [
     "KNOWN_CPUS",
@@ -14,4 +15,5 @@ __all__ = [
     "ScheduleWarning",
     "Target",
     "UnsupportedError",
+    "from_onnx",
 ]

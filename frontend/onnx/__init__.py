@@ -1,0 +1,25 @@
+"""Importing ONNX models."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from milliner.es import Graph
+
+__all__ = ["from_onnx"]
+
+
+def from_onnx(
+    model: str | os.PathLike[str] | ModelProto,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Graph:
+    """Import a model. `shapes` fixes inputs by name, and `dims` the sizes that they name."""
+    from milliner.onnx.importer import import_model  # onnx is slow to load, and few runs need it.
+
+    return import_model(model, shapes or {}, dims or {})

@@ -1,0 +1,170 @@
+"""Walks an ONNX model, and builds each node with its converter or from its function body."""
+
+from __future__ import annotations
+
+import os
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import TypeAlias
+
+import onnx
+
+from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
+from milliner.es import Graph, GraphBuilder, Tensor
+from milliner.onnx import operators, schemas
+from milliner.onnx.inputs import input_shapes
+from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
+from milliner.onnx.node import Node
+from milliner.onnx.order import in_order
+
+MAX_DEPTH = 64
+
+
+def import_model(
+    model: str | os.PathLike[str] | onnx.ModelProto,
+    shapes: Mapping[str, Sequence[int]],
+    dims: Mapping[str, int],
+) -> Graph:
+    origin = None
+    try:
+        if not isinstance(model, onnx.ModelProto):
+            if not isinstance(model, str | os.PathLike):
+                raise InputError(f"expected a path or a ModelProto, not {type(model).__name__}")
+            origin = Path(model)
+            model = read_model(origin)
+        check_complete(model)
+        return _Importer(model, origin).run(shapes, dims)
+    except MillinerError as error:
+        error.locate(str(origin or ""))
+        raise
+
+
+class _Lost(Enum):
+    """Stands for a value downstream of an unsupported node, so that the walk can find the rest."""
+
+    LOST = auto()
+
+
+_Value: TypeAlias = Tensor | _Lost | None  # None is an optional input that was left out.
+
+
+@dataclass(frozen=True)
+class _Scope:
+    opsets: Mapping[str, int]
+    values: ChainMap[str, _Value | onnx.TensorProto] = field(default_factory=ChainMap)
+    attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
+    prefix: str = ""
+    depth: int = 0
+
+
+class _Importer:
+    def __init__(self, model: onnx.ModelProto, origin: Path | None) -> None:
+        self.model, self.origin = model, origin
+        self.builder = GraphBuilder(origin.stem if origin else model.graph.name or "graph")
+        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self.unsupported: list[str] = []
+
+    def run(self, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]) -> Graph:
+        graph, scope = self.model.graph, _Scope(schemas.opsets_of(self.model.opset_import))
+        weights = {each.name for each in graph.initializer}
+        inputs = [each for each in graph.input if each.name not in weights]
+        fixed = input_shapes(inputs, shapes, dims)
+        for each in inputs:
+            with self.builder.named(each.name):
+                dtype = dtype_from_onnx(each.type.tensor_type.elem_type)
+                scope.values[each.name] = self.builder.input(each.name, fixed[each.name], dtype)
+        results = self.graph(graph, scope)
+        if self.unsupported:
+            raise UnsupportedError("\n  ".join(["cannot compile these nodes:", *self.unsupported]))
+        outputs: dict[str, Tensor] = {}
+        for each, result in zip(graph.output, results, strict=True):
+            if not isinstance(result, Tensor):
+                raise InputError(f"nothing makes the output {each.name!r}")
+            name = each.name
+            while name in outputs or name in fixed:  # ONNX may return an input, or a value twice.
+                name += "_out"
+            outputs[name] = result
+        with self.builder.named(self.builder.name):
+            return self.builder.build(outputs)
+
+    def graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[_Value]:
+        if graph.sparse_initializer:
+            raise UnsupportedError("sparse tensors are not supported")
+        scope.values.update((each.name, each) for each in graph.initializer)
+        self.nodes(graph.node, scope)
+        return [self.lookup(each.name, scope) for each in graph.output]
+
+    def nodes(self, nodes: Sequence[onnx.NodeProto], scope: _Scope) -> None:
+        for own_name, node in in_order(nodes):
+            name = scope.prefix + own_name
+            with self.builder.named(name):
+                try:
+                    results = self.node(
+                        schemas.with_attributes(node, scope.attributes), name, scope
+                    )
+                except UnsupportedError as error:
+                    operator = ".".join(filter(None, [node.domain, node.op_type]))
+                    self.unsupported.append(f"node {name!r} ({operator}): {error.message}")
+                    results = None
+            if results is None:
+                results = [_Lost.LOST] * len(node.output)
+            scope.values.update(zip(node.output, results, strict=False))
+
+    def node(self, node: onnx.NodeProto, name: str, scope: _Scope) -> Sequence[_Value] | None:
+        """The node's results, or None if they are lost."""
+        inputs = [self.lookup(each, scope) for each in node.input]
+        inner = replace(scope, prefix=f"{name}/", depth=scope.depth + 1)
+        if function := self.functions.get((node.domain, node.op_type, node.overload)):
+            return self.call(function, node, inputs, inner)
+        if (domain := schemas.domain_of(node.domain)) not in scope.opsets:
+            raise InputError(f"the model gives no opset for {domain or 'ONNX'}: is it truncated?")
+        schema = None if domain else schemas.schema_of(node.op_type, scope.opsets[""])
+        converter = operators.CONVERTERS.get(node.op_type)
+        if schema is None or not (converter or node.op_type == "If" or schemas.has_body(schema)):
+            raise UnsupportedError("the operator is not supported")
+        schemas.check_signature(node, schema)
+        tensors = [each for each in inputs if not isinstance(each, _Lost)]
+        if len(tensors) < len(inputs):
+            return None
+        view = Node(node, schema, tensors, self.builder, self.origin)
+        if node.op_type == "If":
+            branch = view.attribute("then_branch" if view.scalar(0) else "else_branch")
+            return self.graph(branch, replace(inner, values=scope.values.new_child()))
+        if converter is None:
+            function = schemas.standard_body(node, schema, scope.opsets[""], tensors)
+            return self.call(function, node, inputs, inner)
+        results = converter(view)
+        view.check_all_read()
+        return [results] if isinstance(results, Tensor) else results
+
+    def call(
+        self,
+        function: onnx.FunctionProto,
+        node: onnx.NodeProto,
+        inputs: Sequence[_Value],
+        scope: _Scope,
+    ) -> list[_Value]:
+        if scope.depth > MAX_DEPTH:
+            raise InputError(f"functions nest more than {MAX_DEPTH} deep: is one recursive?")
+        scope = replace(
+            scope,
+            opsets={**scope.opsets, **schemas.opsets_of(function.opset_import)},
+            values=ChainMap(dict.fromkeys(function.input)),
+            attributes={each.name: each for each in [*function.attribute_proto, *node.attribute]},
+        )
+        scope.values.update(zip(function.input, inputs, strict=False))
+        self.nodes(function.node, scope)
+        wanted = zip(function.output, node.output, strict=False)
+        return [self.lookup(name, scope) if used else None for name, used in wanted]
+
+    def lookup(self, name: str, scope: _Scope) -> _Value:
+        if not name:
+            return None
+        if name not in scope.values:
+            raise InputError(f"nothing makes the value {name!r}")
+        if isinstance(value := scope.values[name], onnx.TensorProto):
+            value = scope.values[name] = self.builder.constant(read_tensor(value, self.origin))
+        return value

@@ -1,0 +1,25 @@
+"""ONNX's operators, each in a few lines of `es`. One with a function body needs none."""
+
+from milliner.onnx.node import CONVERTERS
+from milliner.onnx.operators import (
+    activations,
+    arithmetic,
+    constants,
+    einsum,
+    indexing,
+    layers,
+    reductions,
+    reshaping,
+)
+
+__all__ = [
+    "CONVERTERS",
+    "activations",
+    "arithmetic",
+    "constants",
+    "einsum",
+    "indexing",
+    "layers",
+    "reductions",
+    "reshaping",
+]

@@ -1,0 +1,136 @@
+"""Arithmetic, comparisons, logic and casts."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from milliner import es
+from milliner.dialects.scalar_type import ScalarType
+from milliner.es import Tensor
+from milliner.onnx.model import dtype_from_onnx
+from milliner.onnx.node import Node, converts
+from milliner.onnx.operators.common import expm1, filled, log1p, precise
+
+_SAME_IN_ES = (
+    "Abs", "Add", "And", "Ceil", "Cos", "Div", "Equal", "Exp", "Floor", "Less", "LessOrEqual",
+    "Log", "MatMul", "Mul", "Neg", "Not", "Or", "Relu", "Round", "Sigmoid", "Sin", "Sqrt", "Sub",
+    "Tanh", "Where", "Xor",
+)  # fmt: skip
+
+_DIRECT: dict[str, Callable[..., Tensor]] = {
+    **{name: getattr(es, name) for name in _SAME_IN_ES},
+    "BitwiseAnd": es.And,
+    "BitwiseNot": es.Not,
+    "BitwiseOr": es.Or,
+    "BitwiseXor": es.Xor,
+    "Erf": lambda x: es.Erf(x) if x.dtype.is_float else es.Erf(precise(x)).astype(x.dtype),
+    "Greater": lambda a, b: a > b,
+    "GreaterOrEqual": lambda a, b: a >= b,
+    "Identity": lambda x: x,
+    "IsNaN": lambda x: x != x,
+    "Max": lambda *xs: reduce(es.Max, xs),
+    "Mean": lambda *xs: (reduce(es.Add, map(precise, xs)) / len(xs)).astype(xs[0].dtype),
+    "Min": lambda *xs: reduce(es.Min, xs),
+    "Reciprocal": lambda x: 1 / x,
+    "Sum": lambda *xs: reduce(es.Add, xs),
+}
+
+
+@converts(*_DIRECT)
+def direct(node: Node) -> Tensor:
+    return _DIRECT[node.op_type](*node.inputs)
+
+
+def _cosh(x: Tensor) -> Tensor:
+    root = es.Exp(abs(x) * 0.5)  # exp(x) would overflow a little before cosh(x) does.
+    return root * 0.5 * root + 0.5 / root / root
+
+
+_FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
+    "Atanh": lambda x: (log1p(x) - log1p(-x)) * 0.5,
+    "Cosh": _cosh,
+    "Expm1": expm1,
+    "Log1p": log1p,
+    "Sinh": lambda x: es.Tanh(x) * _cosh(x),
+    "Tan": lambda x: es.Sin(x) / es.Cos(x),
+}
+
+
+@converts(*_FORMULAS)
+def formula(node: Node) -> Tensor:
+    return _FORMULAS[node.op_type](precise(node[0])).astype(node[0].dtype)
+
+
+@converts("Cast", "CastLike")
+def cast(node: Node) -> Tensor:
+    node.ignore("saturate", "round_mode")  # They concern 8-bit floats.
+    like = node.optional(1)
+    return node[0].astype(dtype_from_onnx(node.attribute("to")) if like is None else like.dtype)
+
+
+@converts("Sign")
+def sign(node: Node) -> Tensor:
+    x = node[0]
+    return es.Where(x > 0, filled(x, (), 1), x if x.dtype.is_unsigned else es.Where(x < 0, -1, x))
+
+
+@converts("IsInf")
+def is_inf(node: Node) -> Tensor:
+    x = node[0]
+    negative = (x == -math.inf) & bool(node.attribute("detect_negative"))
+    return negative | ((x == math.inf) & bool(node.attribute("detect_positive")))
+
+
+@converts("Clip")
+def clip(node: Node) -> Tensor:
+    x = node[0]
+    for position, name, bound in (1, "min", es.Max), (2, "max", es.Min):
+        limit = node.attribute(name) if node.version < 11 else node.optional(position)
+        x = x if limit is None else bound(x, limit)
+    return x
+
+
+@converts("BitShift")
+def bit_shift(node: Node) -> Tensor:
+    left = node.choice("direction", "LEFT", "RIGHT") == "LEFT"
+    return node[0] << node[1] if left else node[0] >> node[1]
+
+
+@converts("Mod")
+def mod(node: Node) -> Tensor:
+    a, b = node.inputs
+    rest = es.Rem(a, b)
+    if node.choice("fmod", 0, 1) or a.dtype.is_unsigned:
+        return rest
+    zero = es.Where(b < 0, -filled(b, ()), 0)
+    return es.Where(rest == 0, zero, es.Where((rest < 0) ^ (b < 0), rest + b, rest))
+
+
+@converts("Pow")
+def power(node: Node) -> Tensor:
+    base, exponent = node.inputs
+    if not base.dtype.is_float and not exponent.dtype.is_float:
+        return _integer_power(base, exponent.astype(ScalarType.int64))
+    if base.dtype.is_float and _fits(exponent, base.dtype):
+        return base ** exponent.astype(base.dtype)
+    return (base.astype("float64") ** exponent.astype("float64")).astype(base.dtype)
+
+
+def _fits(x: Tensor, dtype: ScalarType) -> bool:
+    if x.dtype is dtype:
+        return True
+    if (known := x.known_value()) is None:
+        return False
+    with np.errstate(all="ignore"):
+        return bool((known.astype(dtype.numpy).astype(float) == known.astype(float)).all())
+
+
+def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
+    """Square and multiply. Past an exponent of 63, only a base of -1, 0 or 1 has an answer."""
+    result, square = filled(base, (), 1), base
+    for bit in range(6):
+        result = es.Where(exponent & (1 << bit) == 0, result, result * square)
+        square = square * square
+    return es.Where((exponent >> 6 == 0) | (abs(base) == 1), result, 0)

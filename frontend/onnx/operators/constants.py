@@ -1,0 +1,68 @@
+"""Operators whose result is known once shapes are. Through these, shape arithmetic folds."""
+
+import math
+
+import numpy as np
+
+from milliner import es
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.es import Tensor
+from milliner.onnx.model import dtype_from_onnx
+from milliner.onnx.node import Node, converts
+from milliner.onnx.operators.common import counting, positions, with_rank
+
+_CONSTANT_FORMS = {
+    "value": None,
+    "value_float": "float32",
+    "value_floats": "float32",
+    "value_int": "int64",
+    "value_ints": "int64",
+}
+
+
+@converts("Constant")
+def constant(node: Node) -> Tensor:
+    for name, dtype in _CONSTANT_FORMS.items():
+        if (value := node.attribute(name)) is not None:
+            return node.builder.constant(value, dtype)
+    raise UnsupportedError("only dense constants of numbers are supported")
+
+
+@converts("Shape")
+def shape(node: Node) -> Tensor:
+    sizes = node[0].shape[node.attribute("start") : node.attribute("end")]
+    return node.builder.constant(sizes, "int64")
+
+
+@converts("Size")
+def size(node: Node) -> Tensor:
+    return node.builder.constant(math.prod(node[0].shape), "int64")
+
+
+@converts("ConstantOfShape")
+def constant_of_shape(node: Node) -> Tensor:
+    value = node.builder.constant(node.attribute("value", 0.0))
+    return es.Expand(value.reshape(()), node.required_integers("shape", 0))
+
+
+@converts("Range")
+def range_(node: Node) -> Tensor:
+    node.ignore("stash_type")  # Each element is computed in float64.
+    start, limit, delta = map(node.scalar, range(3))
+    if delta == 0 or not math.isfinite((limit - start) / delta):
+        raise InputError(f"there is no range from {start} to {limit} by {delta}")
+    dtype = node[0].dtype
+    if dtype.is_float:
+        # Runtimes subtract in the operands' type, which can decide the count.
+        span = np.promote_types(dtype.numpy, np.float32).type(limit - start)
+        count = math.ceil(float(span) / delta)
+    else:
+        count = -((start - limit) // delta)
+    return node.builder.constant(start + counting(count) * delta, dtype)
+
+
+@converts("EyeLike")
+def eye_like(node: Node) -> Tensor:
+    x, code = with_rank(node[0], 2, 2), node.attribute("dtype")
+    diagonal = positions(x, 1) - positions(x, 0) == node.attribute("k")
+    return diagonal.astype(x.dtype if code is None else dtype_from_onnx(code))

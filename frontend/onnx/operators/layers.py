@@ -1,0 +1,115 @@
+"""Dense layers, normalisations and softmax."""
+
+import math
+
+from milliner import es
+from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.es import shapes
+from milliner.es import Tensor
+from milliner.onnx.model import dtype_from_onnx
+from milliner.onnx.node import Node, converts
+from milliner.onnx.operators.common import filled, positions, precise, with_rank
+from milliner.onnx.operators.reductions import position_of
+
+
+@converts("Gemm")
+def gemm(node: Node) -> Tensor:
+    a, b, c = with_rank(node[0], 2, 2), with_rank(node[1], 2, 2), node.optional(2)
+    alpha, beta = node.attribute("alpha"), node.attribute("beta")
+    if not a.dtype.is_float and (alpha % 1 or beta % 1):
+        raise UnsupportedError("integers cannot be scaled by a fraction")
+    y = (a.T if node.attribute("transA") else a) @ (b.T if node.attribute("transB") else b)
+    y = y if alpha == 1 else y * alpha
+    if c is None or beta == 0:
+        return y
+    shapes.expand(c.shape, y.shape)
+    return y + (c if beta == 1 else c * beta)
+
+
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    shifted = precise(x) - precise(es.ReduceMax(x, axis, keepdims=True))
+    return (shifted - es.Log(es.ReduceSum(es.Exp(shifted), axis, keepdims=True))).astype(x.dtype)
+
+
+def _hardmax(x: Tensor, axis: int) -> Tensor:
+    first = position_of(es.ReduceMax(x, axis, keepdims=True), x, axis)
+    return (positions(x, axis) == first).astype(x.dtype)
+
+
+_SOFTMAXES = {"Softmax": es.Softmax, "LogSoftmax": _log_softmax, "Hardmax": _hardmax}
+
+
+@converts(*_SOFTMAXES)
+def softmax(node: Node) -> Tensor:
+    x, function = node[0], _SOFTMAXES[node.op_type]
+    axis = shapes.axis(node.attribute("axis"), x.ndim)
+    if node.version >= 13 or axis == x.ndim - 1:
+        return function(x, axis)
+    # Older opsets take all the axes from `axis` on as one.
+    return function(x.reshape((*x.shape[:axis], math.prod(x.shape[axis:]))), axis).reshape(x.shape)
+
+
+@converts("LayerNormalization")
+def layer_normalization(node: Node) -> list[Tensor]:
+    x, epsilon = node[0], node.attribute("epsilon")
+    axis, stash = shapes.axis(node.attribute("axis"), x.ndim), node.attribute("stash_type")
+    y = es.LayerNorm(x, node[1], node.optional(2), axis, epsilon)
+    if node.output_count == 1:
+        return [y]
+    mean, variance = _moments(precise(x), list(range(axis, x.ndim)))
+    statistics = mean, 1 / es.Sqrt(variance + epsilon)
+    return [y, *(each.astype(dtype_from_onnx(stash)) for each in statistics)]
+
+
+@converts("InstanceNormalization")
+def instance_normalization(node: Node) -> Tensor:
+    x = with_rank(node[0], 3)
+    scale, bias = (_per_channel(node[position], x) for position in (1, 2))
+    return es.LayerNorm(x, scale, bias, 2, node.attribute("epsilon"))
+
+
+@converts("BatchNormalization")
+def batch_normalization(node: Node) -> list[Tensor]:
+    node.choice("is_test", 1)
+    training, momentum = node.attribute("training_mode"), node.attribute("momentum")
+    if node.output_count > 1 and not training:
+        raise UnsupportedError("training needs opset 14 or later")
+    x = precise(with_rank(node[0], 1))
+    scale, bias, *given = (_per_channel(each.astype(x.dtype), x) for each in node.inputs[1:])
+    mean, variance = _moments(x, [0, *range(2, x.ndim)]) if training else given
+    y = (x - mean) * (scale / es.Sqrt(variance + node.attribute("epsilon"))) + bias
+    running = [
+        (old * momentum + new * (1 - momentum)).reshape(like.shape).astype(like.dtype)
+        for old, new, like in zip(given, (mean, variance), node.inputs[3:], strict=True)
+    ]
+    return [y.astype(node[0].dtype), *running]
+
+
+@converts("LpNormalization")
+def lp_normalization(node: Node) -> Tensor:
+    x, axis, p = precise(node[0]), node.attribute("axis"), node.choice("p", 2, 1)
+    total = es.ReduceSum(abs(x) if p == 1 else x * x, axis, keepdims=True)
+    norm = total if p == 1 else es.Sqrt(total)
+    return es.Where(norm == 0, 0, x / norm).astype(node[0].dtype)
+
+
+@converts("Dropout")
+def dropout(node: Node) -> list[Tensor]:
+    node.ignore("ratio", "seed")
+    node.choice("is_test", 1)
+    training = node.optional(2) is not None and node.scalar(2)
+    if training and (node.optional(1) is None or node.scalar(1)):
+        raise UnsupportedError("random dropout, for training, is not supported")
+    x = node[0]
+    kept = filled(x, x.shape, 1)
+    return [x, kept if node.version < 10 else kept.astype("bool")]
+
+
+def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
+    mean = es.ReduceMean(x, axes, keepdims=True)
+    centred = x - mean
+    return mean, es.ReduceMean(centred * centred, axes, keepdims=True)
+
+
+def _per_channel(values: Tensor, x: Tensor) -> Tensor:
+    return values.reshape(x.shape[1:2] + (1,) * (x.ndim - 2))

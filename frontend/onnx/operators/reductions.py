@@ -1,0 +1,92 @@
+"""Reductions and running sums."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from milliner import es
+from milliner.dialects.es import shapes
+from milliner.es import Tensor
+from milliner.onnx.node import Node, converts
+from milliner.onnx.operators.common import along, filled, positions, precise, with_rank
+
+
+def _mean(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    if x.dtype.is_float:
+        return es.ReduceMean(x, axes, keepdims)
+    total = es.ReduceSum(x.astype("uint64" if x.dtype.is_unsigned else "int64"), axes, keepdims)
+    return total / math.prod(x.shape[axis] for axis in axes)
+
+
+def _sum_square(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    return es.ReduceSum(x * x, axes, keepdims)
+
+
+def _log_sum_exp(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
+    peak = es.ReduceMax(x := precise(x), axes, keepdims=True)
+    peak = es.Where(abs(peak) < math.inf, peak, 0)
+    total = es.ReduceSum(es.Exp(x - peak), axes, keepdims)
+    return es.Log(total) + peak.reshape(total.shape)
+
+
+_REDUCTIONS: dict[str, Callable[..., Tensor]] = {
+    "ReduceL1": lambda x, *how: es.ReduceSum(abs(x), *how),
+    "ReduceL2": lambda x, *how: es.Sqrt(_sum_square(precise(x), *how)),
+    "ReduceLogSum": lambda x, *how: es.Log(es.ReduceSum(precise(x), *how)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": es.ReduceMax,
+    "ReduceMean": _mean,
+    "ReduceMin": es.ReduceMin,
+    "ReduceProd": es.ReduceProd,
+    "ReduceSum": es.ReduceSum,
+    "ReduceSumSquare": _sum_square,
+}
+
+
+@converts(*_REDUCTIONS)
+def reduction(node: Node) -> Tensor:
+    x = node[0]
+    default = () if node.attribute("noop_with_empty_axes") else range(x.ndim)
+    axes = shapes.axes(node.integers("axes", 1) or default, x.ndim)
+    return _REDUCTIONS[node.op_type](x, axes, bool(node.attribute("keepdims"))).astype(x.dtype)
+
+
+@converts("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(node: Node) -> Tensor:
+    pool = es.ReduceMax if node.op_type == "GlobalMaxPool" else es.ReduceMean
+    return pool(with_rank(node[0], 2), range(2, node[0].ndim), keepdims=True)
+
+
+def position_of(peak: Tensor, x: Tensor, axis: int, *, last: bool = False) -> Tensor:
+    """Where along `axis` the `peak` of `x` is. As in NumPy, a NaN is the peak."""
+    found = (x == peak) | (x != x)
+    if last:
+        return es.ReduceMax(es.Where(found, positions(x, axis), 0), axis, keepdims=True)
+    return es.ReduceMin(es.Where(found, positions(x, axis), x.shape[axis]), axis, keepdims=True)
+
+
+@converts("ArgMax", "ArgMin")
+def arg_extreme(node: Node) -> Tensor:
+    x, axis = node[0], node.attribute("axis")
+    peak = (es.ReduceMax if node.op_type == "ArgMax" else es.ReduceMin)(x, axis, keepdims=True)
+    found = position_of(peak, x, axis, last=node.attribute("select_last_index"))
+    return found.reshape(shapes.reduce(x.shape, [axis], node.attribute("keepdims")))
+
+
+@converts("CumSum", "CumProd")
+def running(node: Node) -> Tensor:
+    """Each step combines every element with the one twice as far back as the last step did."""
+    x, axis = node[0], shapes.axis(int(node.scalar(1)), node[0].ndim)
+    combine, identity = (es.Add, 0) if node.op_type == "CumSum" else (es.Mul, 1)
+    direction = slice(None, None, -1 if node.attribute("reverse") else 1)
+    size = x.shape[axis]
+
+    def delayed(x: Tensor, by: int) -> Tensor:
+        front = filled(x, shapes.resized(x.shape, axis, by), identity)
+        return es.Concat([front, along(x, axis, slice(size - by))], axis)
+
+    x = along(precise(x) if x.dtype.is_float else x, axis, direction)
+    if node.attribute("exclusive"):
+        x = delayed(x, min(size, 1))
+    for step in range(max(size - 1, 0).bit_length()):
+        x = combine(x, delayed(x, 1 << step))
+    return along(x, axis, direction).astype(node[0].dtype)
