@@ -15,6 +15,7 @@ from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
 
 INLINE_ELEMENTS = 64
+DIGEST = "milliner.digest"  # On the LLVM global that stands for a large constant.
 
 
 class ConstantStore:

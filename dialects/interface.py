@@ -46,6 +46,10 @@ class Parameter:
     offset: int = 0
     read_only: bool = True  # False if the function stores to it, whatever its usage says.
 
+    @property
+    def by_value(self) -> bool:
+        return self.form is not Form.array and self.usage is Usage.input
+
 
 @dataclass(frozen=True)
 class Interface:
@@ -58,6 +62,7 @@ class Interface:
     is_graph: bool = False
     base_name: str = ""
     auxiliary: str = "{}"  # JSON, copied to the function's entry in the HAT file.
+    result: ScalarType | None = None  # For the few helper functions that return a number.
 
     @staticmethod
     def of(function: ir.Operation) -> Interface | None:

@@ -11,7 +11,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
-from milliner.dialects.constants import ConstantStore, active_store
+from milliner.dialects.constants import DIGEST, ConstantStore, active_store
 from milliner.dialects.context import mlir_context
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.kit import OPS, view
@@ -101,8 +101,9 @@ class Program:
 
     def digests(self) -> set[str]:
         """The large constants that the IR names."""
-        holders = descendants(self.operation, "es.constant", "nest.constant")
-        values = (holder.attributes["value"] for holder in holders)
+        holders = descendants(self.operation, "es.constant", "nest.constant", "llvm.mlir.global")
+        keys = ((h, DIGEST if h.name == "llvm.mlir.global" else "value") for h in holders)
+        values = (holder.attributes[key] for holder, key in keys if key in holder.attributes)
         return {value.value for value in values if isinstance(value, ir.StringAttr)}
 
     def merge(self, other: Program) -> None:

@@ -2,7 +2,19 @@
 
 from collections.abc import Sequence
 
-GRAPH: Sequence[str] = ()
+GRAPH: Sequence[str] = (
+    "es-dce",
+    "es-fold-constants",
+    "es-cse",
+    "es-recognise-layer-norm",
+    "es-simplify",
+    "es-recognise-gelu",
+    "es-recognise-attention",
+    "es-simplify",
+    "es-fold-constants",
+    "es-merge-matmuls",
+    "es-cse",
+)
 
 KERNELS: Sequence[str] = ()
 
@@ -10,6 +22,23 @@ LOOPS: Sequence[str] = ()
 
 TASKS: Sequence[str] = ()
 
-LLVM: Sequence[str] = ()
+LLVM: Sequence[str] = (
+    "llvm-add-entries",
+    "llvm-find-overlaps",
+    "llvm-outline-parallel",
+    "llvm-place-temps",
+    "llvm-place-constants",
+    "llvm-record-failures",
+    "llvm-call-libm",
+    "symbol-dce",
+    "llvm-describe-functions",
+    "expand-strided-metadata",
+    "lower-affine",
+    "convert-scf-to-cf",
+    "convert-vector-to-llvm",
+    "convert-to-llvm",
+    "reconcile-unrealized-casts",
+    "llvm-mark-noalias",
+)
 
 STANDARD = (*GRAPH, *KERNELS, *LOOPS, *TASKS, *LLVM)

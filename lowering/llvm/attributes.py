@@ -1,0 +1,50 @@
+"""What LLVM needs to know about each function."""
+
+from mlir import ir
+
+from milliner.dialects.attributes import encode
+from milliner.dialects.interface import INTERFACE
+from milliner.dialects.navigate import body, descendants, operations, symbol_name
+from milliner.dialects.program import machine_of
+from milliner.lowering.llvm import abi
+from milliner.lowering.llvm.instructions import used_features
+from milliner.lowering.llvm.overlaps import OVERLAPPING
+from milliner.lowering.passes import module_pass
+
+# Without "no-builtins", LLVM would call functions that some C libraries lack.
+_EVERYWHERE = ("nounwind", "no-builtins")
+
+
+@module_pass("llvm-describe-functions")
+def describe_functions(module: ir.Operation) -> None:
+    """Say which instructions each function may use, and keep those with loops out of line."""
+    machine = machine_of(module)
+    features = ",".join(f"+{name}" for name in used_features(machine))
+    tuned = [["target-features", features], ["tune-cpu", machine.cpu]]
+    for function in operations(body(module)):
+        attributes = function.attributes
+        if function.name not in ("func.func", "llvm.func") or "passthrough" in attributes:
+            continue
+        if INTERFACE in attributes:  # An entry must run on any CPU, to say that it is unfit.
+            attributes["passthrough"] = encode(_EVERYWHERE)
+        elif len(function.regions[0].blocks):
+            apart = "no_inline" in attributes or descendants(function, "scf.for")
+            attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * bool(apart)])
+            linkage = "llvm.linkage" if function.name == "func.func" else "linkage"
+            attributes[linkage] = ir.Attribute.parse("#llvm.linkage<internal>")
+
+
+@module_pass("llvm-mark-noalias")
+def mark_noalias(module: ir.Operation) -> None:
+    """Tell LLVM that buffers do not overlap, except where `llvm-find-overlaps` says they may."""
+    noalias = encode({"llvm.noalias": ir.UnitAttr.get()})
+    for function in operations(body(module)):
+        attributes = function.attributes
+        if function.name != "llvm.func":
+            continue
+        if symbol_name(function) == "milliner_acquire":
+            attributes["res_attrs"] = encode([noalias])
+        elif abi.TAKES_STATUS in attributes and OVERLAPPING not in attributes:
+            *arguments, _status = body(function).arguments.types
+            marked = [noalias if each == abi.pointer() else {} for each in arguments]
+            attributes["arg_attrs"] = encode([*marked, {}])

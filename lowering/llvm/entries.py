@@ -1,0 +1,146 @@
+"""The functions that C calls."""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.errors import InputError
+from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Status
+from milliner.dialects.navigate import body, descendants, symbol_name
+from milliner.dialects.program import blaming, machine_of
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.llvm import abi
+from milliner.lowering.llvm.instructions import feature_masks
+from milliner.lowering.passes import module_pass
+
+
+@module_pass("llvm-add-entries")
+def add_entries(module: ir.Operation) -> None:
+    """Give each public function an entry for C, and every function the call's status."""
+    symbols = abi.Symbols(module)
+    functions = [f for f in abi.defined_functions(module) if abi.TAKES_STATUS not in f.attributes]
+    interfaces = {symbol_name(function): Interface.of(function) for function in functions}
+    # No C name has a dot, so none of these can shadow a function of the C library.
+    renamed = {name: symbols.fresh(f"{name}.body") for name in interfaces}
+    for function in functions:
+        name = symbol_name(function)
+        with function.location, blaming(function):
+            if interface := interfaces[name]:
+                with ir.InsertionPoint(function):
+                    _entry(function, interface, renamed[name], symbols)
+                del function.attributes[INTERFACE]
+            _take_status(function, renamed)
+
+
+def _take_status(function: ir.Operation, renamed: dict[str, str]) -> None:
+    signature, attributes = function.attributes["function_type"].value, function.attributes
+    status = body(function).add_argument(abi.pointer(), function.location)
+    signature = ir.FunctionType.get([*signature.inputs, status.type], signature.results)
+    attributes["function_type"] = ir.TypeAttr.get(signature)
+    attributes["sym_name"] = ir.StringAttr.get(renamed[symbol_name(function)])
+    attributes["sym_visibility"] = ir.StringAttr.get("private")
+    attributes[abi.TAKES_STATUS] = ir.UnitAttr.get()
+    if "arg_attrs" in attributes:
+        del attributes["arg_attrs"]
+    for call in descendants(function, "func.call"):
+        if callee := renamed.get(abi.callee_name(call)):
+            with ir.InsertionPoint(call), call.location:
+                longer = emit.call(callee, [*call.operands, status], call.results.types)
+            for old, new in zip(call.results, longer.results, strict=True):
+                old.replace_all_uses_with(new)
+            call.erase()
+
+
+def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: abi.Symbols) -> None:
+    name, signature = symbol_name(function), function.attributes["function_type"].value
+    if len(signature.inputs) != len(interface.parameters):
+        raise InputError(f"the interface of '{name}' must have one parameter for each argument")
+    results = list(signature.results)
+    if [abi.llvm_type(each) for each in results] not in ([], [abi.integer(64)]):
+        raise InputError(f"'{name}' can return a 64-bit integer or nothing")
+    result = abi.integer(32) if interface.is_graph else abi.integer(64) if results else None
+    entry = abi.llvm_function(name, [_c_type(each) for each in interface.parameters], result)
+    interface.attach(entry)
+    status = abi.stack_slot(entry, abi.integer(32), 4)
+    with ir.InsertionPoint(body(entry)):
+        arguments = _arguments(interface.parameters, list(body(entry).arguments), signature.inputs)
+        emit.operation("llvm.store", [abi.constant(Status.UNSUPPORTED_CPU, 32), status])
+        answer = abi.stack_slot(entry, abi.integer(64), 8) if results else None
+        with emit.when(_cpu_suffices(function, symbols)):
+            emit.operation("llvm.store", [abi.constant(Status.OK, 32), status])
+            call = emit.call(callee, [*arguments, status], results)
+            if answer is not None:
+                emit.operation("llvm.store", [abi.cast(call.result, abi.integer(64)), answer])
+        code = emit.value("llvm.load", abi.integer(32), status)
+        if interface.is_graph:
+            emit.operation("llvm.return", [code])
+            return
+        with emit.when(abi.compare("ne", code, abi.constant(Status.OK, 32))):
+            symbols.call_runtime("abort", [symbols.text(name), code])
+        returned = [] if answer is None else [emit.value("llvm.load", abi.integer(64), answer)]
+        emit.operation("llvm.return", returned)
+
+
+def _cpu_suffices(function: ir.Operation, symbols: abi.Symbols) -> ir.Value:
+    suffices = abi.constant(1, 32)
+    for word, mask in feature_masks(machine_of(function)).items():
+        question = [abi.constant(word, 32), abi.constant(mask, 32)]
+        has = symbols.call_runtime("cpu_has", question, abi.integer(32)).result
+        suffices = emit.value("arith.andi", has.type, suffices, has)
+    return abi.compare("ne", suffices, abi.constant(0, 32))
+
+
+def _c_type(parameter: Parameter) -> ir.Type:
+    if not parameter.by_value:
+        return abi.pointer()
+    if parameter.dtype in (ScalarType.float16, ScalarType.bfloat16):  # C has them as uint16_t.
+        return abi.integer(16)
+    return abi.llvm_type(parameter.dtype.in_memory)
+
+
+def _arguments(
+    parameters: Sequence[Parameter], given: Sequence[ir.Value], types: Sequence[ir.Type]
+) -> list[ir.Value]:
+    """The values that the function takes, from those that C passes."""
+    dimensions = {
+        each.name: value if each.by_value else emit.value("llvm.load", abi.integer(64), value)
+        for each, value in zip(parameters, given, strict=True)
+        if each.form is Form.dimension
+    }
+    return [
+        _scalar(value, wanted) if each.by_value else _array(each, value, wanted, dimensions)
+        for each, value, wanted in zip(parameters, given, types, strict=True)
+    ]
+
+
+def _scalar(value: ir.Value, wanted: ir.Type) -> ir.Value:
+    if wanted == abi.integer(1):
+        return abi.compare("ne", value, abi.constant(0, 8))
+    if value.type == abi.integer(16) and wanted != value.type:
+        return emit.value("arith.bitcast", wanted, value)
+    return abi.cast(value, wanted)
+
+
+def _array(
+    parameter: Parameter, address: ir.Value, buffer: ir.Type, dimensions: dict[str, ir.Value]
+) -> ir.Value:
+    shape = parameter.shape
+    if (
+        not isinstance(buffer, ir.MemRefType)
+        or buffer.rank != len(shape)
+        or buffer.element_type != parameter.dtype.in_memory
+        or any(size not in dimensions for size in shape if isinstance(size, str))
+        or any(
+            fixed >= 0 and fixed != size for fixed, size in zip(buffer.shape, shape, strict=True)
+        )
+    ):
+        raise InputError(f"the parameter '{parameter.name}' does not describe {buffer}")
+    sizes = [dimensions[size] if isinstance(size, str) else abi.constant(size) for size in shape]
+    if parameter.strides is not None:
+        strides = [abi.constant(stride) for stride in parameter.strides]
+    elif parameter.column_major:
+        strides = abi.dense_strides(sizes[::-1])[::-1]
+    else:
+        strides = abi.dense_strides(sizes)
+    return abi.memref_at(address, buffer, sizes, strides, parameter.offset)

@@ -1,0 +1,234 @@
+"""Temporaries get their memory: the stack for small ones, the runtime's blocks for the rest."""
+
+import graphlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.interface import Status
+from milliner.dialects.navigate import (
+    body,
+    defined_within,
+    descendants,
+    find_all,
+    operations,
+    symbol_name,
+    users,
+)
+from milliner.dialects.nest import ops
+from milliner.lowering.llvm import abi
+from milliner.lowering.passes import module_pass
+
+MAX_STACK_TEMP = 4 * 1024
+MAX_STACK = 32 * 1024  # For all the temporaries alive at once, down any chain of calls.
+_TOO_LARGE = 2**63 - 1
+
+
+@dataclass(eq=False)
+class _Lifetime:
+    """A temporary of fixed size, and its first and last operations, numbered in post-order."""
+
+    temp: ops.Temp
+    size: int
+    first: int
+    last: int
+    last_user: ir.Operation
+
+    def meets(self, other: "_Lifetime") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
+
+@module_pass("llvm-place-temps")
+def place_temps(module: ir.Operation) -> None:
+    """Put small temporaries on the stack, and borrow blocks from the runtime for the others."""
+    if not descendants(module, ops.Temp.NAME):
+        return
+    symbols = abi.Symbols(module)
+    functions = {symbol_name(function): function for function in abi.defined_functions(module)}
+    callees = _call_graph(module)
+    try:
+        order = list(graphlib.TopologicalSorter(callees).static_order())
+    except graphlib.CycleError as cycle:
+        raise UnsupportedError(f"'{cycle.args[1][0]}' calls itself") from None
+    depths: dict[str, int] = {}
+    for name in order:
+        depths[name] = max((depths[callee] for callee in callees.get(name, ())), default=0)
+        if name in functions:
+            with functions[name].location:
+                depths[name] += _place(functions[name], MAX_STACK - depths[name], symbols)
+
+
+def _call_graph(module: ir.Operation) -> dict[str, list[str]]:
+    """The symbols that each function names; the pool runs a task on its caller's stack too."""
+    return {
+        symbol_name(function): [
+            user.attributes["callee" if user.name == "func.call" else "global_name"].value
+            for user in descendants(function, "func.call", "llvm.mlir.addressof")
+        ]
+        for function in operations(body(module))
+        if function.name in ("func.func", "llvm.func")
+    }
+
+
+def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> int:
+    """Place the temporaries of one function, and return a bound on the stack that they take."""
+    temps = find_all(function, ops.Temp)
+    sized_late = [temp for temp in temps if temp.sizes]
+    stacked: list[_Lifetime] = []
+    borrowed: list[_Lifetime] = []
+    depth = 0
+    # The smallest come first, as they are the tiles that belong in registers.
+    lifetimes = _lifetimes(function, [temp for temp in temps if not temp.sizes])
+    for each in sorted(lifetimes, key=lambda lifetime: lifetime.size):
+        alive = each.size + sum(other.size for other in stacked if other.meets(each))
+        if each.size <= MAX_STACK_TEMP and alive <= budget:
+            stacked.append(each)
+            depth = max(depth, alive)
+        else:
+            borrowed.append(each)
+    for each in stacked:
+        _put_on_stack(each, function)
+    if borrowed:
+        _borrow_at_entry(borrowed[::-1], function, symbols)
+    for temp in sized_late:
+        _borrow_in_place(temp.operation, symbols)
+    return depth
+
+
+def _lifetimes(function: ir.Operation, temps: Sequence[ops.Temp]) -> list[_Lifetime]:
+    numbers: dict[ir.Operation, int] = {}
+
+    def number(operation: ir.Operation) -> ir.WalkResult:
+        numbers[operation] = len(numbers)
+        return ir.WalkResult.ADVANCE
+
+    if temps:
+        function.walk(number, ir.WalkOrder.POST_ORDER)
+    lifetimes = []
+    for temp in temps:
+        last, pending = temp.operation, [temp.buffer]
+        while pending:
+            for user in users(pending.pop()):
+                pending += _buffers(user)
+                while user.block != temp.operation.block:
+                    user = user.parent
+                    pending += _buffers(user)
+                last = max(last, user, key=numbers.__getitem__)
+        size = math.prod(temp.type.shape) * abi.element_bytes(temp.type)
+        size = min(-(-size // abi.ALIGNMENT) * abi.ALIGNMENT, _TOO_LARGE)
+        lifetimes.append(_Lifetime(temp, size, numbers[temp.operation], numbers[last], last))
+    return lifetimes
+
+
+def _buffers(operation: ir.Operation) -> list[ir.Value]:
+    return [result for result in operation.results if isinstance(result.type, ir.MemRefType)]
+
+
+def _put_on_stack(each: _Lifetime, function: ir.Operation) -> None:
+    """Each has its own slot, for SROA's sake. Lifetime markers let LLVM overlay those that stay."""
+    room = ir.Type.parse(f"!llvm.array<{each.size} x i8>")
+    address = abi.stack_slot(function, room, abi.ALIGNMENT)
+    with ir.InsertionPoint(each.temp.operation):
+        emit.operation("llvm.intr.lifetime.start", [address])
+    with ir.InsertionPoint.after(each.last_user):
+        emit.operation("llvm.intr.lifetime.end", [address])
+    _replace(each.temp.operation, address)
+
+
+def _borrow_at_entry(
+    largest_first: Sequence[_Lifetime], function: ir.Operation, symbols: abi.Symbols
+) -> None:
+    blocks: list[list[_Lifetime]] = []
+    for each in largest_first:
+        free = (block for block in blocks if not any(each.meets(other) for other in block))
+        if (block := next(free, None)) is None:
+            blocks.append(block := [])
+        block.append(each)
+    with ir.InsertionPoint.at_block_begin(body(function)):
+        addresses = [_acquire(abi.constant(block[0].size), symbols) for block in blocks]
+    for block, address in zip(blocks, addresses, strict=True):
+        for each in block:
+            _replace(each.temp.operation, address)
+    _guard_rest_of_block(addresses, symbols)
+
+
+def _borrow_in_place(temp: ir.Operation, symbols: abi.Symbols) -> None:
+    """Borrow a block of run-time size, outside every loop that the size does not depend on."""
+    place = temp
+    while place.parent.name == "scf.for" and not any(
+        defined_within(size, place.parent) for size in temp.operands
+    ):
+        place = place.parent
+    buffer = temp.result.type
+    with ir.InsertionPoint(place):
+        given = iter(temp.operands)
+        sizes = [
+            abi.constant(size) if size >= 0 else abi.cast(next(given), abi.integer(64))
+            for size in buffer.shape
+        ]
+        address = _acquire(_saturating_product(abi.element_bytes(buffer), sizes), symbols)
+    _replace(temp, address, sizes)
+    _guard_rest_of_block([address], symbols)
+
+
+def _saturating_product(factor: int, sizes: Sequence[ir.Value]) -> ir.Value:
+    """A size that wrapped round would get a block that is too small. Negative ones count as 0."""
+    product, zero = abi.constant(factor), abi.constant(0)
+    for size in sizes:
+        size = emit.value("arith.maxsi", size.type, size, zero)
+        low, high = emit.operation("arith.mului_extended", [product, size], [size.type] * 2).results
+        fits = abi.compare("eq", high, zero)
+        product = emit.value("arith.select", low.type, fits, low, abi.constant(_TOO_LARGE))
+    return product
+
+
+def _acquire(size: ir.Value, symbols: abi.Symbols) -> ir.Value:
+    return symbols.call_runtime("acquire", [size], abi.pointer()).result
+
+
+def _replace(
+    temp: ir.Operation, address: ir.Value, sizes: Sequence[ir.Value] | None = None
+) -> None:
+    with ir.InsertionPoint(temp):
+        temp.result.replace_all_uses_with(abi.memref_at(address, temp.result.type, sizes))
+    temp.erase()
+
+
+def _guard_rest_of_block(addresses: Sequence[ir.Value], symbols: abi.Symbols) -> None:
+    """Run what follows the last of `addresses` only if none is null, then give them back."""
+    acquired = addresses[-1].owner.operation
+    siblings = operations(acquired.block)
+    *rest, terminator = siblings[siblings.index(acquired) + 1 :]
+    with ir.InsertionPoint(terminator):
+        granted = abi.constant(1, 1)
+        for address in addresses:
+            number = emit.value("llvm.ptrtoint", abi.integer(64), address)
+            present = abi.compare("ne", number, abi.constant(0))
+            granted = emit.value("arith.andi", granted.type, granted, present)
+        ops.Require(granted, Status.OUT_OF_MEMORY)
+        yielded = list(terminator.operands)
+        branch = emit.operation("scf.if", [granted], [value.type for value in yielded], 2)
+        for address in addresses:
+            symbols.call_runtime("release", [address])
+    with ir.InsertionPoint(branch.regions[0].blocks.append()):
+        end = emit.operation("scf.yield", yielded)
+    for operation in rest:
+        if operation.name != "llvm.alloca" and not _sizes_a_slot(operation):
+            operation.move_before(end)
+    with ir.InsertionPoint(branch.regions[1].blocks.append()):
+        zeros = [emit.value("llvm.mlir.zero", abi.llvm_type(value.type)) for value in yielded]
+        emit.operation(
+            "scf.yield", [abi.cast(z, v.type) for z, v in zip(zeros, yielded, strict=True)]
+        )
+    for position, result in enumerate(branch.results):
+        terminator.operands[position] = result
+
+
+def _sizes_a_slot(operation: ir.Operation) -> bool:
+    return operation.name == "arith.constant" and any(
+        user.name == "llvm.alloca" for user in users(operation.result)
+    )

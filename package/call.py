@@ -1,0 +1,148 @@
+"""A function of a loaded package, as Python calls it."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from milliner.dialects.errors import MillinerError, UnsupportedError
+from milliner.package.arguments import ArgumentError, Converter, Sizes, address_of, converter
+from milliner.package.manifest import Argument, Signature
+
+_RESULTS = {
+    "int32_t": ctypes.c_int32,
+    "int64_t": ctypes.c_int64,
+    "float": ctypes.c_float,
+    "double": ctypes.c_double,
+}
+_FAILURES = {
+    1: "an index in its input is out of range",
+    2: "there is not enough memory",
+    3: "this CPU lacks instructions that the package was built for",
+}
+
+
+class CallError(MillinerError, RuntimeError):
+    """A graph returned a `status` other than 0."""
+
+    def __init__(self, function: str, status: int) -> None:
+        super().__init__(_FAILURES.get(status, f"it failed with status {status}"), function)
+        self.status = status
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.where, self.status)
+
+
+class NativeFunction:
+    """Checks its arguments, by position or by name, and only then runs native code."""
+
+    def __init__(self, signature: Signature, symbol: Any, library: object) -> None:
+        self.signature = signature
+        self.name = signature.name
+        self._symbol = symbol
+        self._symbol.restype = _RESULTS.get(signature.result)
+        self._library = library  # It is unloaded when nothing refers to it.
+
+    def __repr__(self) -> str:
+        return f"<function {self.signature}>"
+
+    def __call__(self, /, *values: Any, **named: Any) -> Any:
+        raise NotImplementedError
+
+    def _bind(
+        self, wanted: Sequence[Argument], values: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Any, ...]:
+        rest = wanted[len(values) :]
+        keys = [each.source_name if each.source_name in named else each.name for each in rest]
+        if len(values) > len(wanted) or set(keys) != named.keys():
+            given = f"{len(values)} by position" + f" and {', '.join(named)} by name" * bool(named)
+            listed = ", ".join(map(str, wanted))
+            message = f"takes {len(wanted)} arguments ({listed}), but was given {given}"
+            raise ArgumentError(message, self.name)
+        return (*values, *(named[key] for key in keys))
+
+
+class GraphFunction(NativeFunction):
+    """Takes a graph's inputs, and returns its output, or a tuple of several."""
+
+    @cached_property
+    def inputs(self) -> list[Argument]:
+        return [each for each in self.signature.arguments if each.usage == "input"]
+
+    @cached_property
+    def outputs(self) -> list[Argument]:
+        return [each for each in self.signature.arguments if each.usage != "input"]
+
+    @cached_property
+    def _plan(self) -> tuple[list[Converter], list[tuple[Any, np.dtype[Any]]]]:
+        return list(map(converter, self.inputs)), [(o.shape, o.dtype) for o in self.outputs]
+
+    def __call__(self, /, *values: Any, **named: Any) -> Any:
+        converters, layouts = self._plan
+        if named or len(values) != len(converters):
+            values = self._bind(self.inputs, values, named)
+        try:
+            pointers = [convert(value, {}) for convert, value in zip(converters, values)]  # noqa: B905
+        except ArgumentError as error:
+            error.locate(self.name)
+            raise
+        outputs = [np.empty(shape, dtype) for shape, dtype in layouts]
+        if status := self._symbol(*pointers, *map(address_of, outputs)):
+            raise CallError(self.name, status)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+class NestFunction(NativeFunction):
+    """Works in place. The sizes that its arrays give may be left out, all together."""
+
+    @cached_property
+    def _converters(self) -> list[Converter]:
+        arguments = self.signature.arguments
+        if any(each.pointers > 1 for each in arguments):
+            raise UnsupportedError(
+                "arrays that the function allocates are not supported", self.name
+            )
+        return list(map(converter, arguments))
+
+    @cached_property
+    def _dimensions(self) -> list[Argument]:
+        arguments = self.signature.arguments
+        named = {size for each in arguments for size in each.shape}
+        return [each for each in arguments if each.name in named]
+
+    def __call__(self, /, *values: Any, **named: Any) -> Any:
+        converters, sizes = self._converters, Sizes()
+        try:
+            if named or len(values) != len(converters):
+                values = self._complete(values, named)
+            converted = [convert(value, sizes) for convert, value in zip(converters, values)]  # noqa: B905
+            if sizes:
+                self._check_dimensions(values, sizes)
+        except ArgumentError as error:
+            error.locate(self.name)
+            raise
+        return self._symbol(*converted)
+
+    def _complete(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        arguments = self.signature.arguments
+        others = [each for each in arguments if each.pointers or each not in self._dimensions]
+        if len(values) + len(named) != len(others):
+            return self._bind(arguments, values, named)
+        given = dict(
+            zip((each.name for each in others), self._bind(others, values, named), strict=True)
+        )
+        sizes = Sizes()
+        for each, convert in zip(arguments, self._converters, strict=True):
+            if each.is_array:
+                convert(given[each.name], sizes)
+        return tuple({**sizes, **given}[each.name] for each in arguments)
+
+    def _check_dimensions(self, values: tuple[Any, ...], sizes: Sizes) -> None:
+        for each, value in zip(self.signature.arguments, values, strict=True):
+            if each.name in sizes:
+                given = value.item() if each.pointers else value
+                if given != sizes[each.name]:
+                    message = f"'{each.source_name}' is {given}, but the arrays make it"
+                    raise ArgumentError(f"{message} {sizes[each.name]}")

@@ -1,0 +1,99 @@
+"""From the LLVM dialect to object files."""
+
+from pathlib import Path
+
+from mlir import ir
+from mlir.dialects.llvm import translate_module_to_llvmir
+
+from milliner.dialects import emit
+from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.locations import describe
+from milliner.dialects.navigate import body, descendants
+from milliner.dialects.program import Program
+from milliner.lowering.llvm import abi
+from milliner.lowering.llvm.constants import constant_symbol
+from milliner.package import toolchain
+from milliner.package.platform import System
+
+# Code reaches its constants by 32-bit offsets.
+MAX_CONSTANT_BYTES = 2_000_000_000
+
+TRANSLATED, OPTIMIZED, ASSEMBLY, CODE = "translated.ll", "optimized.ll", "code.s", "code.o"
+CONSTANTS = "constants.o"
+
+# Loops are scheduled already, so LLVM only tidies: it neither unrolls nor vectorises.
+_TIDY = "early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
+_PASSES = (
+    f"function(instsimplify,sroa,{_TIDY}),ipsccp,deadargelim,cgscc(inline,function-attrs),globaldce,"
+    "function(sroa,loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),"
+    f"gvn,dse,adce,sroa,{_TIDY},loop-mssa(licm))"
+)
+
+
+def translate(program: Program, setter: str) -> str:
+    """LLVM IR for a lowered program, to which this adds `void setter(int32_t threads)`."""
+    with program.active():
+        # MLIR's translation crashes on an op that it does not know.
+        for operation in descendants(program.operation)[1:]:
+            if not operation.name.startswith("llvm."):
+                message = f"'{operation.name}' could not be lowered to machine code"
+                raise UnsupportedError(message, describe(operation.location))
+        with ir.InsertionPoint(program.module.body):
+            _forward(setter, "milliner_set_num_threads")
+        return str(translate_module_to_llvmir(program.operation))
+
+
+def _forward(name: str, callee: str) -> None:
+    function = abi.llvm_function(name, [abi.integer(32)], None)
+    signature = function.attributes["function_type"]
+    emit.operation("llvm.func", regions=1, sym_name=callee, function_type=signature)
+    with ir.InsertionPoint(body(function)):
+        emit.operation(
+            "llvm.call",
+            list(body(function).arguments),
+            callee=ir.FlatSymbolRefAttr.get(callee),
+            operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0]),
+            op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
+        )
+        emit.operation("llvm.return")
+
+
+def compile_code(llvm_ir: str, system: System, folder: Path, *, listings: bool) -> None:
+    """Write `CODE` into `folder`; with `listings`, its assembly too."""
+    (folder / TRANSLATED).write_text(llvm_ir, encoding="utf-8")
+    target = (f"-mtriple={system.triple}", f"-mcpu={system.baseline_cpu}")
+    options = (f"-passes={_PASSES}", "-S", TRANSLATED, "-o", OPTIMIZED)
+    toolchain.llvm("opt", *target, *options, folder=folder)
+    llc = ("llc", *target, "-O2", "-relocation-model=pic", "-disable-verify", OPTIMIZED)
+    toolchain.llvm(*llc, "-filetype=obj", "-o", CODE, folder=folder)
+    if listings:
+        toolchain.llvm(*llc, "-o", ASSEMBLY, folder=folder)
+
+
+def check_constants(program: Program) -> None:
+    with program.active():
+        size = sum(program.constants[digest].size for digest in program.digests())
+    if size > MAX_CONSTANT_BYTES:
+        raise UnsupportedError(
+            f"the constants take {size:,} bytes, and one package holds at most "
+            f"{MAX_CONSTANT_BYTES:,}: split the model, or store its weights in a smaller type"
+        )
+
+
+def assemble_constants(program: Program, digests: list[str], system: System, folder: Path) -> None:
+    """Write `CONSTANTS` into `folder`. LLVM's assembler copies files far faster than IR."""
+    section = "__TEXT,__const" if system.is_apple else ".rodata"
+    lines = ['.section .rdata,"dr"' if system.os == "windows" else f".section {section}"]
+    for digest in digests:
+        (folder / f"{digest}.bin").write_bytes(program.constants[digest].data)
+        symbol = system.mangle(constant_symbol(digest))
+        if system.os != "windows":
+            lines.append(f"{'.private_extern' if system.is_apple else '.hidden'} {symbol}")
+        lines += [f".globl {symbol}", ".p2align 6", f"{symbol}:", f'.incbin "{digest}.bin"']
+    if system.hat_os == "linux":
+        lines.append('.section .note.GNU-stack,"",%progbits')
+    (folder / "constants.s").write_text("\n".join(lines) + "\n")
+    options = (f"-triple={system.triple}", "-filetype=obj", "constants.s", "-o", CONSTANTS)
+    toolchain.llvm("llvm-mc", *options, folder=folder)
+    for digest in digests:
+        (folder / f"{digest}.bin").unlink()

@@ -1,0 +1,149 @@
+"""Writing a HAT file, which is TOML to one reader and a C header to another."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.interface import Form, Parameter
+from milliner.dialects.machine import Machine
+from milliner.lowering.llvm.instructions import used_features
+from milliner.package import toml
+from milliner.package.exports import Export, thread_setter
+from milliner.package.header import declarations
+from milliner.package.manifest import FORMAT_VERSION
+from milliner.package.platform import System
+
+# The quote and the comment mark keep C from seeing an unfinished string.
+_FILE = '''\
+#ifndef {guard}
+#define {guard}
+
+#ifdef TOML
+{tables}
+[declaration]
+code = """ "
+#endif // TOML
+
+{code}
+
+#ifdef TOML
+// """
+#endif // TOML
+#endif // {guard}
+'''
+
+
+@dataclass
+class Description:
+    author: str = ""
+    version: str = ""
+    license_url: str = ""
+    auxiliary: dict[str, Any] = field(default_factory=dict)
+
+
+def hat_text(
+    name: str,
+    exports: Sequence[Export],
+    description: Description,
+    system: System,
+    machine: Machine,
+    libraries: Mapping[str, str],
+    debug: bool,
+) -> str:
+    """`libraries` has the files that were built, as `dynamic`, `import` and `static`."""
+    own = {
+        "format": FORMAT_VERSION,
+        "set_num_threads": thread_setter(name),
+        "triple": system.triple,
+        "cpu": machine.cpu,
+        "debug": debug,
+    }
+    needed = ("m", "pthread") if system.os == "linux" else ("m",) * (system.os == "android")
+    dependencies = {
+        "link_target": libraries.get("dynamic") or libraries["static"],
+        "deploy_files": [libraries["dynamic"]] if "dynamic" in libraries else [],
+        "dynamic": [{"name": each, "version": "", "target_file": f"-l{each}"} for each in needed],
+    }
+    compiler = f"Milliner {version('milliner')}"
+    processor = {"architecture": system.architecture, "extensions": used_features(machine)}
+    tables = [
+        toml.table(["description"], {**vars(description), "auxiliary": None}),
+        toml.table(["description", "auxiliary"], description.auxiliary),
+        "[functions]\n",
+        *(each for export in exports for each in _function_tables(export)),
+        toml.table(["target", "required"], {"os": system.hat_os}),
+        toml.table(["target", "required", "CPU"], processor),
+        toml.table(["dependencies"], dependencies),
+        toml.table(["dependencies", "auxiliary"], {**libraries, "milliner": own}),
+        toml.table(
+            ["compiled_with"], {"compiler": compiler, "flags": "", "crt": "", "libraries": []}
+        ),
+    ]
+    guard = f"MILLINER_PACKAGE_{name}"
+    return _FILE.format(guard=guard, tables="\n".join(tables), code=declarations(name, exports))
+
+
+def _function_tables(export: Export) -> list[str]:
+    interface, names = export.interface, export.c_names
+    parameters = interface.parameters
+    result = "void" if export.result == "void" else "element"
+    entry = {
+        "name": export.name,
+        "description": "",
+        "calling_convention": "cdecl",
+        "arguments": [_parameter(each, names) for each in parameters],
+        "return": _typed("", result, export.result, export.result, "output"),
+    }
+    # HAT has no place for these. Each lists parameters by their C names.
+    own = {
+        "kind": "graph" if interface.is_graph else "nest",
+        "base_name": interface.base_name,
+        "source_names": {c: source for source, c in names.items() if c != source} or None,
+        "written": [names[each.name] for each in parameters if not each.read_only] or None,
+        "strides": {names[p.name]: p.strides for p in parameters if p.strides} or None,
+        "column_major": [names[each.name] for each in parameters if each.column_major] or None,
+        "offsets": {names[p.name]: p.offset for p in parameters if p.offset} or None,
+    }
+    try:
+        auxiliary = {**json.loads(interface.auxiliary), "milliner": own}
+    except (ValueError, TypeError):
+        raise InputError(f"the auxiliary data of '{export.name}' is not a JSON object") from None
+    path = ["functions", export.name]
+    return [toml.table(path, entry), toml.table([*path, "auxiliary"], auxiliary)]
+
+
+def _is_sized_late(parameter: Parameter) -> bool:
+    return any(isinstance(size, str) for size in parameter.shape)
+
+
+def _typed(name: str, logical: str, declared: str, element: str, usage: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "description": "",
+        "logical_type": logical,
+        "declared_type": declared,
+        "element_type": element,
+        "usage": usage,
+    }
+
+
+def _parameter(parameter: Parameter, names: Mapping[str, str]) -> dict[str, Any]:
+    element = parameter.dtype.c_name
+    declared = element if parameter.by_value else f"{element}*"
+    entry = _typed(names[parameter.name], "element", declared, element, parameter.usage.name)
+    if parameter.form is not Form.array:
+        return entry
+    if _is_sized_late(parameter):
+        axes = (names[size] if isinstance(size, str) else str(size) for size in parameter.shape)
+        return {**entry, "logical_type": "runtime_array", "size": "*".join(axes)}
+    shape = [int(size) for size in parameter.shape]
+    dense = [
+        math.prod(shape[:axis] if parameter.column_major else shape[axis + 1 :])
+        for axis in range(len(shape))
+    ]
+    layout = {"affine_map": parameter.strides or dense, "affine_offset": parameter.offset}
+    return {**entry, "logical_type": "affine_array", "shape": shape, **layout}

@@ -1,0 +1,53 @@
+"""Names that C and C++ accept."""
+
+import re
+from collections.abc import Iterable
+
+from milliner.dialects.errors import InputError
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+# The keywords of both languages, and the macros that their compilers and usual headers define.
+_RESERVED = frozenset(
+    """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
+    co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
+    decltype default delete do double dynamic_cast else enum errno explicit export extern false far
+    float for friend goto if imaginary inline int linux long main mutable namespace near new noexcept
+    not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires
+    restrict return short signed sizeof static static_assert static_cast stderr stdin stdout struct
+    switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual
+    union unix unsigned using virtual void volatile while xor xor_eq EOF I INFINITY NAN NULL TOML
+    """.split()  # noqa: SIM905
+)
+_RESERVED_PATTERN = re.compile(r"\w+_t|__\w+|_[A-Z]\w*|(U?INT\w*|SIZE)_(MAX|MIN)")
+
+
+def require_identifier(name: object, what: str) -> None:
+    if not isinstance(name, str) or not _IDENTIFIER.fullmatch(name):
+        raise InputError(
+            f"{what} must be a C identifier (letters, digits and underscores, with no digit "
+            f"first), such as {to_identifier(str(name))!r}, and {name!r} is not"
+        )
+
+
+def to_identifier(text: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_]+", "_", text) or "unnamed"
+    return f"_{name}" if name[0].isdigit() else name
+
+
+def is_reserved(name: str) -> bool:
+    return name in _RESERVED or bool(_RESERVED_PATTERN.fullmatch(name))
+
+
+def parameter_names(texts: Iterable[str]) -> dict[str, str]:
+    """A different, usable identifier for each text."""
+    names: dict[str, str] = {}
+    for text in texts:
+        name = to_identifier(text)
+        if is_reserved(name):
+            name = name.lstrip("_") + "_"
+        while name in names.values() or name[0].isdigit():
+            name = f"arg_{name}"
+        names[text] = name
+    return names

@@ -1,0 +1,120 @@
+"""What every package for a system links with: the runtime, and stand-ins for the C library."""
+
+import hashlib
+import re
+import shutil
+import tempfile
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from milliner.package import toolchain
+from milliner.package.cache import cache_folder
+from milliner.package.platform import System
+
+GLIBC = "2.28"
+GLIBC_LIBRARIES = ("libm.so.6", "libpthread.so.0", "libc.so.6")
+WINDOWS_LIBRARIES = ("kernel32.lib", "ucrtbase.lib")
+RUNTIME = "runtime.o"
+DLL_RUNTIME = "runtime-dll.o"
+RUNTIME_SYMBOLS = "runtime.symbols"
+
+_SOURCES = Path(__file__).with_name("runtime")
+_C_FLAGS = (
+    *("-std=c17", "-O2", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlibinc"),
+    *("-fvisibility=hidden", "-fno-stack-protector", "-fno-ident", "-ffp-contract=off"),
+)
+_ARCHITECTURE_FLAGS = {"aarch64": ["-mno-outline-atomics"], "arm": ["-mcpu=arm1176jzf-s"]}
+_MATH = """
+    acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor fma
+    fmax fmin fmod log log10 log1p log2 nearbyint pow remainder rint round sin sinh sqrt tan tanh
+    trunc
+"""
+_C_LIBRARY = "abort free getenv malloc memcpy memmove memset strtol __stdio_common_vsprintf"
+
+
+def sysroot(system: System, scratch: Path) -> Path:
+    """The folder of those files. It is made once, in `scratch` if there can be no cache."""
+    try:
+        folder = cache_folder() / "runtime" / f"{system.triple}-{_fingerprint()}"
+        if not _is_complete(folder):
+            _fill_cache(system, folder)
+    except (OSError, RuntimeError):
+        folder = scratch / "sysroot"
+        _build(system, folder)
+    return folder
+
+
+@cache
+def _fingerprint() -> str:
+    digest = hashlib.sha256(version("ziglang").encode())
+    for source in (Path(__file__), *sorted(_SOURCES.glob("*.[ch]"))):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _is_complete(folder: Path) -> bool:
+    try:
+        listed = (line.split() for line in (folder / "manifest").read_text().splitlines())
+        digests = dict(listed)
+        return RUNTIME in digests and all(_digest(folder / n) == d for n, d in digests.items())
+    except (OSError, ValueError):
+        return False
+
+
+def _digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def _fill_cache(system: System, folder: Path) -> None:
+    """Processes that race here write the same bytes, and each file appears whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as private:
+        _build(system, Path(private))
+        files = sorted(Path(private).iterdir())
+        manifest = Path(private, "manifest")
+        manifest.write_text("".join(f"{file.name} {_digest(file)}\n" for file in files))
+        for file in (*files, manifest):
+            file.replace(folder / file.name)
+
+
+def _build(system: System, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    _compile(system, folder, RUNTIME)
+    symbols = toolchain.llvm("llvm-nm", "-gUj", RUNTIME, folder=folder)
+    (folder / RUNTIME_SYMBOLS).write_text(symbols)
+    if system.os == "linux":
+        _glibc_stubs(system, folder)
+    elif system.os == "windows":
+        _compile(system, folder, DLL_RUNTIME, "-DMILLINER_DLL")
+        _import_libraries(folder)
+    shutil.rmtree(folder / "zig-cache", ignore_errors=True)
+
+
+def _compile(system: System, folder: Path, output: str, *flags: str) -> None:
+    position = "-mno-incremental-linker-compatible" if system.os == "windows" else "-fPIC"
+    options = [*_C_FLAGS, *_ARCHITECTURE_FLAGS.get(system.architecture, ()), position, *flags]
+    options += ["-isystem", str(toolchain.zig_headers()), f"--target={system.triple}"]
+    toolchain.zig("clang", *options, "-c", _SOURCES / "runtime.c", "-o", output, folder=folder)
+
+
+def _glibc_stubs(system: System, folder: Path) -> None:
+    """To link anything, zig makes libraries that list one glibc's symbols and their versions."""
+    abi = "gnueabihf" if system.architecture == "arm" else "gnu"
+    target = f"{system.architecture}-linux-{abi}.{GLIBC}"
+    toolchain.zig_library(target, RUNTIME, "-femit-bin=zig-cache/probe.so", folder=folder)
+    for name in GLIBC_LIBRARIES:
+        next((folder / "zig-cache").rglob(name)).replace(folder / name)
+
+
+def _import_libraries(folder: Path) -> None:
+    declared = (_SOURCES / "windows.h").read_text()
+    kernel = re.findall(r"^IMPORT .*?(\w+)\(", declared, re.MULTILINE)
+    crt = [*_C_LIBRARY.split(), *(name + suffix for name in _MATH.split() for suffix in ("", "f"))]
+    for library, names in zip(WINDOWS_LIBRARIES, (kernel, crt), strict=True):
+        listing = Path(library).with_suffix(".def")
+        lines = [f"LIBRARY {listing.stem}.dll", "EXPORTS", *names]
+        (folder / listing).write_text("\n".join(lines) + "\n")
+        toolchain.llvm(
+            "llvm-dlltool", "-m", "i386:x86-64", "-d", listing, "-l", library, folder=folder
+        )
