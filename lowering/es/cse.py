@@ -1,0 +1,21 @@
+"""Common subexpressions. Upstream's pass takes any op declared in IRDL to have effects."""
+
+from collections.abc import Hashable
+
+from mlir import ir
+
+from milliner.lowering.es.dce import es_ops
+from milliner.lowering.passes import module_pass
+
+
+@module_pass("es-cse")
+def cse(module: ir.Operation) -> None:
+    """Keep the first of the es ops in a block that have equal operands and attributes."""
+    seen: dict[Hashable, ir.Value] = {}
+    for operation in es_ops(module):
+        attributes = tuple(operation.attributes.items())
+        result = operation.result
+        key = operation.block, operation.name, tuple(operation.operands), attributes, result.type
+        if (first := seen.setdefault(key, result)) != result:
+            result.replace_all_uses_with(first)
+            operation.erase()

@@ -1,0 +1,46 @@
+"""Computing at compile time what depends on no input."""
+
+import math
+
+import numpy as np
+from mlir import ir
+
+from milliner.dialects.es import ops
+from milliner.dialects.es.functions import callable_ops
+from milliner.dialects.es.values import constant, constant_value, dtype_of, shape_of
+from milliner.lowering.es.dce import rewrite_graphs
+from milliner.lowering.passes import module_pass
+from milliner.lowering.rewrite import rule
+
+# A result larger than this, and than its operands together, is cheaper to compute than to store.
+SMALL_ELEMENTS = 1024
+
+
+@rule(*callable_ops())
+def evaluate(op: ops.TensorOp) -> ir.Value | None:
+    """An op on constants is a constant."""
+    arrays = {}
+    for value in op.inputs():
+        if (array := constant_value(value)) is None:
+            return None
+        arrays[value] = array
+    if math.prod(shape_of(op.y)) > max(SMALL_ELEMENTS, sum(a.size for a in arrays.values())):
+        return None
+    try:
+        return constant(op.run(arrays.__getitem__))
+    except ops.IndexOutOfRangeError:
+        return None  # The call must return its error code.
+
+
+@rule(*callable_ops())
+def no_elements(op: ops.TensorOp) -> ir.Value | None:
+    """An empty result needs no operands, unless their indices have to be checked."""
+    if 0 not in shape_of(op.y) or isinstance(op, ops.Gather):
+        return None
+    return constant(np.empty(shape_of(op.y), dtype_of(op.y).numpy))
+
+
+@module_pass("es-fold-constants")
+def fold_constants(module: ir.Operation) -> None:
+    """Evaluate the es ops whose operands are all constants."""
+    rewrite_graphs(module, [no_elements, evaluate])
