@@ -4,14 +4,19 @@ from milliner.dialects.errors import InputError, MillinerError, ScheduleWarning,
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.target import KNOWN_CPUS, KNOWN_DEVICES, KNOWN_GPUS, Target
 from milliner.onnx import from_onnx
-from milliner.package.loader import load
+from milliner.package.call import CallError
+from milliner.package.loader import Library, load
 from milliner.package.package import Package
+from milliner.package.toolchain import BuildError
 
 __all__ = [
     "KNOWN_CPUS",
     "KNOWN_DEVICES",
     "KNOWN_GPUS",
+    "BuildError",
+    "CallError",
     "InputError",
+    "Library",
     "MillinerError",
     "Package",
     "ScalarType",

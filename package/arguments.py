@@ -92,9 +92,9 @@ def _check_shape(argument: Argument, found: tuple[int, ...], sizes: Sizes) -> No
 
 def _check_layout(argument: Argument, array: NDArray[Any]) -> None:
     shape = array.shape
-    if argument.strides is None:
-        if array.flags.f_contiguous if argument.column_major else array.flags.c_contiguous:
-            return
+    dense = array.flags.f_contiguous if argument.column_major else array.flags.c_contiguous
+    if dense and argument.strides is None:
+        return
     strides = argument.strides or [
         math.prod(shape[:axis] if argument.column_major else shape[axis + 1 :])
         for axis in range(len(shape))

@@ -1,26 +1,37 @@
 """From a program at any level to the files of a package."""
 
+import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Flag, auto
+from numbers import Real
 from pathlib import Path
 
+from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.machine import Machine
 from milliner.dialects.program import Program
-from milliner.lowering.llvm.constants import constant_symbol
+from milliner.dialects.target import Target, baseline_machine
+from milliner.lowering.debug.clone import DebugMode
 from milliner.package import codegen
-from milliner.package.exports import exports_of, thread_setter
+from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker
+from milliner.package.names import require_identifier
 from milliner.package.platform import Platform, System
+from milliner.package.progress import progress
 from milliner.package.publish import publish
+from milliner.package.stages import STAGES_FOLDER, StageWriter
 from milliner.package.sysroot import sysroot
 from milliner.package.toolchain import BuildError
 from milliner.pipeline import Pipeline
+
+PLATFORM = "milliner.platform"  # On the module, so that a stage file knows what it was for.
+_STEPS_AFTER_PASSES = 3
 
 
 class Format(Flag):
@@ -41,49 +52,76 @@ class Format(Flag):
     MLIR_SOURCE = HAT_SOURCE | MLIR
 
 
+def machine_for(target: Target, platform: Platform) -> Machine:
+    """A cross build never assumes the processor of the machine that builds it."""
+    if target.is_host and platform is not Platform.HOST:
+        return baseline_machine(platform.architecture)
+    return target.machine
+
+
 @dataclass(frozen=True)
 class Build:
-    """One package to write."""
+    """One package to write. With a `tolerance`, it is a debug build."""
 
     name: str
     folder: Path
     format: Format
     platform: Platform
+    tolerance: float | None = None
     description: Description = field(default_factory=Description)
     pipeline: Pipeline = field(default_factory=Pipeline)
 
-    def run(self, program: Program) -> Path:
-        """Lower `program`, which has its machine, in place. Returns the HAT file."""
-        machine = program.machine
-        assert machine is not None
-        system = self.platform.system(machine.architecture)
-        libraries = self._libraries(system)
-        with _writing(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.folder).close()
-        with _writing(Path(tempfile.gettempdir())), tempfile.TemporaryDirectory() as private:
-            scratch = Path(private)
-            self.pipeline.run(program)
-            exports = exports_of(program)
-            names = [thread_setter(self.name), *(export.name for export in exports)]
-            if len(set(names)) < len(names):
-                raise InputError(f"the package itself defines '{names[0]}': rename the function")
-            header = scratch / f"{self.name}.hat"
-            text = hat_text(self.name, exports, self.description, system, machine, libraries, False)
-            header.write_text(text, encoding="ascii")
-            self._compile(program, system, names, libraries, scratch)
-            with _writing(self.folder):
-                publish(
-                    [*(scratch / f for f in libraries.values()), header], self.folder, self.name
-                )
-        return self.folder / header.name
-
-    def _libraries(self, system: System) -> dict[str, str]:
-        """The files to link, by kind."""
+    def __post_init__(self) -> None:
+        require_identifier(self.name, "a package's name")
+        for option, kind in ((self.format, Format), (self.platform, Platform)):
+            if not isinstance(option, kind):
+                raise InputError(f"expected a member of Package.{kind.__name__}, not {option!r}")
         if Format.SOURCE in self.format:
             raise UnsupportedError(
                 "source formats are not supported: use HAT_STATIC or HAT_DYNAMIC"
             )
+        tolerance: object = 0 if self.tolerance is None else self.tolerance
+        if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
+            raise InputError(f"the tolerance must be a number, 0 or more, not {tolerance!r}")
+
+    @property
+    def stages_folder(self) -> Path | None:
+        wanted = self.format & (Format.MLIR | Format.MLIR_VERBOSE)
+        return self.folder / STAGES_FOLDER / self.name if wanted else None
+
+    def run(self, program: Program) -> Path:
+        """Lower `program`, which has its machine, in place. Returns the HAT file."""
+        assert program.machine is not None
+        system = self.platform.system(program.machine.architecture)
+        libraries = self.libraries(system)
+        with _writing(self.folder):  # Find out now, and not after a long compilation.
+            self.folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.folder).close()
+        steps = len(self.pipeline.passes) + _STEPS_AFTER_PASSES
+        with (
+            _writing(Path(tempfile.gettempdir())),
+            tempfile.TemporaryDirectory(prefix="milliner-") as private,
+            progress(f"Building {self.name}", steps) as begin,
+        ):
+            scratch = Path(private)
+            stages = StageWriter(self.name, scratch / "stages") if self.stages_folder else None
+            self._lower(program, stages, begin)
+            contents = Contents.of(program, self.name)
+            header = scratch / f"{self.name}.hat"
+            header.write_text(hat_text(contents, self.description, system, libraries))
+            begin("machine code")
+            root = _compile(program, contents, system, scratch, stages)
+            begin("linking")
+            Linker(contents, system, scratch, root).link(libraries)
+            begin("writing")
+            files = [*(scratch / library for library in libraries.values()), header]
+            trees = {stages.folder: self.stages_folder} if stages and self.stages_folder else {}
+            with _writing(self.folder):
+                publish(files, self.folder, self.name, trees)
+        return self.folder / header.name
+
+    def libraries(self, system: System) -> dict[str, str]:
+        """The files to link, by kind."""
         dynamic, static = (
             Format.DYNAMIC_LIBRARY in self.format,
             Format.STATIC_LIBRARY in self.format,
@@ -100,37 +138,41 @@ class Build:
                 files["import"] = f"{self.name}{'.dll' * static}.lib"
         return files
 
-    def _compile(
-        self,
-        program: Program,
-        system: System,
-        exports: list[str],
-        libraries: dict[str, str],
-        scratch: Path,
+    def _lower(
+        self, program: Program, stages: StageWriter | None, begin: Callable[[str], None]
     ) -> None:
-        codegen.check_constants(program)
-        llvm_ir = codegen.translate(program, exports[0])
         with program.active():
-            digests = sorted(program.digests())
-        objects = [codegen.CODE, *[codegen.CONSTANTS] * bool(digests)]
-        with ThreadPoolExecutor() as pool:
-            root = pool.submit(sysroot, system, scratch)
-            jobs = [pool.submit(codegen.compile_code, llvm_ir, system, scratch, listings=False)]
-            if digests:
-                jobs.append(
-                    pool.submit(codegen.assemble_constants, program, digests, system, scratch)
-                )
-            for job in jobs:
-                job.result()
-            private = [constant_symbol(digest) for digest in digests]
-            linker = Linker(self.name, system, scratch, root.result(), objects, exports, private)
-            jobs = (
-                [pool.submit(linker.static, libraries["static"])] if "static" in libraries else []
-            )
-            if "dynamic" in libraries:
-                linker.dynamic(libraries["dynamic"], libraries.get("import"))
-            for job in jobs:
-                job.result()
+            program.operation.attributes[PLATFORM] = encode(self.platform)
+            if self.tolerance is not None:
+                earlier = DebugMode.of(program.operation)
+                cloned = earlier is not None and earlier.cloned
+                DebugMode(float(self.tolerance), cloned).attach(program.operation)
+        upcoming = iter(self.pipeline.passes)
+
+        def after(name: str, seconds: float | None) -> None:
+            if stages:
+                stages.add_program(program, name, seconds)
+            if following := next(upcoming, None):
+                begin(following)
+
+        after("traced", None)
+        self.pipeline.run(program, after)
+
+
+def _compile(
+    program: Program, contents: Contents, system: System, scratch: Path, stages: StageWriter | None
+) -> Path:
+    """Write the object files into `scratch`, and return the folder of those that they need."""
+    with ThreadPoolExecutor() as pool:
+        root = pool.submit(sysroot, system, scratch)
+        constants = pool.submit(codegen.assemble_constants, contents.constants, system, scratch)
+        codegen.compile_code(
+            codegen.translate(program, contents.thread_setter), system, scratch, stages
+        )
+        constants.result()
+    if stages:
+        stages.write_page()
+    return root.result()
 
 
 @contextmanager

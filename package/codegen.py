@@ -1,9 +1,13 @@
 """From the LLVM dialect to object files."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from time import perf_counter
 
+import numpy as np
 from mlir import ir
 from mlir.dialects.llvm import translate_module_to_llvmir
+from numpy.typing import NDArray
 
 from milliner.dialects import emit
 from milliner.dialects.errors import UnsupportedError
@@ -14,12 +18,9 @@ from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.constants import constant_symbol
 from milliner.package import toolchain
 from milliner.package.platform import System
+from milliner.package.stages import StageWriter
 
-# Code reaches its constants by 32-bit offsets.
-MAX_CONSTANT_BYTES = 2_000_000_000
-
-TRANSLATED, OPTIMIZED, ASSEMBLY, CODE = "translated.ll", "optimized.ll", "code.s", "code.o"
-CONSTANTS = "constants.o"
+CODE, CONSTANTS = "code.o", "constants.o"
 
 # Loops are scheduled already, so LLVM only tidies: it neither unrolls nor vectorises.
 _TIDY = "early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
@@ -58,34 +59,36 @@ def _forward(name: str, callee: str) -> None:
         emit.operation("llvm.return")
 
 
-def compile_code(llvm_ir: str, system: System, folder: Path, *, listings: bool) -> None:
-    """Write `CODE` into `folder`; with `listings`, its assembly too."""
-    (folder / TRANSLATED).write_text(llvm_ir, encoding="utf-8")
-    target = (f"-mtriple={system.triple}", f"-mcpu={system.baseline_cpu}")
-    options = (f"-passes={_PASSES}", "-S", TRANSLATED, "-o", OPTIMIZED)
-    toolchain.llvm("opt", *target, *options, folder=folder)
-    llc = ("llc", *target, "-O2", "-relocation-model=pic", "-disable-verify", OPTIMIZED)
-    toolchain.llvm(*llc, "-filetype=obj", "-o", CODE, folder=folder)
-    if listings:
-        toolchain.llvm(*llc, "-o", ASSEMBLY, folder=folder)
+def compile_code(llvm_ir: str, system: System, folder: Path, stages: StageWriter | None) -> None:
+    """Write `CODE` into `folder`."""
+
+    def run(tool: str, *options: str) -> float:
+        start = perf_counter()
+        target = (f"-mtriple={system.triple}", f"-mcpu={system.baseline_cpu}")
+        toolchain.llvm(tool, *target, *options, folder=folder)
+        return perf_counter() - start
+
+    (folder / "translated.ll").write_text(llvm_ir, encoding="utf-8")
+    tidying = run("opt", f"-passes={_PASSES}", "-S", "translated.ll", "-o", "optimized.ll")
+    llc = ("llc", "-O2", "-relocation-model=pic", "-disable-verify", "optimized.ll")
+    selecting = run(*llc, "-filetype=obj", "-o", CODE)
+    if stages:
+        run(*llc, "-o", "assembly.s")
+        stages.add_listing(folder / "translated.ll")
+        stages.add_listing(folder / "optimized.ll", tidying)
+        stages.add_listing(folder / "assembly.s", selecting)
 
 
-def check_constants(program: Program) -> None:
-    with program.active():
-        size = sum(program.constants[digest].size for digest in program.digests())
-    if size > MAX_CONSTANT_BYTES:
-        raise UnsupportedError(
-            f"the constants take {size:,} bytes, and one package holds at most "
-            f"{MAX_CONSTANT_BYTES:,}: split the model, or store its weights in a smaller type"
-        )
-
-
-def assemble_constants(program: Program, digests: list[str], system: System, folder: Path) -> None:
+def assemble_constants(
+    constants: Mapping[str, NDArray[np.uint8]], system: System, folder: Path
+) -> None:
     """Write `CONSTANTS` into `folder`. LLVM's assembler copies files far faster than IR."""
+    if not constants:
+        return
     section = "__TEXT,__const" if system.is_apple else ".rodata"
     lines = ['.section .rdata,"dr"' if system.os == "windows" else f".section {section}"]
-    for digest in digests:
-        (folder / f"{digest}.bin").write_bytes(program.constants[digest].data)
+    for digest, data in constants.items():
+        (folder / f"{digest}.bin").write_bytes(data.data)
         symbol = system.mangle(constant_symbol(digest))
         if system.os != "windows":
             lines.append(f"{'.private_extern' if system.is_apple else '.hidden'} {symbol}")
@@ -95,5 +98,5 @@ def assemble_constants(program: Program, digests: list[str], system: System, fol
     (folder / "constants.s").write_text("\n".join(lines) + "\n")
     options = (f"-triple={system.triple}", "-filetype=obj", "constants.s", "-o", CONSTANTS)
     toolchain.llvm("llvm-mc", *options, folder=folder)
-    for digest in digests:
+    for digest in constants:
         (folder / f"{digest}.bin").unlink()

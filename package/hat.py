@@ -2,17 +2,16 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Form, Parameter
-from milliner.dialects.machine import Machine
 from milliner.lowering.llvm.instructions import used_features
 from milliner.package import toml
-from milliner.package.exports import Export, thread_setter
+from milliner.package.exports import Contents, Export
 from milliner.package.header import declarations
 from milliner.package.manifest import FORMAT_VERSION
 from milliner.package.platform import System
@@ -46,21 +45,16 @@ class Description:
 
 
 def hat_text(
-    name: str,
-    exports: Sequence[Export],
-    description: Description,
-    system: System,
-    machine: Machine,
-    libraries: Mapping[str, str],
-    debug: bool,
+    contents: Contents, description: Description, system: System, libraries: Mapping[str, str]
 ) -> str:
     """`libraries` has the files that were built, as `dynamic`, `import` and `static`."""
     own = {
         "format": FORMAT_VERSION,
-        "set_num_threads": thread_setter(name),
+        "set_num_threads": contents.thread_setter,
         "triple": system.triple,
-        "cpu": machine.cpu,
-        "debug": debug,
+        "cpu": contents.machine.cpu,
+        "constant_bytes": contents.constant_bytes,
+        "debug_tolerance": contents.debug and contents.debug.tolerance,
     }
     needed = ("m", "pthread") if system.os == "linux" else ("m",) * (system.os == "android")
     dependencies = {
@@ -69,12 +63,12 @@ def hat_text(
         "dynamic": [{"name": each, "version": "", "target_file": f"-l{each}"} for each in needed],
     }
     compiler = f"Milliner {version('milliner')}"
-    processor = {"architecture": system.architecture, "extensions": used_features(machine)}
+    processor = {"architecture": system.architecture, "extensions": used_features(contents.machine)}
     tables = [
         toml.table(["description"], {**vars(description), "auxiliary": None}),
         toml.table(["description", "auxiliary"], description.auxiliary),
         "[functions]\n",
-        *(each for export in exports for each in _function_tables(export)),
+        *(each for export in contents.exports for each in _function_tables(export)),
         toml.table(["target", "required"], {"os": system.hat_os}),
         toml.table(["target", "required", "CPU"], processor),
         toml.table(["dependencies"], dependencies),
@@ -83,8 +77,8 @@ def hat_text(
             ["compiled_with"], {"compiler": compiler, "flags": "", "crt": "", "libraries": []}
         ),
     ]
-    guard = f"MILLINER_PACKAGE_{name}"
-    return _FILE.format(guard=guard, tables="\n".join(tables), code=declarations(name, exports))
+    guard = f"MILLINER_PACKAGE_{contents.name}"
+    return _FILE.format(guard=guard, tables="\n".join(tables), code=declarations(contents))
 
 
 def _function_tables(export: Export) -> list[str]:
@@ -98,10 +92,11 @@ def _function_tables(export: Export) -> list[str]:
         "arguments": [_parameter(each, names) for each in parameters],
         "return": _typed("", result, export.result, export.result, "output"),
     }
-    # HAT has no place for these. Each lists parameters by their C names.
+    # HAT has no place for these. Parameters go by their C names.
     own = {
         "kind": "graph" if interface.is_graph else "nest",
         "base_name": interface.base_name,
+        "scratch_bytes": export.scratch_bytes,
         "source_names": {c: source for source, c in names.items() if c != source} or None,
         "written": [names[each.name] for each in parameters if not each.read_only] or None,
         "strides": {names[p.name]: p.strides for p in parameters if p.strides} or None,

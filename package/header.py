@@ -1,13 +1,14 @@
 """The C part of a HAT file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from milliner.dialects.interface import Parameter, Status, Usage
-from milliner.package.exports import Export, thread_setter
+from milliner.package.exports import Contents, Export
 from milliner.package.names import is_reserved
 
 
-def declarations(package: str, exports: Sequence[Export]) -> str:
+def declarations(contents: Contents) -> str:
+    exports = contents.exports
     lines = ["#include <stdbool.h>", "#include <stdint.h>", ""]
     used = {each.dtype.c_name for export in exports for each in export.interface.parameters}
     for name in sorted(used & {"float16_t", "bfloat16_t"}):
@@ -19,10 +20,10 @@ def declarations(package: str, exports: Sequence[Export]) -> str:
         lines.append("")
     lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", ""]
     lines += ["// Use this many threads from now on; 0 restores the default."]
-    lines += [f"void {thread_setter(package)}(int32_t threads);", ""]
+    lines += [f"void {contents.thread_setter}(int32_t threads);", ""]
     for export in exports:
         lines += [*_prototype(export), ""]
-    if aliases := list(_aliases(package, exports)):
+    if aliases := list(_aliases(contents)):
         lines += ["// Each base name stands for the first function that has it."]
         lines += ["#ifndef MILLINER_NO_ALIASES", "", *aliases, "#endif", ""]
     lines += ["#ifdef __cplusplus", "}", "#endif"]
@@ -54,8 +55,9 @@ def _c_type(parameter: Parameter) -> str:
     return f"{'const ' * only_read}{parameter.dtype.c_name}*"
 
 
-def _aliases(package: str, exports: Sequence[Export]) -> Iterator[str]:
-    taken = {"", thread_setter(package), *(export.name for export in exports)}
+def _aliases(contents: Contents) -> Iterator[str]:
+    exports = contents.exports
+    taken = {"", contents.thread_setter, *(export.name for export in exports)}
     for export in exports:
         alias = export.interface.base_name
         if alias not in taken and not is_reserved(alias):

@@ -1,55 +1,77 @@
 """Making libraries of object files."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from milliner.lowering.llvm.constants import constant_symbol
 from milliner.package import sysroot, toolchain
+from milliner.package.codegen import CODE, CONSTANTS
+from milliner.package.exports import Contents
 from milliner.package.platform import System
 
 
 @dataclass(frozen=True)
 class Linker:
-    """Links `objects`, which are in `folder`, with the runtime in `root`."""
+    """Links the object files in `folder` with the runtime, which is in `root`."""
 
-    name: str
+    contents: Contents
     system: System
     folder: Path
     root: Path
-    objects: Sequence[str]
-    exports: Sequence[str]
-    private: Sequence[str]  # The symbols that the objects share among themselves.
 
-    def dynamic(self, library: str, import_library: str | None) -> None:
+    def link(self, libraries: Mapping[str, str]) -> None:
+        with ThreadPoolExecutor() as pool:
+            archive = (
+                pool.submit(self._static, libraries["static"]) if "static" in libraries else None
+            )
+            if "dynamic" in libraries:
+                self._dynamic(libraries["dynamic"], libraries.get("import"))
+            if archive:
+                archive.result()
+
+    @property
+    def objects(self) -> list[str]:
+        return [CODE, CONSTANTS] if self.contents.constants else [CODE]
+
+    def _dynamic(self, library: str, import_library: str | None) -> None:
         if self.system.os == "windows":
             self._dll(library, import_library)
         elif self.system.is_apple:
-            target = f"{self.system.architecture}-macos.11.0"
-            options = ("-fstrip", "-install_name", f"@rpath/{library}", f"-femit-bin={library}")
-            inputs = (*self.objects, self.root / sysroot.RUNTIME)
-            toolchain.zig_library(target, *inputs, *options, folder=self.folder)
+            self._dylib(library)
         else:
-            options = ("-shared", "-soname", library, "-o", library, "--no-undefined", "-Bsymbolic")
-            hardened = ("-znow", "-znoexecstack", "--eh-frame-hdr", "--hash-style=both")
-            support = [self.root / name for name in (sysroot.RUNTIME, *sysroot.GLIBC_LIBRARIES)]
-            toolchain.zig(
-                "ld.lld", *options, *hardened, *self.objects, *support, folder=self.folder
-            )
+            self._shared_object(library)
+
+    def _shared_object(self, library: str) -> None:
+        options = ("-shared", "-soname", library, "-o", library, "--no-undefined", "-Bsymbolic")
+        hardened = ("-znow", "-znoexecstack", "--eh-frame-hdr", "--hash-style=both")
+        support = [self.root / name for name in (sysroot.RUNTIME, *sysroot.GLIBC_LIBRARIES)]
+        toolchain.zig("ld.lld", *options, *hardened, *self.objects, *support, folder=self.folder)
+
+    def _dylib(self, library: str) -> None:
+        target = f"{self.system.architecture}-macos.11.0"
+        options = ("-fstrip", "-install_name", f"@rpath/{library}", f"-femit-bin={library}")
+        runtime = self.root / sysroot.RUNTIME
+        toolchain.zig_library(target, *self.objects, runtime, *options, folder=self.folder)
 
     def _dll(self, library: str, import_library: str | None) -> None:
-        (self.folder / "exports.def").write_text("\n".join(["EXPORTS", *self.exports]) + "\n")
+        names = [self.contents.thread_setter, *(export.name for export in self.contents.exports)]
+        (self.folder / "exports.def").write_text("EXPORTS\n" + "".join(f'"{n}"\n' for n in names))
         options = ("/dll", "/nodefaultlib", "/entry:milliner_dll_main", "/def:exports.def")
         outputs = ("/Brepro", f"/out:{library}", f"/implib:{import_library}")
         support = [self.root / name for name in (sysroot.DLL_RUNTIME, *sysroot.WINDOWS_LIBRARIES)]
         toolchain.zig("lld-link", *options, *outputs, *self.objects, *support, folder=self.folder)
 
-    def static(self, library: str) -> None:
+    def _static(self, library: str) -> None:
         """Hidden symbols still clash in a static link, so each gets the package's name."""
         shutil.copyfile(self.root / sysroot.RUNTIME, self.folder / sysroot.RUNTIME)
         hidden = (self.root / sysroot.RUNTIME_SYMBOLS).read_text().split()
-        hidden += [self.system.mangle(name) for name in self.private]
-        prefix = self.system.mangle(self.name)
+        hidden += [
+            self.system.mangle(constant_symbol(digest)) for digest in self.contents.constants
+        ]
+        prefix = self.system.mangle(self.contents.name)
         renames = "".join(f"{symbol} {prefix}.{symbol}\n" for symbol in hidden)
         (self.folder / "renames").write_text(renames)
         kind = (

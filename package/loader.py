@@ -11,6 +11,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.package.call import GraphFunction, NativeFunction, NestFunction
@@ -71,14 +72,14 @@ class Library:
         known = ", ".join(itertools.islice(reversed(self._functions), 10))
         return f"the package has no function {name!r}; it has {known}"
 
-    def _symbol(self, name: str) -> ctypes._CFuncPtr:  # type: ignore[name-defined]
+    def _symbol(self, name: str) -> Any:
         try:
-            # Looked up on its own, the symbol would hold the library in a reference cycle.
-            address = ctypes.cast(_ctypes.dlsym(self._handle._handle, name), ctypes.c_void_p)
+            # The usual look-up makes a reference cycle, which would put off unloading.
+            address = _ctypes.dlsym(self._handle._handle, name)
         except OSError:
             where = str(self._manifest.library)
             raise InputError(f"it lacks '{name}', which its HAT file lists", where) from None
-        return ctypes.CFUNCTYPE(None)(address.value)
+        return ctypes.CFUNCTYPE(None)(address)
 
 
 def load(path: str | os.PathLike[str]) -> Library:

@@ -41,7 +41,8 @@ class Argument:
         if self.element == "bfloat16_t":
             from ml_dtypes import bfloat16
 
-            return np.dtype(bfloat16)
+            dtype: np.dtype[Any] = np.dtype(bfloat16)
+            return dtype
         if self.element not in _DTYPES:
             raise UnsupportedError(f"the type {self.element!r} of '{self.name}' is not supported")
         return np.dtype(_DTYPES[self.element])
@@ -58,6 +59,7 @@ class Signature:
     is_graph: bool
     arguments: tuple[Argument, ...]
     result: str  # A C type.
+    scratch_bytes: int
     auxiliary: dict[str, Any]
 
     def __str__(self) -> str:
@@ -123,6 +125,7 @@ def _signature(entry: dict[str, Any]) -> Signature:
         is_graph=own.get("kind") == "graph",
         arguments=tuple(_argument(n, each, own) for n, each in enumerate(entry["arguments"])),
         result=entry["return"]["declared_type"],
+        scratch_bytes=own.get("scratch_bytes", 0),
         auxiliary=auxiliary,
     )
 

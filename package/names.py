@@ -13,8 +13,9 @@ _RESERVED = frozenset(
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
     co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
     decltype default delete do double dynamic_cast else enum errno explicit export extern false far
-    float for friend goto if imaginary inline int linux long main mutable namespace near new noexcept
-    not not_eq nullptr operator or or_eq private protected public register reinterpret_cast requires
+    float for friend goto if imaginary inline int linux long main mutable namespace near new
+    noexcept not not_eq
+    nullptr operator or or_eq private protected public register reinterpret_cast requires
     restrict return short signed sizeof static static_assert static_cast stderr stdin stdout struct
     switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual
     union unix unsigned using virtual void volatile while xor xor_eq EOF I INFINITY NAN NULL TOML

@@ -6,19 +6,26 @@ import dataclasses
 import json
 import os
 from collections.abc import Mapping, Sequence
-from enum import Enum, auto
+from copy import deepcopy
+from enum import Enum, Flag, auto
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, TypeAlias
 
+from mlir import ir
+
+from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.interface import Interface
-from milliner.dialects.machine import Machine
 from milliner.dialects.naming import name_by_hash
+from milliner.dialects.nest import marks
 from milliner.dialects.program import Program
-from milliner.dialects.target import Target, baseline_machine
-from milliner.package import build, platform
+from milliner.dialects.target import Target
+from milliner.package import toml
+from milliner.package.build import Build, machine_for
+from milliner.package.build import Format as _Format
 from milliner.package.hat import Description
 from milliner.package.names import require_identifier
+from milliner.package.platform import Platform as _Platform
 from milliner.package.toolchain import BuildError
 
 
@@ -30,15 +37,37 @@ class Function:
     program: Program
 
 
+@dataclasses.dataclass(frozen=True)
+class BuiltPackage:
+    """Where a build put its files. Only the MLIR formats have stages."""
+
+    module_name: str
+    module_dir: Path
+    hat_filepath: Path
+    generated_mlir_filepath: Path | None = None
+    lowered_mlir_filepath: Path | None = None
+    translated_ll_filepath: Path | None = None
+    optimized_ll_filepath: Path | None = None
+    asm_filepath: Path | None = None
+    object_filepath: None = None  # Object files are not kept.
+
+
+class Options(Flag):
+    NONE = 0
+    DISABLE_AUTO_UNROLL = auto()  # Always so: only a plan unrolls.
+    HIGH_PRECISION_FLOATING_POINT_OPS = auto()
+
+
 class Package:
     """A set of nests and graphs that are built into one library."""
 
-    Format: ClassVar = build.Format
-    Platform: ClassVar = platform.Platform
+    Format: TypeAlias = _Format
+    Platform: TypeAlias = _Platform
+    _Options: TypeAlias = Options
 
     class Mode(Enum):
         RELEASE = auto()
-        DEBUG = auto()
+        DEBUG = auto()  # Each call also runs the plain version, and reports any difference.
 
     def __init__(self) -> None:
         self._functions: dict[str, Function] = {}
@@ -55,60 +84,108 @@ class Package:
         *,
         target: Target | None = None,
     ) -> Any:
-        if base_name:
+        """Add a graph, or a nest, schedule, plan, function or callable that takes `args`.
+
+        Returns a `Function`, or a list of them if `parameters` is a list. `target` is for graphs,
+        since a plan has its own.
+        """
+        if base_name != "":
             require_identifier(base_name, "a base name")
+        toml.value(auxiliary or {})
         if isinstance(source, Graph):
+            if args or parameters or function_opts:
+                raise InputError("a graph takes no args, parameters or function_opts")
             added = _graph_function(source, base_name, target or Target.HOST, auxiliary or {})
+        elif target is not None:
+            raise InputError("only a graph takes a target here: use create_plan(target)")
         else:
             from milliner.dialects.nest.language import define
 
             added = define(
                 source, args, base_name, parameters or {}, function_opts or {}, auxiliary or {}
             )
-        for function in added if isinstance(added, list) else [added]:
+        functions = added if isinstance(added, list) else [added]
+        first = next(iter(self._functions.values()), functions[0]).target
+        if other := next(
+            (f.target for f in functions if not f.target.is_compatible_with(first)), None
+        ):
+            raise UnsupportedError(f"one package cannot be for both {first} and {other}")
+        for function in functions:
             self._functions.setdefault(function.name, function)
         return added
+
+    def add_description(
+        self,
+        author: str | None = None,
+        license: str | None = None,
+        other: Mapping[str, Any] | None = None,
+        version: str | None = None,
+    ) -> None:
+        """Describe the package. None leaves a field alone, and in `other` it deletes the key."""
+        given = {"author": author, "license_url": license, "version": version}
+        texts = {key: str(text) for key, text in given.items() if text is not None}
+        if not isinstance(other, Mapping | None):
+            raise InputError(f"'other' must be a dictionary, not {other!r}")
+        merged = {**self._description.auxiliary, **(other or {})}
+        auxiliary = {key: item for key, item in merged.items() if item is not None}
+        toml.value([texts, auxiliary])
+        self._description = dataclasses.replace(
+            self._description, **texts, auxiliary=deepcopy(auxiliary)
+        )
 
     def build(
         self,
         name: str,
-        format: build.Format = build.Format.DEFAULT,
+        format: Format = Format.DEFAULT,
         mode: Mode = Mode.RELEASE,
-        platform: platform.Platform = platform.Platform.HOST,
+        platform: Platform = Platform.HOST,
         tolerance: float = 1e-5,
         output_dir: str | os.PathLike[str] | None = None,
         fail_on_error: bool = False,
         profile: bool = False,
-        _opts: object = None,
+        _opts: Options = Options.NONE,
         _quiet: bool = True,
-    ) -> None:
-        require_identifier(name, "a package's name")
+    ) -> list[BuiltPackage]:
+        """Write `name.hat` and its library into `output_dir`, by default the current folder.
+
+        `fail_on_error`, `profile` and `_quiet` are accepted for Accera's sake, and change nothing.
+        """
+        if not isinstance(mode, Package.Mode):
+            raise InputError(f"expected a member of Package.Mode, not {mode!r}")
+        checked = tolerance if mode is Package.Mode.DEBUG else None
+        build = Build(name, Path(output_dir or "."), format, platform, checked, self._description)
+        header = build.run(self._program(platform, _opts))
+        if build.stages_folder is None:
+            return [BuiltPackage(name, build.folder, header)]
+        stages = sorted(build.stages_folder.glob("*_*.*"), key=lambda f: int(f.name.split("_")[0]))
+        return [BuiltPackage(name, build.stages_folder, header, stages[0], *stages[-4:])]
+
+    def _program(self, platform: Platform, options: Options) -> Program:
         if not self._functions:
             raise BuildError("the package is empty: add a function before building it")
         program = Program()
         for function in self._functions.values():
             program.merge(function.program)
-        program.machine = machine_for(next(iter(self._functions.values())).target, platform)
-        build.Build(name, Path(output_dir or "."), format, platform, self._description).run(program)
-
-
-def machine_for(target: Target, where: platform.Platform) -> Machine:
-    """A cross build never assumes the processor of the machine that builds it."""
-    if target.is_host and where is not platform.Platform.HOST:
-        return baseline_machine(where.architecture)
-    return target.machine
+        machines = [machine_for(function.target, platform) for function in self._functions.values()]
+        program.machine = min(machines, key=lambda machine: len(machine.features))
+        if Options.HIGH_PRECISION_FLOATING_POINT_OPS in options:
+            with program.active():
+                for operation in program.functions().values():
+                    operation.attributes[marks.PRECISE] = ir.UnitAttr.get()
+        return program
 
 
 def _graph_function(
     graph: Graph, base_name: str, target: Target, auxiliary: Mapping[str, Any]
 ) -> Function:
+    if not isinstance(target, Target):
+        raise InputError(f"expected a Target, not {target!r}")
     program = Program()
     program.merge(graph.program)
     with program.active():
         (function,) = program.functions().values()
         interface = Interface.of(function)
         assert interface is not None
-        dataclasses.replace(interface, base_name=base_name, auxiliary=json.dumps(auxiliary)).attach(
-            function
-        )
+        text = json.dumps(auxiliary, default=str)
+        dataclasses.replace(interface, base_name=base_name, auxiliary=text).attach(function)
         return Function(name_by_hash(function, base_name), base_name, target, program)

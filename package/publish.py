@@ -7,7 +7,7 @@ which goes only when every new one is in place. Whoever finds that folder puts t
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -29,8 +29,8 @@ def settled(folder: Path, name: str) -> Iterator[None]:
         os.close(descriptor)
 
 
-def publish(files: Sequence[Path], folder: Path, name: str) -> None:
-    """Copy files into `folder`, in place of any of the same names."""
+def publish(files: Sequence[Path], folder: Path, name: str, trees: Mapping[Path, Path]) -> None:
+    """Copy `files` into `folder`, and each of `trees` to its place, in place of older ones."""
     staging = folder / f".{name}.staging"
     with settled(folder, name):
         shutil.rmtree(staging, ignore_errors=True)
@@ -39,10 +39,17 @@ def publish(files: Sequence[Path], folder: Path, name: str) -> None:
             for file in files:
                 _copy_durably(file, staging / file.name)
                 _remember(folder / file.name, staging / "old")
+            for tree, place in trees.items():
+                shutil.copytree(tree, staging / tree.name, copy_function=shutil.copy)
+                place.parent.mkdir(exist_ok=True)
             (staging / "old").rename(_undo_folder(folder, name))
             for file in files:
                 (staging / file.name).replace(folder / file.name)
             _undo_folder(folder, name).rename(staging / "old")
+            for tree, place in trees.items():
+                with suppress(FileNotFoundError):
+                    shutil.move(place, staging / "old" / tree.name)
+                shutil.move(staging / tree.name, place)
         finally:
             _roll_back(folder, name)
             shutil.rmtree(staging, ignore_errors=True)

@@ -23,6 +23,7 @@ LOOPS: Sequence[str] = ()
 TASKS: Sequence[str] = ()
 
 LLVM: Sequence[str] = (
+    "debug-compare",
     "llvm-add-entries",
     "llvm-find-overlaps",
     "llvm-outline-parallel",
@@ -41,4 +42,4 @@ LLVM: Sequence[str] = (
     "llvm-mark-noalias",
 )
 
-STANDARD = (*GRAPH, *KERNELS, *LOOPS, *TASKS, *LLVM)
+STANDARD = ("debug-clone", *GRAPH, *KERNELS, *LOOPS, *TASKS, *LLVM)

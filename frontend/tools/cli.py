@@ -3,16 +3,25 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
 
 from milliner.dialects.errors import MillinerError
-from milliner.tools import compile
+from milliner.tools import bench, compile, inspect, run
 
 # Each has `declare(parser)` and `run(options)`, and imports the compiler only when it runs.
-_COMMANDS = {"compile": compile}
+_COMMANDS = {"compile": compile, "run": run, "bench": bench, "inspect": inspect}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """A wrong option ends with status 1, like any other bad input."""
+        self.exit(1, f"{self.prog}: error: {message}; see {self.prog} --help\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("milliner", description="Compile models to C libraries.")
+    parser = _Parser("milliner", description="Compile models to C libraries.")
+    parser.add_argument("--version", action="version", version=f"milliner {version('milliner')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in _COMMANDS.items():
         summary = command.__doc__
@@ -22,6 +31,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _COMMANDS[options.command].run(options)
     except (MillinerError, OSError) as error:
         print(f"milliner: error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("milliner: error: out of memory", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

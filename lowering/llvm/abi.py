@@ -64,16 +64,23 @@ def memref_at(
     buffer: ir.MemRefType,
     sizes: Sequence[ir.Value] | None = None,
     strides: Sequence[ir.Value] | None = None,
-    offset: int = 0,
+    offset: ir.Value | None = None,
 ) -> ir.Value:
     """View `address` as `buffer`. Sizes default to the type's, and strides to row-major ones."""
     sizes = [constant(size) for size in buffer.shape] if sizes is None else sizes
     strides = dense_strides(sizes) if strides is None else strides
     fields: list[tuple[Sequence[int], ir.Value]]
-    fields = [([0], address), ([1], address), ([2], constant(offset))]
+    fields = [([0], address), ([1], address), ([2], constant(0) if offset is None else offset)]
     fields += [([3, axis], size) for axis, size in enumerate(sizes)]
     fields += [([4, axis], stride) for axis, stride in enumerate(strides)]
     return cast(pack(llvm_type(buffer), fields), buffer)
+
+
+def address_of_buffer(buffer: ir.Value) -> ir.Value:
+    """The address from which a memref's offset counts."""
+    descriptor = cast(buffer, llvm_type(buffer.type))
+    position = ir.DenseI64ArrayAttr.get([1])
+    return emit.value("llvm.extractvalue", pointer(), descriptor, position=position)
 
 
 def dense_strides(sizes: Sequence[ir.Value]) -> list[ir.Value]:
@@ -92,6 +99,13 @@ def stack_slot(function: ir.Operation, element: ir.Type, alignment: int) -> ir.V
     with ir.InsertionPoint.at_block_begin(body(function)):
         count = constant(1)
         return emit.value("llvm.alloca", pointer(), count, elem_type=element, alignment=alignment)
+
+
+def after_stack_slots(function: ir.Operation) -> ir.InsertionPoint:
+    slots = [each for each in operations(body(function)) if each.name == "llvm.alloca"]
+    if not slots:
+        return ir.InsertionPoint.at_block_begin(body(function))
+    return ir.InsertionPoint.after(slots[-1])
 
 
 def address_of(symbol: str) -> ir.Value:

@@ -46,5 +46,5 @@ def mark_noalias(module: ir.Operation) -> None:
             attributes["res_attrs"] = encode([noalias])
         elif abi.TAKES_STATUS in attributes and OVERLAPPING not in attributes:
             *arguments, _status = body(function).arguments.types
-            marked = [noalias if each == abi.pointer() else {} for each in arguments]
+            marked: list[object] = [noalias if each == abi.pointer() else {} for each in arguments]
             attributes["arg_attrs"] = encode([*marked, {}])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.errors import InputError
+from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Status
 from milliner.dialects.navigate import body, descendants, symbol_name
 from milliner.dialects.program import blaming, machine_of
@@ -57,29 +57,32 @@ def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: a
     if len(signature.inputs) != len(interface.parameters):
         raise InputError(f"the interface of '{name}' must have one parameter for each argument")
     results = list(signature.results)
-    if [abi.llvm_type(each) for each in results] not in ([], [abi.integer(64)]):
-        raise InputError(f"'{name}' can return a 64-bit integer or nothing")
-    result = abi.integer(32) if interface.is_graph else abi.integer(64) if results else None
+    if results != ([interface.result.in_register] if interface.result else []):
+        raise InputError(f"'{name}' does not return what its interface says")
+    returned = abi.llvm_type(results[0]) if results else None
+    if results and str(returned) not in ("i32", "i64", "f32", "f64"):
+        raise UnsupportedError(f"'{name}' cannot return {returned} to C")
+    result = abi.integer(32) if interface.is_graph else returned
     entry = abi.llvm_function(name, [_c_type(each) for each in interface.parameters], result)
     interface.attach(entry)
     status = abi.stack_slot(entry, abi.integer(32), 4)
     with ir.InsertionPoint(body(entry)):
         arguments = _arguments(interface.parameters, list(body(entry).arguments), signature.inputs)
         emit.operation("llvm.store", [abi.constant(Status.UNSUPPORTED_CPU, 32), status])
-        answer = abi.stack_slot(entry, abi.integer(64), 8) if results else None
+        answer = abi.stack_slot(entry, returned, 8) if results else None
         with emit.when(_cpu_suffices(function, symbols)):
             emit.operation("llvm.store", [abi.constant(Status.OK, 32), status])
             call = emit.call(callee, [*arguments, status], results)
             if answer is not None:
-                emit.operation("llvm.store", [abi.cast(call.result, abi.integer(64)), answer])
+                emit.operation("llvm.store", [abi.cast(call.result, returned), answer])
         code = emit.value("llvm.load", abi.integer(32), status)
         if interface.is_graph:
             emit.operation("llvm.return", [code])
             return
         with emit.when(abi.compare("ne", code, abi.constant(Status.OK, 32))):
             symbols.call_runtime("abort", [symbols.text(name), code])
-        returned = [] if answer is None else [emit.value("llvm.load", abi.integer(64), answer)]
-        emit.operation("llvm.return", returned)
+        values = [] if answer is None else [emit.value("llvm.load", returned, answer)]
+        emit.operation("llvm.return", values)
 
 
 def _cpu_suffices(function: ir.Operation, symbols: abi.Symbols) -> ir.Value:
@@ -143,4 +146,4 @@ def _array(
         strides = abi.dense_strides(sizes[::-1])[::-1]
     else:
         strides = abi.dense_strides(sizes)
-    return abi.memref_at(address, buffer, sizes, strides, parameter.offset)
+    return abi.memref_at(address, buffer, sizes, strides, abi.constant(parameter.offset))

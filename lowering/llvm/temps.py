@@ -2,14 +2,15 @@
 
 import graphlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.attributes import encode
 from milliner.dialects.errors import UnsupportedError
-from milliner.dialects.interface import Status
+from milliner.dialects.interface import INTERFACE, Status
 from milliner.dialects.navigate import (
     body,
     defined_within,
@@ -25,7 +26,12 @@ from milliner.lowering.passes import module_pass
 
 MAX_STACK_TEMP = 4 * 1024
 MAX_STACK = 32 * 1024  # For all the temporaries alive at once, down any chain of calls.
+SCRATCH_BYTES = (
+    "milliner.scratch_bytes"  # On an entry: what one thread borrows, if sizes are fixed.
+)
+
 _TOO_LARGE = 2**63 - 1
+_TAKES_ADDRESS = ("builtin.unrealized_conversion_cast", "memref.extract_aligned_pointer_as_index")
 
 
 @dataclass(eq=False)
@@ -54,12 +60,19 @@ def place_temps(module: ir.Operation) -> None:
         order = list(graphlib.TopologicalSorter(callees).static_order())
     except graphlib.CycleError as cycle:
         raise UnsupportedError(f"'{cycle.args[1][0]}' calls itself") from None
-    depths: dict[str, int] = {}
+    stack: dict[str, int] = {}
+    scratch: dict[str, int] = {}
     for name in order:
-        depths[name] = max((depths[callee] for callee in callees.get(name, ())), default=0)
+        stack[name] = max((stack[callee] for callee in callees.get(name, ())), default=0)
+        scratch[name] = max((scratch[callee] for callee in callees.get(name, ())), default=0)
         if name in functions:
             with functions[name].location:
-                depths[name] += _place(functions[name], MAX_STACK - depths[name], symbols)
+                stacked, borrowed = _place(functions[name], MAX_STACK - stack[name], symbols)
+            stack[name] += stacked
+            scratch[name] += borrowed
+    for entry in descendants(module, "llvm.func"):
+        if INTERFACE in entry.attributes:
+            entry.attributes[SCRATCH_BYTES] = encode(min(scratch[symbol_name(entry)], _TOO_LARGE))
 
 
 def _call_graph(module: ir.Operation) -> dict[str, list[str]]:
@@ -74,15 +87,15 @@ def _call_graph(module: ir.Operation) -> dict[str, list[str]]:
     }
 
 
-def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> int:
-    """Place the temporaries of one function, and return a bound on the stack that they take."""
+def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> tuple[int, int]:
+    """Place the temporaries of one function. Returns the bytes on the stack, and those borrowed."""
     temps = find_all(function, ops.Temp)
     sized_late = [temp for temp in temps if temp.sizes]
     stacked: list[_Lifetime] = []
     borrowed: list[_Lifetime] = []
-    depth = 0
     # The smallest come first, as they are the tiles that belong in registers.
     lifetimes = _lifetimes(function, [temp for temp in temps if not temp.sizes])
+    depth = 0
     for each in sorted(lifetimes, key=lambda lifetime: lifetime.size):
         alive = each.size + sum(other.size for other in stacked if other.meets(each))
         if each.size <= MAX_STACK_TEMP and alive <= budget:
@@ -92,11 +105,12 @@ def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> int:
             borrowed.append(each)
     for each in stacked:
         _put_on_stack(each, function)
-    if borrowed:
-        _borrow_at_entry(borrowed[::-1], function, symbols)
+    blocks = _share_blocks(borrowed)
+    if blocks:
+        _borrow_at_entry(blocks, function, symbols)
     for temp in sized_late:
         _borrow_in_place(temp.operation, symbols)
-    return depth
+    return depth, sum(block[0].size for block in blocks)
 
 
 def _lifetimes(function: ir.Operation, temps: Sequence[ops.Temp]) -> list[_Lifetime]:
@@ -110,18 +124,28 @@ def _lifetimes(function: ir.Operation, temps: Sequence[ops.Temp]) -> list[_Lifet
         function.walk(number, ir.WalkOrder.POST_ORDER)
     lifetimes = []
     for temp in temps:
-        last, pending = temp.operation, [temp.buffer]
-        while pending:
-            for user in users(pending.pop()):
-                pending += _buffers(user)
-                while user.block != temp.operation.block:
-                    user = user.parent
-                    pending += _buffers(user)
-                last = max(last, user, key=numbers.__getitem__)
+        last = max(_holders(temp), key=numbers.__getitem__)
         size = math.prod(temp.type.shape) * abi.element_bytes(temp.type)
         size = min(-(-size // abi.ALIGNMENT) * abi.ALIGNMENT, _TOO_LARGE)
         lifetimes.append(_Lifetime(temp, size, numbers[temp.operation], numbers[last], last))
     return lifetimes
+
+
+def _holders(temp: ops.Temp) -> Iterator[ir.Operation]:
+    """The operations in a temporary's block that need it, directly or through a view."""
+    block, pending, seen = temp.operation.block, [temp.buffer], set()
+    yield temp.operation
+    while pending:
+        for user in users(pending.pop()):
+            if user.name in _TAKES_ADDRESS:  # Its uses cannot be followed from here.
+                yield block.operations[-1].operation
+            while user not in seen:
+                seen.add(user)
+                pending += _buffers(user)
+                if user.block == block:
+                    yield user
+                else:
+                    user = user.parent
 
 
 def _buffers(operation: ir.Operation) -> list[ir.Value]:
@@ -134,21 +158,28 @@ def _put_on_stack(each: _Lifetime, function: ir.Operation) -> None:
     address = abi.stack_slot(function, room, abi.ALIGNMENT)
     with ir.InsertionPoint(each.temp.operation):
         emit.operation("llvm.intr.lifetime.start", [address])
-    with ir.InsertionPoint.after(each.last_user):
+    last = each.last_user
+    ends_block = last == last.block.operations[-1].operation
+    with ir.InsertionPoint(last) if ends_block else ir.InsertionPoint.after(last):
         emit.operation("llvm.intr.lifetime.end", [address])
     _replace(each.temp.operation, address)
 
 
-def _borrow_at_entry(
-    largest_first: Sequence[_Lifetime], function: ir.Operation, symbols: abi.Symbols
-) -> None:
+def _share_blocks(lifetimes: Sequence[_Lifetime]) -> list[list[_Lifetime]]:
+    """Group temporaries that are never alive together. The first of each group is its largest."""
     blocks: list[list[_Lifetime]] = []
-    for each in largest_first:
+    for each in sorted(lifetimes, key=lambda lifetime: -lifetime.size):
         free = (block for block in blocks if not any(each.meets(other) for other in block))
         if (block := next(free, None)) is None:
             blocks.append(block := [])
         block.append(each)
-    with ir.InsertionPoint.at_block_begin(body(function)):
+    return blocks
+
+
+def _borrow_at_entry(
+    blocks: Sequence[Sequence[_Lifetime]], function: ir.Operation, symbols: abi.Symbols
+) -> None:
+    with abi.after_stack_slots(function):
         addresses = [_acquire(abi.constant(block[0].size), symbols) for block in blocks]
     for block, address in zip(blocks, addresses, strict=True):
         for each in block:
@@ -217,8 +248,7 @@ def _guard_rest_of_block(addresses: Sequence[ir.Value], symbols: abi.Symbols) ->
     with ir.InsertionPoint(branch.regions[0].blocks.append()):
         end = emit.operation("scf.yield", yielded)
     for operation in rest:
-        if operation.name != "llvm.alloca" and not _sizes_a_slot(operation):
-            operation.move_before(end)
+        operation.move_before(end)
     with ir.InsertionPoint(branch.regions[1].blocks.append()):
         zeros = [emit.value("llvm.mlir.zero", abi.llvm_type(value.type)) for value in yielded]
         emit.operation(
@@ -226,9 +256,3 @@ def _guard_rest_of_block(addresses: Sequence[ir.Value], symbols: abi.Symbols) ->
         )
     for position, result in enumerate(branch.results):
         terminator.operands[position] = result
-
-
-def _sizes_a_slot(operation: ir.Operation) -> bool:
-    return operation.name == "arith.constant" and any(
-        user.name == "llvm.alloca" for user in users(operation.result)
-    )

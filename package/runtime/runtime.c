@@ -26,6 +26,7 @@ _Noreturn void abort(void);
 #include "pool.h"
 #include "report.h"
 #include "scratch.h"
+#include "debug.h"
 
 static void unload(void) {
   stop_workers();

@@ -1,0 +1,57 @@
+"""Time the functions of a package."""
+
+import argparse
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from milliner.dialects.errors import InputError
+from milliner.package.manifest import Argument
+from milliner.tools.inputs import call_arguments, chosen_functions, declare_call
+
+_MIN_CALLS = 3
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    declare_call(parser)
+    parser.add_argument("--seconds", type=float, default=1.0, help="for each function (default: 1)")
+
+
+def run(options: argparse.Namespace) -> None:
+    if not 0 <= options.seconds < math.inf:
+        raise InputError(f"--seconds must be 0 or more, not {options.seconds}")
+    functions = chosen_functions(options)
+    width = max(len(name) for name in ("function", *(each.name for each in functions)))
+    print(f"{'function':<{width}}  {'median':>10}  {'fastest':>10}  {'calls':>8}")
+    for function in functions:
+        arguments = call_arguments(function.signature, options, _example)
+        times = _time(partial(function, *arguments.values()), options.seconds)
+        median, fastest = _duration(statistics.median(times)), _duration(min(times))
+        print(f"{function.name:<{width}}  {median:>10}  {fastest:>10}  {len(times):>8}")
+
+
+def _example(argument: Argument, shape: Sequence[int]) -> Any:
+    """Integers are 1, which suits a mask, a divisor and nearly any index."""
+    if argument.dtype.kind in "biu":
+        return np.ones(shape, argument.dtype)
+    return np.random.default_rng(0).random(shape).astype(argument.dtype)
+
+
+def _time(call: Callable[[], object], seconds: float) -> list[float]:
+    call()  # The first call starts threads and brings the weights in.
+    times: list[float] = []
+    end = perf_counter() + seconds
+    while (start := perf_counter()) < end or len(times) < _MIN_CALLS:
+        call()
+        times.append(perf_counter() - start)
+    return times
+
+
+def _duration(seconds: float) -> str:
+    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{seconds * scale:.2f} {unit}"

@@ -1,0 +1,51 @@
+"""List a package's functions, memory and target."""
+
+import argparse
+from pathlib import Path
+
+from milliner.package.manifest import Manifest, Signature
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("package", type=Path, metavar="PACKAGE.hat")
+
+
+def run(options: argparse.Namespace) -> None:
+    manifest = Manifest.read(options.package)
+    library, build = manifest.library, manifest.build
+    size = _size(library.stat().st_size) if library.is_file() else "missing"
+    tolerance = build.get("debug_tolerance")
+    facts = {
+        "library": f"{library.name} ({size})",
+        "constants": "constant_bytes" in build and _size(build["constant_bytes"]),
+        "target": f"{manifest.os} on {manifest.architecture}",
+        "tuned for": build.get("cpu"),
+        "needs": " ".join(manifest.extensions),
+        "mode": tolerance is not None and f"debug, with tolerance {tolerance:g}",
+        "compiler": manifest.compiler,
+        "version": manifest.description.get("version"),
+        "author": manifest.description.get("author"),
+        "license": manifest.description.get("license_url"),
+    }
+    for label, fact in facts.items():
+        if fact:
+            print(f"{label:<10} {fact}")
+    aliases: dict[str, str] = {}
+    for function in manifest.functions:
+        _describe(function, aliases.setdefault(function.base_name, function.name) == function.name)
+
+
+def _describe(function: Signature, has_alias: bool) -> None:
+    alias = f" (also {function.base_name})" if has_alias and function.base_name else ""
+    print(f"\n{'graph' if function.is_graph else 'function'} {function.name}{alias}")
+    for argument in function.arguments:
+        print(f"  {argument.usage:<12} {argument}")
+    if function.scratch_bytes:
+        print(f"  {'scratch':<12} {_size(function.scratch_bytes)} with one thread")
+
+
+def _size(count: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count} bytes"

@@ -1,0 +1,30 @@
+"""Kinds of option that several commands take."""
+
+import argparse
+import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+from milliner.dialects.errors import InputError
+
+_T = TypeVar("_T")
+
+
+def named_size(text: str) -> tuple[str, int]:
+    if not (match := re.fullmatch(r"(.+)=(\d+)", text)):
+        raise argparse.ArgumentTypeError(f"expected a form such as batch_size=1, not {text!r}")
+    return match[1], int(match[2])
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number, 1 or more, not {text!r}")
+    return int(text)
+
+
+def unique(pairs: Iterable[tuple[str, _T]], flag: str) -> dict[str, _T]:
+    found: dict[str, _T] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{flag} gives '{name}' two different values")
+    return found

@@ -1,0 +1,74 @@
+"""The stage format: the IR after every pass, and a page that steps through it."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from milliner.dialects.navigate import descendants
+from milliner.dialects.program import CONSTANTS_FOLDER, Program
+
+STAGES_FOLDER = "_tmp"
+PAGE = "index.html"
+
+_TEMPLATE = Path(__file__).with_name("stages.html")
+
+
+@dataclass
+class _Stage:
+    name: str
+    file: str
+    seconds: float | None
+    counts: dict[str, int]
+    lines: list[int] | None  # Numbers in the table of lines; None if nothing changed.
+
+
+class StageWriter:
+    """Writes stage files into `folder`. Each large constant is stored once, beside them."""
+
+    def __init__(self, package: str, folder: Path) -> None:
+        self.package, self.folder = package, folder
+        self._stages: list[_Stage] = []
+        self._lines: dict[str, int] = {}
+        self._last_text = ""
+        folder.mkdir()
+
+    def add_program(self, program: Program, name: str, seconds: float | None) -> None:
+        with program.active():
+            counts = Counter(each.name for each in descendants(program.operation)[1:])
+            for digest in program.digests():
+                file = self.folder / CONSTANTS_FOLDER / f"{digest}.bin"
+                if not file.exists():
+                    file.parent.mkdir(exist_ok=True)
+                    file.write_bytes(program.constants[digest].data)
+        self._add(name, ".mlir", program.text(), counts, seconds)
+
+    def add_listing(self, source: Path, seconds: float | None = None) -> None:
+        """Add LLVM IR or assembly, whose instructions count as its ops."""
+        text = source.read_text(encoding="utf-8")
+        pattern = (
+            r"^  (?:%\S+ = )?(?:tail )?([a-z]+)" if source.suffix == ".ll" else r"^\t([a-z][\w.]*)"
+        )
+        counts = Counter(re.findall(pattern, text, re.MULTILINE))
+        self._add(source.stem, source.suffix, text, counts, seconds)
+
+    def _add(
+        self, name: str, suffix: str, text: str, counts: Counter[str], seconds: float | None
+    ) -> None:
+        stem = re.sub(r"[^\w.-]+", "-", re.sub(r"\{.*?\}", "", name)).strip("-")[:100]
+        file = f"{len(self._stages):02}_{stem}{suffix}"
+        (self.folder / file).write_text(text, encoding="utf-8")
+        lines = None
+        if text != self._last_text:
+            lines = [self._lines.setdefault(line, len(self._lines)) for line in text.splitlines()]
+        self._last_text = text
+        self._stages.append(_Stage(name, file, seconds, counts, lines))
+
+    def write_page(self) -> None:
+        stages = [vars(stage) for stage in self._stages]
+        data = {"package": self.package, "stages": stages, "lines": list(self._lines)}
+        # Without "<", no text can end the script element that holds it.
+        embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+        page = _TEMPLATE.read_text(encoding="utf-8").replace("/*DATA*/", embedded)
+        (self.folder / PAGE).write_text(page, encoding="utf-8")
