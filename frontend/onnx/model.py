@@ -13,7 +13,7 @@ from milliner.dialects.es import shapes
 from milliner.dialects.es.types import Array
 from milliner.dialects.scalar_type import ScalarType
 
-_DTYPES = {
+_DTYPES: dict[int, ScalarType] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype
     for dtype in ScalarType
     if dtype not in (ScalarType.index, ScalarType.void, ScalarType.undefined)
@@ -29,10 +29,12 @@ def read_model(path: Path) -> onnx.ModelProto:
         raise InputError("the file is empty, so it is not an ONNX model")
     if data.startswith(b"version https://git-lfs"):
         raise InputError("this is a Git LFS pointer, not the model: run 'git lfs pull'")
+    model = onnx.ModelProto()
     try:
-        return onnx.ModelProto.FromString(data)
+        model.ParseFromString(data)
     except DecodeError:
         raise InputError("the file is truncated, or is not an ONNX model") from None
+    return model
 
 
 def check_complete(model: onnx.ModelProto) -> None:

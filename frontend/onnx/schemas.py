@@ -36,7 +36,8 @@ def check_signature(node: onnx.NodeProto, schema: OpSchema) -> None:
         raise InputError(f"it cannot take {len(node.input)} inputs")
     if not schema.min_output <= len(node.output) <= schema.max_output:
         raise InputError(f"it cannot give {len(node.output)} outputs")
-    declared, given = schema.attributes, {each.name: each.type for each in node.attribute}
+    declared: dict[str, Any] = schema.attributes
+    given = {each.name: each.type for each in node.attribute}
     for name, kind in given.items():
         if name not in declared:
             raise InputError(f"it has no attribute '{name}' in this opset")
@@ -67,7 +68,7 @@ def standard_body(
             data = build(version, node.SerializeToString(), types)
         except (RuntimeError, ValueError, onnx.shape_inference.InferenceError) as error:
             raise InputError(str(error)) from None
-    function = onnx.FunctionProto.FromString(data)
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(data)
     if not function.node:
         raise UnsupportedError("ONNX gives no definition for these operands and attributes")
     if not function.opset_import:

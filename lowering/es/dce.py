@@ -9,6 +9,11 @@ from milliner.dialects.navigate import body, descendants, operations
 from milliner.lowering.passes import module_pass
 from milliner.lowering.rewrite import Rule, apply_rules
 
+GROUP = "scf.execute_region"  # Holds the es ops that are fused into one kernel.
+
+
+GROUP = "scf.execute_region"  # Holds ops that are fused into one kernel.
+
 
 @module_pass("es-dce")
 def dce(module: ir.Operation) -> None:
@@ -17,10 +22,13 @@ def dce(module: ir.Operation) -> None:
 
 
 def rewrite_graphs(module: ir.Operation, rules: Iterable[Rule]) -> None:
-    """Apply `rules` to each function that holds es ops, and erase what they leave unused."""
+    """Apply `rules` to each function that holds es ops, and erase what they leave unused.
+
+    A function that is already fused is past these rules, which would reach across its groups.
+    """
     rules = list(rules)
     for function in operations(body(module)):
-        if function.name == "func.func" and es_ops(function):
+        if function.name == "func.func" and es_ops(function) and not descendants(function, GROUP):
             apply_rules(function, rules)
             erase_dead_ops(function)
 

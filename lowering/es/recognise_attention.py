@@ -28,7 +28,7 @@ def attention(op: ops.MatMul) -> Value | None:
     for scaled, mask in _without_mask(softmax.x):
         scores, scale = _without_scale(scaled)
         product = private(scores, ops.MatMul)
-        if not product or scores.type != softmax.x.type or mask == scaled:
+        if not product or scores.type != softmax.x.type or (mask is not None and mask == scaled):
             continue
         (q, q_scale), (keys, k_scale) = _without_scale(product.a), _without_scale(product.b)
         if all(rank_of(x) == rank and shape_of(x)[:-2] == shape_of(v)[:-2] for x in (q, keys)):

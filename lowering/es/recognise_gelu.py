@@ -2,7 +2,7 @@
 
 import math
 
-import ml_dtypes
+import numpy as np
 from mlir import ir
 
 from milliner.dialects.es import ops
@@ -36,7 +36,7 @@ def gelu(op: ops.Mul | ops.Div) -> ir.Value | None:
 
 def _rounds_to(value: ir.Value, wanted: Polynomial) -> bool:
     """Whether `value` is `wanted`, but for the rounding of two constants in each coefficient."""
-    found, tolerance = expand(value), float(ml_dtypes.finfo(dtype_of(value).numpy).eps)
+    found, tolerance = expand(value), float(np.spacing(dtype_of(value).numpy.type(1)))
     return found.keys() == wanted.keys() and all(
         math.isclose(found[term], wanted[term], rel_tol=tolerance) for term in wanted
     )

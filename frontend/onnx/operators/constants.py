@@ -64,5 +64,5 @@ def range_(node: Node) -> Tensor:
 @converts("EyeLike")
 def eye_like(node: Node) -> Tensor:
     x, code = with_rank(node[0], 2, 2), node.attribute("dtype")
-    diagonal = positions(x, 1) - positions(x, 0) == node.attribute("k")
+    diagonal = es.Equal(positions(x, 1) - positions(x, 0), node.attribute("k"))
     return diagonal.astype(x.dtype if code is None else dtype_from_onnx(code))

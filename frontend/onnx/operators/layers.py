@@ -8,17 +8,19 @@ from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import filled, positions, precise, with_rank
+from milliner.onnx.operators.common import filled, log1p, positions, precise, with_rank
 from milliner.onnx.operators.reductions import position_of
 
 
 @converts("Gemm")
 def gemm(node: Node) -> Tensor:
-    a, b, c = with_rank(node[0], 2, 2), with_rank(node[1], 2, 2), node.optional(2)
+    a, b, c = with_rank(node[0], 1), with_rank(node[1], 2, 2), node.optional(2)
     alpha, beta = node.attribute("alpha"), node.attribute("beta")
     if not a.dtype.is_float and (alpha % 1 or beta % 1):
         raise UnsupportedError("integers cannot be scaled by a fraction")
-    y = (a.T if node.attribute("transA") else a) @ (b.T if node.attribute("transB") else b)
+    if node.attribute("transA") and a.ndim > 1:
+        a = a.transpose(shapes.swap_last_axes(a.ndim))
+    y = a @ (b.T if node.attribute("transB") else b)
     y = y if alpha == 1 else y * alpha
     if c is None or beta == 0:
         return y
@@ -27,8 +29,12 @@ def gemm(node: Node) -> Tensor:
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    """The peak's own term of 1 stays out of the sum, where it would absorb tiny ones."""
     shifted = precise(x) - precise(es.ReduceMax(x, axis, keepdims=True))
-    return (shifted - es.Log(es.ReduceSum(es.Exp(shifted), axis, keepdims=True))).astype(x.dtype)
+    is_peak = shifted == 0
+    ties = es.ReduceSum(is_peak.astype(shifted.dtype), axis, keepdims=True) - 1
+    rest = es.ReduceSum(es.Where(is_peak, 0, es.Exp(shifted)), axis, keepdims=True)
+    return (shifted - log1p(rest + ties)).astype(x.dtype)
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:

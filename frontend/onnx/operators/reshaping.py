@@ -2,6 +2,7 @@
 
 import math
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -116,20 +117,24 @@ def pad(node: Node) -> Tensor:
         raise InputError(f"needs two pads for each of {len(axes)} axes, not {pads}")
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         axis %= x.ndim
-        if max(-before, 0) + max(-after, 0) > x.shape[axis]:
+        if x.shape[axis] + before + after < 0:
             raise InputError(f"the pads {pads} remove more than there is")
-        x = along(x, axis, slice(max(-before, 0), x.shape[axis] + min(after, 0)))
         widths = max(before, 0), max(after, 0)
-        if not any(widths):
-            continue
+        kept = slice(max(-before, 0), after if after < 0 else None)
         if mode == "constant":
             ends = [es.Expand(value.reshape(()), shapes.resized(x.shape, axis, n)) for n in widths]
-            x = es.Concat([ends[0], x, ends[1]], axis)
-        elif size := x.shape[axis]:
-            x = es.Gather(x, np.pad(counting(size + sum(widths))[:size], widths, mode), axis)
+            x = along(es.Concat([ends[0], x, ends[1]], axis), axis, kept)
         else:
-            raise InputError(f"cannot pad an empty axis in the mode '{mode}'")
+            x = _repeat_edges(along(x, axis, kept), axis, widths, mode)
     return x
+
+
+def _repeat_edges(x: Tensor, axis: int, widths: tuple[int, int], mode: Any) -> Tensor:
+    if not any(widths):
+        return x
+    if not (size := x.shape[axis]):
+        raise InputError(f"cannot pad an empty axis in the mode '{mode}'")
+    return es.Gather(x, np.pad(counting(size + sum(widths))[:size], widths, mode), axis)
 
 
 @converts("DepthToSpace", "SpaceToDepth")

@@ -1,0 +1,23 @@
+// RUN: milliner-opt %s --es-dce | FileCheck %s
+
+!t = tensor<3xf32>
+
+// CHECK-LABEL: @dead_chain(
+// CHECK-NEXT: %0 = "es.neg"(%arg0)
+// CHECK-NEXT: return %0
+func.func @dead_chain(%x: !t) -> !t {
+  %live = "es.neg"(%x) : (!t) -> !t
+  %0 = "es.exp"(%live) : (!t) -> !t
+  %1 = builtin.unrealized_conversion_cast %0, %x : !t, !t to tuple<!t, !t>
+  %2 = "es.concat"(%1) {axis = 0} : (tuple<!t, !t>) -> tensor<6xf32>
+  return %live : !t
+}
+
+// CHECK-LABEL: @other_dialects(
+// CHECK-NEXT: arith.addi
+// CHECK-NEXT: unrealized_conversion_cast
+func.func @other_dialects(%i: index) {
+  %0 = arith.addi %i, %i : index
+  %1 = builtin.unrealized_conversion_cast %i : index to tuple<index>
+  return
+}
