@@ -45,6 +45,15 @@ def check_complete(model: onnx.ModelProto) -> None:
             raise InputError(f"it has no {part}: the file is truncated, or is not an ONNX model")
     if not model.graph.output:
         raise InputError("the model has no outputs")
+    for each in model.graph.input:
+        check_text(each.name)
+
+
+def check_text(*fields: str | bytes) -> None:
+    """Protobuf hands back bytes for a text field that is not UTF-8."""
+    for field in fields:
+        if not isinstance(field, str):
+            raise InputError(f"the name {field!r} is not UTF-8: the file is damaged")
 
 
 def dtype_from_onnx(code: int) -> ScalarType:

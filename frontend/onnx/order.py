@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import onnx
 
 from milliner.dialects.errors import InputError
+from milliner.onnx.model import check_text
 
 
 def in_order(nodes: Sequence[onnx.NodeProto]) -> Iterator[tuple[str, onnx.NodeProto]]:
@@ -13,6 +14,7 @@ def in_order(nodes: Sequence[onnx.NodeProto]) -> Iterator[tuple[str, onnx.NodePr
     names = [node.name or f"{node.op_type}_{at}" for at, node in enumerate(nodes)]
     makers: dict[str, int] = {}
     for at, node in enumerate(nodes):
+        check_text(node.name, node.op_type, node.domain)
         for output in filter(None, node.output):
             if makers.setdefault(output, at) != at:
                 raise InputError(f"more than one node makes {output!r}")

@@ -47,6 +47,11 @@ def test_a_file_cut_anywhere(tmp_path):
         assert error.where == str(path)
 
 
+def test_a_name_that_is_not_text(tmp_path):
+    (tmp_path / "net.onnx").write_bytes(dense().SerializeToString().replace(b"Add", b"A\xffd"))
+    refused(tmp_path / "net.onnx", "is not UTF-8", shapes={"r": (2, 1)})
+
+
 def test_a_pointer_in_place_of_the_file(tmp_path):
     (tmp_path / "net.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
     refused(tmp_path / "net.onnx", "git lfs pull")
