@@ -1,5 +1,6 @@
 """Building the upstream operations that every level needs, at the current insertion point."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -88,6 +89,21 @@ def call(
     callee: str, operands: Sequence[ir.Value], results: Sequence[ir.Type] = ()
 ) -> ir.Operation:
     return operation("func.call", operands, results, callee=ir.FlatSymbolRefAttr.get(callee))
+
+
+def reinterpret(buffer: ir.Value, shape: Sequence[int]) -> ir.Value:
+    """A dense buffer's elements in another shape."""
+    return value(
+        "memref.reinterpret_cast",
+        ir.MemRefType.get(list(shape), buffer.type.element_type),
+        buffer,
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 0, 0]),
+        static_offsets=ir.DenseI64ArrayAttr.get([0]),
+        static_sizes=ir.DenseI64ArrayAttr.get(list(shape)),
+        static_strides=ir.DenseI64ArrayAttr.get(
+            [math.prod(shape[n + 1 :]) for n in range(len(shape))]
+        ),
+    )
 
 
 def clone(original: ir.Operation, mapping: dict[ir.Value, ir.Value]) -> ir.Operation:

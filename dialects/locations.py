@@ -9,11 +9,15 @@ from mlir import ir
 from milliner.dialects.errors import ScheduleWarning
 
 
+def is_users(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in ("milliner", "contextlib")
+
+
 def user_line() -> tuple[str, int]:
     """The file and line of the nearest caller outside Milliner."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("milliner", "contextlib"):
+        if is_users(frame):
             return frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
     return "<unknown>", 0

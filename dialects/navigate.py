@@ -1,4 +1,8 @@
-"""Finding one's way round the IR. Operations come back as plain `ir.Operation`s."""
+"""Finding one's way round the IR. Operations come back as plain `ir.Operation`s.
+
+Two traps in the bindings: an operation's hash changes with its operands and attributes, and
+comparing an operation with None raises.
+"""
 
 from collections.abc import Iterator
 from typing import TypeVar

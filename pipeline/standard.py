@@ -16,11 +16,30 @@ GRAPH: Sequence[str] = (
     "es-cse",
 )
 
-KERNELS: Sequence[str] = ()
+KERNELS: Sequence[str] = ("es-pack-weights", "es-fuse", "es-to-nest")
 
-LOOPS: Sequence[str] = ()
+LOOPS: Sequence[str] = (
+    "fold-memref-alias-ops",
+    "nest-check-order",
+    "nest-apply-schedule",
+    "nest-sink-temporaries",
+    "nest-place-caches",
+    "nest-fill-caches",
+    "nest-pack-arrays",
+    "nest-check-plan",
+    "nest-collapse-loops",
+    "nest-specialize",
+    "nest-shrink-temporaries",
+    "nest-split-loops",
+    "nest-vectorize",
+    "nest-expand-math",
+    "nest-fuse-multiply-add",
+    "nest-unroll",
+    "canonicalize",
+    "cse",
+)
 
-TASKS: Sequence[str] = ()
+TASKS: Sequence[str] = ("nest-group-phases", "nest-plan-arena", "nest-merge-phases")
 
 LLVM: Sequence[str] = (
     "debug-compare",

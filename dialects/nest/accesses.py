@@ -11,14 +11,14 @@ from mlir import ir
 from milliner.dialects.attributes import lookup
 from milliner.dialects.interface import Interface
 from milliner.dialects.locations import describe
-from milliner.dialects.navigate import ancestors, defining_op, descendants
+from milliner.dialects.navigate import ancestors, defining_op, descendants, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.control import facts_at
 from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index
 
 LOAD, STORE = "memref.load", "memref.store"
-_VIEWS = (
+VIEWS = (
     "memref.cast",
     "memref.collapse_shape",
     "memref.expand_shape",
@@ -74,10 +74,25 @@ def accesses_of(operation: ir.Operation) -> Iterator[Access]:
         return
     writes = operation.name == STORE
     buffer, *subscripts = operands[writes:]
-    if defining_op(buffer, *_VIEWS):
+    if defining_op(buffer, *VIEWS):
         yield _anywhere_in(operation, buffer, writes)
     else:
         yield Access(operation, buffer, buffer, [Index.of(each) for each in subscripts], writes)
+
+
+def direct_accesses(buffer: ir.Value) -> list[Access] | None:
+    """The loads and stores of `buffer`; None if anything else uses it."""
+    using = users(buffer)
+    if any(user.name not in (LOAD, STORE) for user in using):
+        return None
+    return [access for user in using for access in accesses_of(user)]
+
+
+def root_of(buffer: ir.Value) -> ir.Value:
+    """The buffer that `buffer` is a view of, or itself."""
+    while view := defining_op(buffer, *VIEWS):
+        buffer = view.operands[0]
+    return buffer
 
 
 def size_of(buffer: ir.Value, axis: int) -> Index | None:
@@ -99,9 +114,9 @@ def size_of(buffer: ir.Value, axis: int) -> Index | None:
 
 def buffer_name(buffer: ir.Value) -> str:
     if interface := _interface_around(buffer):
-        return interface.parameters[buffer.arg_number].name
+        return interface.parameters[int(buffer.arg_number)].name
     if source := defining_op(buffer):
-        return lookup(source, marks.NAME, str) or "a local array"
+        return str(lookup(source, marks.NAME, str) or "a local array")
     return f"argument {buffer.arg_number}"
 
 
@@ -118,7 +133,7 @@ def _callee_interface(call: ir.Operation) -> Interface | None:
 def _anywhere_in(operation: ir.Operation, operand: ir.Value, writes: bool) -> Access:
     """An access to all of a view. Only the view taken of the root itself narrows it."""
     root, window = operand, None
-    while view := defining_op(root, *_VIEWS):
+    while view := defining_op(root, *VIEWS):
         root, window = view.operands[0], view
     subscripts = [Index.variable(Anywhere()) for _ in root.type.shape]
     region: list[Index] = []

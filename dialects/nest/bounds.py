@@ -7,8 +7,8 @@ from mlir import ir
 from milliner.dialects.errors import InputError
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import defining_op, descendants
-from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses_of, buffer_name, size_of
-from milliner.dialects.nest.control import always_reached
+from milliner.dialects.nest.accesses import LOAD, STORE, accesses_of, buffer_name, size_of
+from milliner.dialects.nest.control import always_reached, facts_at
 from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Atom, Index
 
@@ -16,17 +16,21 @@ from milliner.dialects.nest.index import Atom, Index
 def check_bounds(function: ir.Operation) -> None:
     """Raise `InputError` for an access that is out of range whenever its loops run in full."""
     for operation in descendants(function, LOAD, STORE):
-        if always_reached(operation):
-            (access,) = accesses_of(operation)
-            buffer, *subscripts = list(operation.operands)[access.writes :]
-            for axis, subscript in enumerate(subscripts):
-                if (size := size_of(buffer, axis)) is not None:
-                    _check(access, axis, Index.of(subscript), size)
+        (access,) = accesses_of(operation)
+        buffer, *subscripts = list(operation.operands)[access.writes :]
+        for axis, subscript in enumerate(subscripts):
+            if (size := size_of(buffer, axis)) is not None:
+                check_subscript(
+                    operation, buffer_name(access.root), axis, Index.of(subscript), size
+                )
 
 
-def _check(access: Access, axis: int, subscript: Index, size: Index) -> None:
-    facts = access.facts
-    if not facts.allows():
+def check_subscript(
+    place: ir.Operation, name: str, axis: int, subscript: Index, size: Index
+) -> None:
+    """Check one subscript of the array `name`, which is used wherever `place` runs."""
+    facts = facts_at(place)
+    if not always_reached(place) or not facts.allows():
         return
     low, high = facts.range(subscript)
     past_end = facts.range(subscript - size)[1]
@@ -39,8 +43,8 @@ def _check(access: Access, axis: int, subscript: Index, size: Index) -> None:
         if after and not size.is_constant:
             span = f"to its size plus {past_end}"
         raise InputError(
-            f"subscript {axis} of {buffer_name(access.root)} runs {span}, outside its range, {end}",
-            describe(access.operation.location),
+            f"subscript {axis} of {name} runs {span}, outside its range, {end}",
+            describe(place.location),
         )
 
 

@@ -20,6 +20,7 @@ from milliner.dialects.nest.number import PREDICATES, Number
 from milliner.dialects.scalar_type import ScalarType
 
 _RELATIONS = {signed: relation for relation, (_, signed, _) in PREDICATES.items()}
+_PURE = ("arith.", "math.", "affine.", "memref.dim", "memref.cast", "memref.subview")
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
@@ -134,6 +135,11 @@ def entry_conditions(block: ir.Block) -> tuple[list[Index], bool]:
         ends = (Index.of(extent) - 1 for extent in nest.extents)
         return [*counters, *(end - at for end, at in zip(ends, counters, strict=True))], True
     return [], owner.name in (ops.Schedule.NAME, ops.Cached.NAME, "func.func")
+
+
+def is_pure(operation: ir.Operation) -> bool:
+    """Whether `operation` only computes its results from its operands."""
+    return bool(operation.name.startswith(_PURE))
 
 
 def enclosing_blocks(operation: ir.Operation) -> list[ir.Block]:

@@ -28,8 +28,13 @@ def precedes(first: Sequence[Index], second: Sequence[Index]) -> Alternatives:
     ways: list[Conditions] = []
     same: list[Index] = []
     for left, right in zip(first, second, strict=True):
-        ways.append([*same, right - left - 1])
-        same += equal(left, right)
+        gap = right - left
+        if gap.terms or gap.constant > 0:
+            ways.append([*same, gap - 1])
+        if gap.terms:
+            same += equal(gap, 0)
+        elif gap.constant:
+            break
     return ways
 
 
@@ -47,10 +52,12 @@ class Facts:
 
     def allows(self, *choices: Alternatives) -> bool:
         """Whether the facts can hold together with one alternative of each choice."""
+        if not all(choices):
+            return False
         names = _Names()
         parts = [names.conjunction(self.conditions)]
         for choice in choices:
-            parts.append(" or ".join(f"({names.conjunction(way)})" for way in choice) or "false")
+            parts.append(" or ".join(f"({names.conjunction(way)})" for way in choice))
         return not _is_empty(names.set(" and ".join(f"({part})" for part in parts)))
 
     def implies(self, condition: Index) -> bool:

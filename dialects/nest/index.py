@@ -42,7 +42,9 @@ class Index:
     def of(value: ir.Value) -> Index:
         """Read a value of type `index`. Whatever is not affine becomes an atom."""
         source = defining_op(value)
-        match source and source.name:
+        if source is None:
+            return Index.variable(value)
+        match source.name:
             case "arith.constant":
                 return Index(source.attributes["value"].value)
             case "affine.apply" if results := _map_results(source):
@@ -183,6 +185,8 @@ def dense_strides(shape: Sequence[int]) -> list[int]:
 
 def unflatten(position: Index, shape: Sequence[int]) -> list[Index]:
     """The subscripts of the element at `position` of a dense array."""
+    if not math.prod(shape):
+        return [Index()] * len(shape)
     subscripts = []
     for size, stride in zip(reversed(shape), reversed(dense_strides(shape)), strict=True):
         # Written so that the quotients cancel when the subscripts are flattened again.

@@ -20,6 +20,7 @@ class Loop:
     extent: Index
     handle: ir.Value | None = None
     is_selector: bool = False  # Picks among fused statements, so it is written out, not run.
+    location: ir.Location | None = None  # Of the step that planned it, for warnings.
     unroll_below: int = 0
     marks: dict[str, Any] = field(default_factory=dict)
     caches: list[tuple[ops.Cache | ops.Pack, int]] = field(default_factory=list)
@@ -94,7 +95,7 @@ def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -
         replace(each, conditions=tuple(c for c in each.conditions if c not in decided))
         for each in statements
     ]
-    nodes = _scan_first(order, statements, facts) if order else [*statements]
+    nodes: list[Node] = _scan_first(order, statements, facts) if order else [*statements]
     return [Guard(guards, nodes)] if guards else nodes
 
 

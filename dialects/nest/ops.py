@@ -16,7 +16,8 @@ from mlir.ir import Attribute, Block, Type, Value
 from milliner.dialects.constants import constant_array
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Status
-from milliner.dialects.kit import Constraint, Op, op, operand, region, result, result_type
+from milliner.dialects.kit import Constraint, Op, op, operand, region, result, result_type, view
+from milliner.dialects.navigate import operations
 from milliner.dialects.scalar_type import ScalarType
 
 
@@ -97,6 +98,12 @@ class Schedule(Op):
     """Run the nests in `body`, as the transformations there say."""
 
     body: Block = region()
+
+    def drop_transformations(self) -> None:
+        """Leave the nests to run in turn, in their plain order."""
+        for operation in reversed(operations(self.body)):
+            if isinstance(step := view(operation), Step) and not isinstance(step, Nest):
+                operation.erase()
 
 
 class Step(Op):
@@ -296,12 +303,14 @@ class Pack(Step):
 
 @op("nest")
 class Cached(Op):
-    """A `nest.cache` or `nest.pack` whose loop exists: `body` holds that loop.
+    """A `nest.cache` or `nest.pack` whose loops exist.
 
-    `request` has the attributes of the original. `depth` counts the loops out to the trigger.
+    `request` has the attributes of the original. `body` holds the trigger, and `depth` counts
+    the loops from there in to the cache's own.
     """
 
     array: Value = operand(BUFFER)
     request: Attribute
     depth: int = 0
+    packed: bool = False
     body: Block = region()

@@ -135,12 +135,8 @@ class Spaces:
 
     def _plan(self, step: ops.Step) -> None:
         match step:
-            case ops.Unroll():
-                self._find(step.loop)[1].marks[marks.UNROLL] = ir.UnitAttr.get()
-            case ops.Vectorize():
-                self._find(step.loop)[1].marks[marks.VECTORIZE] = ir.UnitAttr.get()
-            case ops.Independent():
-                self._find(step.loop)[1].marks[marks.INDEPENDENT] = ir.UnitAttr.get()
+            case ops.Unroll() | ops.Vectorize() | ops.Independent():
+                _mark(self._find(step.loop)[1], step, step.NAME)
             case ops.Parallel():
                 space, loops = self._find_all(step.loops)
                 start = space.order.index(loops[0])
@@ -148,9 +144,9 @@ class Spaces:
                     raise InputError("the loops must be adjacent, and in the schedule's order")
                 real = [loop for loop in loops if not loop.is_selector]
                 for loop in real[:1]:
-                    loop.marks[marks.PARALLEL] = marks.Sharing(step.dynamic, step.max_threads)
+                    _mark(loop, step, marks.PARALLEL, marks.Sharing(step.dynamic, step.max_threads))
                 for loop in real[1:]:
-                    loop.marks[marks.COLLAPSE] = ir.UnitAttr.get()
+                    _mark(loop, step, marks.COLLAPSE)
             case ops.Cache():
                 space, (loop, trigger) = self._find_all([step.loop, step.trigger or step.loop])
                 first, last = space.order.index(trigger), space.order.index(loop)
@@ -186,6 +182,11 @@ def build_loop_tree(schedule: ops.Schedule | ir.Operation) -> list[Node]:
     typed = schedule if isinstance(schedule, ops.Schedule) else ops.Schedule.match(schedule)
     assert typed is not None
     return Spaces.of(typed).loop_tree(Facts())
+
+
+def _mark(loop: Loop, step: ops.Step, mark: str, value: marks.Sharing | None = None) -> None:
+    loop.marks[mark] = value or ir.UnitAttr.get()
+    loop.location = step.operation.location
 
 
 def _longest(extents: Sequence[Index]) -> Index:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from milliner.dialects import emit, kit
+from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.interface import Form, Interface, Usage
 from milliner.dialects.locations import warn
-from milliner.dialects.navigate import descendants, find_all, operations, symbol_name
+from milliner.dialects.navigate import descendants, find_all, symbol_name
 from milliner.dialects.nest import marks, ops
 from milliner.lowering.llvm import abi
 from milliner.lowering.passes import module_pass
@@ -53,10 +53,7 @@ def clone_functions(module: ir.Operation) -> None:
             if (callee := abi.callee_name(call)) in copied:
                 call.attributes["callee"] = ir.FlatSymbolRefAttr.get(callee + PLAIN_SUFFIX)
         for schedule in find_all(copy, ops.Schedule):
-            for step in reversed(operations(schedule.body)):
-                typed = kit.view(step)
-                if isinstance(typed, ops.Step) and not isinstance(typed, ops.Nest):
-                    step.erase()
+            schedule.drop_transformations()
 
 
 def _is_checkable(function: ir.Operation) -> bool:

@@ -6,13 +6,11 @@ from mlir import ir
 
 from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import body, descendants, operations
+from milliner.dialects.nest import marks
 from milliner.lowering.passes import module_pass
 from milliner.lowering.rewrite import Rule, apply_rules
 
 GROUP = "scf.execute_region"  # Holds the es ops that are fused into one kernel.
-
-
-GROUP = "scf.execute_region"  # Holds ops that are fused into one kernel.
 
 
 @module_pass("es-dce")
@@ -25,10 +23,12 @@ def rewrite_graphs(module: ir.Operation, rules: Iterable[Rule]) -> None:
     """Apply `rules` to each function that holds es ops, and erase what they leave unused.
 
     A function that is already fused is past these rules, which would reach across its groups.
+    One that is marked plain stays as it was written.
     """
     rules = list(rules)
     for function in operations(body(module)):
-        if function.name == "func.func" and es_ops(function) and not descendants(function, GROUP):
+        settled = marks.PLAIN in function.attributes or descendants(function, GROUP)
+        if function.name == "func.func" and es_ops(function) and not settled:
             apply_rules(function, rules)
             erase_dead_ops(function)
 

@@ -1,0 +1,68 @@
+"""Which element of an operand an element of an op's result comes from."""
+
+import math
+from collections.abc import Sequence
+
+from mlir import ir
+
+from milliner.dialects.es import ops
+from milliner.dialects.es.values import shape_of, tensor_op
+from milliner.dialects.nest.index import Index, dense_strides, dot, unflatten
+
+Point = Sequence[Index]
+
+
+def size_of(value: ir.Value) -> int:
+    return math.prod(shape_of(value))
+
+
+def address(point: Point, shape: Sequence[int]) -> Index:
+    """The position of an element in a dense array."""
+    return dot(broadcast(point, shape), dense_strides(shape))
+
+
+def broadcast(point: Point, shape: Sequence[int]) -> list[Index]:
+    """The element of an operand of `shape` that is broadcast to `point`."""
+    own = point[len(point) - len(shape) :]
+    return [Index() if size == 1 else index for index, size in zip(own, shape, strict=True)]
+
+
+def reshaped(point: Point, shape: Sequence[int], new_shape: Sequence[int]) -> list[Index]:
+    if tuple(shape) == tuple(new_shape):
+        return list(point)
+    return unflatten(address(point, shape), new_shape)
+
+
+def source_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Index]:
+    """Where a view or an elementwise op reads `operand`, for the element at `point`."""
+    match op:
+        case ops.Reshape():
+            return reshaped(point, shape_of(op.y), shape_of(operand))
+        case ops.Transpose():
+            return [point[op.perm.index(axis)] for axis in range(len(point))]
+        case ops.Slice():
+            axes = zip(point, op.starts, op.steps, strict=True)
+            return [index * step + start for index, start, step in axes]
+    return broadcast(point, shape_of(operand))
+
+
+def result_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Index]:
+    """The reverse of `source_point`, for an op that uses each element of `operand` once."""
+    if isinstance(op, ops.Transpose):
+        return [point[axis] for axis in op.perm]
+    return reshaped(point, shape_of(operand), shape_of(op.y))
+
+
+def through_views(
+    value: ir.Value, point: Point, until: ir.Value | None = None
+) -> tuple[ir.Value, Index]:
+    """The tensor that `value` is a view of, and the position there of the element at `point`."""
+    while not (until and value == until) and isinstance(view := tensor_op(value), ops.View):
+        value, point = view.x, source_point(view, view.x, point)
+    return value, address(point, shape_of(value))
+
+
+def any_point(shape: Sequence[int]) -> tuple[list[Index], list[Index]]:
+    """A variable for each axis, and the conditions that keep them in range."""
+    point = [Index.variable(axis) for axis in range(len(shape))]
+    return point, [c for at, size in zip(point, shape, strict=True) for c in (at, size - 1 - at)]

@@ -1,0 +1,194 @@
+"""Groups a graph's ops into kernels, each an `scf.execute_region` with one result.
+
+Each anchor first takes the elementwise ops that follow it. Then each remaining op joins the one
+group that reads it, unless it would be computed more than once there. Views join every reader.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.es import ops
+from milliner.dialects.es.values import rank_of, shape_of, tensor_op
+from milliner.dialects.kit import PACK, view
+from milliner.dialects.navigate import blocks, defining_op, descendants, operations, users
+from milliner.dialects.nest import marks
+from milliner.dialects.nest.facts import Facts
+from milliner.lowering.es.dce import GROUP, erase_dead_ops
+from milliner.lowering.kernels.addressing import any_point, size_of, through_views
+from milliner.lowering.kernels.kernel import ANCHORS
+from milliner.lowering.passes import module_pass
+
+_MAX_GROUP = 48  # Bounds a kernel's code, and the recursion that builds it.
+_MAX_VIEWS = 8
+
+
+@module_pass("es-fuse")
+def fuse(module: ir.Operation) -> None:
+    """Fuse elementwise chains, views, reductions and matmul epilogues into kernels."""
+    for function in descendants(module, "func.func"):
+        for block in blocks(function):
+            if any(child.name.startswith("es.") for child in operations(block)) or _returns_tensors(
+                block
+            ):
+                erase_dead_ops(function)
+                _copy_shared_outputs(block)
+                grouping = _Grouping(block)
+                grouping.separate() if marks.PLAIN in function.attributes else grouping.fuse()
+                grouping.build()
+                erase_dead_ops(function)
+
+
+def _returns_tensors(block: ir.Block) -> bool:
+    return any(isinstance(t, ir.RankedTensorType) for t in block.operations[-1].operands.types)
+
+
+def _copy_shared_outputs(block: ir.Block) -> None:
+    """Each output needs a kernel of its own to fill it, even an input, a constant or a repeat."""
+    terminator, seen = operations(block)[-1], set()
+    for number, value in enumerate(terminator.operands):
+        if isinstance(value.type, ir.RankedTensorType) and (
+            value in seen or defining_op(value) is None or defining_op(value, ops.Constant.NAME)
+        ):
+            with ir.InsertionPoint(terminator), terminator.location:
+                terminator.operands[number] = ops.Reshape(value, shape_of(value)).y
+        seen.add(value)
+
+
+class _Grouping:
+    """`root_of` names each op's group by its last op. Views that are in none go with any reader."""
+
+    def __init__(self, block: ir.Block) -> None:
+        self.position = {operation: n for n, operation in enumerate(operations(block))}
+        self.ops = {
+            operation: op
+            for operation in self.position
+            if isinstance(op := view(operation), ops.TensorOp) and not isinstance(op, ops.Constant)
+        }
+        self.root_of: dict[ir.Operation, ir.Operation] = {}
+
+    def separate(self) -> None:
+        self.root_of = {operation: operation for operation in self.ops}
+
+    def fuse(self) -> None:
+        for operation, op in self.ops.items():
+            if isinstance(op, ANCHORS):
+                chain = self._with_epilogue(op)
+                self.root_of.update(dict.fromkeys(chain, chain[-1]))
+            elif isinstance(op, ops.View) and operation not in self.root_of and self._is_stored(op):
+                self.root_of[operation] = operation
+        sizes = Counter(self.root_of.values())
+        for operation, op in reversed(self.ops.items()):
+            if operation not in self.root_of and not isinstance(op, ops.View):
+                root = self._sole_reader(op)
+                root = root if root and sizes[root] < _MAX_GROUP else operation
+                self.root_of[operation] = root
+                sizes[root] += 1
+
+    def build(self) -> None:
+        # An operation's hash covers its operands, so all look-ups come before any change.
+        in_order = self.position.__getitem__
+        roots = sorted(set(self.root_of.values()), key=in_order)
+        for members in [sorted(self._members(root), key=in_order) for root in roots]:
+            _enclose(members)
+
+    def _with_epilogue(self, anchor: ops.TensorOp) -> list[ir.Operation]:
+        """The longest run of ops from `anchor` on, of which only the last is needed outside."""
+        chain, closed = [anchor.operation], 1
+        waiting = set(users(anchor.y))
+        while waiting and len(chain) < _MAX_GROUP:
+            following = min(waiting, key=lambda user: self.position.get(user, -1))
+            waiting.remove(following)
+            op = None if following in self.root_of else self.ops.get(following)
+            alone = closed == len(chain) and not waiting
+            if op is None or size_of(op.y) != size_of(anchor.y) or not _may_follow(op, alone):
+                break
+            chain.append(following)
+            closed = closed if waiting else len(chain)
+            waiting.update(users(op.y))
+        return chain[:closed]
+
+    def _is_stored(self, op: ops.View) -> bool:
+        """Whether a view gets a buffer: as an output, or to spare a product's inner loop."""
+        readers = [self.ops.get(user) for user in users(op.y)]
+        depth, source = 0, op
+        while (
+            isinstance(inner := tensor_op(source.x), ops.View)
+            and inner.operation not in self.root_of
+        ):
+            depth, source = depth + 1, inner
+        if None in readers or depth >= _MAX_VIEWS:
+            return True
+        if not any(isinstance(reader, ops.MatMul | ops.Attention) for reader in readers):
+            return False
+        point, in_range = any_point(shape_of(op.y))
+        base, address = through_views(op.y, point, until=source.x)
+        is_strided = all(
+            map(Facts(in_range).simplify(address).is_linear_in, range(len(point))[-2:])
+        )
+        return not is_strided and not defining_op(base, ops.Constant.NAME)
+
+    def _sole_reader(self, op: ops.TensorOp) -> ir.Operation | None:
+        """The group that could compute each element of `op` where it needs it, and only once."""
+        readers = list(self._readers(op.y))
+        if not all(readers):
+            return None
+        roots = {self.root_of[reader] for reader in readers}
+        through_view = any(user not in readers for user in users(op.y))
+        return roots.pop() if len(roots) == 1 and not (through_view and len(readers) > 1) else None
+
+    def _readers(self, value: ir.Value) -> Iterator[ir.Operation | None]:
+        """The ops that read `value` through any views; None for one that reads it many times."""
+        for user in users(value):
+            op = self.ops.get(user)
+            if op is None or not _reads_once(op, value):
+                yield None
+            elif user in self.root_of:
+                yield user
+            else:
+                yield from self._readers(op.y)
+
+    def _members(self, root: ir.Operation) -> set[ir.Operation]:
+        members, pending = set(), [root]
+        while pending:
+            members.add(operation := pending.pop())
+            for source in filter(None, map(defining_op, operation.operands)):
+                is_literal = source.name == ops.Constant.NAME and size_of(source.result) == 1
+                is_ours = source in self.ops and self.root_of.get(source, root) == root
+                if source not in members and (is_ours or is_literal or source.name == PACK):
+                    pending.append(source)
+        return members
+
+
+def _enclose(members: Sequence[ir.Operation]) -> None:
+    """Copy `members` into a group, which takes the place of the last and the name of the anchor."""
+    root = members[-1]
+    named = next((member for member in members if isinstance(view(member), ANCHORS)), root)
+    with ir.InsertionPoint(root), named.location:
+        group = emit.operation(GROUP, (), [root.result.type], 1, no_inline=ir.UnitAttr.get())
+        with ir.InsertionPoint(group.regions[0].blocks.append()):
+            copies: dict[ir.Value, ir.Value] = {}
+            for member in members:
+                emit.clone(member, copies)
+            emit.operation("scf.yield", [copies[root.result]])
+    root.result.replace_all_uses_with(group.result)
+
+
+def _may_follow(op: ops.TensorOp, alone: bool) -> bool:
+    """Whether an anchor can apply `op` as it stores, and still store whole vectors."""
+    if isinstance(op, ops.Transpose):
+        return alone and tuple(op.perm[-1:]) == (rank_of(op.y) - 1,)
+    return isinstance(op, ops.Elementwise) or (alone and isinstance(op, ops.Reshape))
+
+
+def _reads_once(op: ops.TensorOp, operand: ir.Value) -> bool:
+    match op:
+        case ops.MatMul() | ops.Attention() | ops.Gather():
+            return False
+        case ops.Concat():
+            return True
+    return size_of(op.y) <= size_of(operand)

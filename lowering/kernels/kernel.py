@@ -1,0 +1,138 @@
+"""A fused group, read as a recipe for single elements.
+
+A group has at most one *anchor*: an op with loops of its own, such as a matmul. The anchor's
+nests `read` its operands, which computes the ops before it on the spot, and `write` its result,
+which carries each element through the ops after it. Views cost nothing: they only move addresses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from mlir import ir
+
+from milliner.dialects.es import ops, shapes
+from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of, tensor_op
+from milliner.dialects.interface import Status
+from milliner.dialects.kit import view
+from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import users
+from milliner.dialects.nest import ops as nest
+from milliner.dialects.nest.control import facts_at
+from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.kernels import addressing
+from milliner.lowering.kernels.addressing import Point, size_of, source_point
+from milliner.lowering.kernels.scalar_ops import compute, widened
+
+ANCHORS = (ops.MatMul, ops.Attention, ops.Reduction, ops.Softmax, ops.LayerNorm, ops.Concat)
+
+
+@dataclass
+class Kernel:
+    inputs: Mapping[ir.Value, ir.Value]  # The flat buffer of each tensor from outside the group.
+    output: ir.Value
+    result: ir.Value
+    anchor: ops.TensorOp | None
+    machine: Machine
+
+    def read(self, value: ir.Value, point: Point) -> Number:
+        """An element of `value`, broadcast to `point`, in the type to compute in."""
+        return widened(_Recipe(self).element(value, addressing.broadcast(point, shape_of(value))))
+
+    def write(self, point: Point, element: Number) -> None:
+        """Finish and store the element of the anchor's result at `point`."""
+        assert self.anchor
+        value, recipe = self.anchor.y, _Recipe(self, element.cast(dtype_of(self.anchor.y)))
+        while value != self.result:
+            user = view(users(value)[0])
+            assert isinstance(user, ops.TensorOp)
+            value, point = user.y, addressing.result_point(user, value, point)
+        recipe.store(point)
+
+    def produce(self, point: Point) -> None:
+        """Compute and store an element of a group that has no anchor."""
+        _Recipe(self).store(point)
+
+    def buffer_under(self, value: ir.Value) -> ir.Value | None:
+        """The input buffer that `value` is a view of."""
+        return self.inputs.get(addressing.through_views(value, [Index()] * rank_of(value))[0])
+
+    def addresses(self, value: ir.Value, point: Point) -> Iterator[Index]:
+        """The positions in input buffers that reading an element touches, before any gather."""
+        pending, seen = [(value, tuple(point))], set()
+        while pending:
+            value, at = key = pending.pop()
+            if key in seen:
+                continue
+            seen.add(key)
+            op = None if value in self.inputs else tensor_op(value)
+            if isinstance(op, ops.Gather):
+                before, chosen, after = _gather_parts(op, at)
+                pending += [(op.indices, tuple(chosen)), (op.x, (*before, Index(), *after))]
+            elif isinstance(op, ops.View | ops.Elementwise):
+                pending += [(each, tuple(source_point(op, each, at))) for each in op.inputs()]
+            elif op is None:
+                yield addressing.address(at, shape_of(value))
+
+
+class _Recipe:
+    """Builds elements at the insertion point, each once."""
+
+    def __init__(self, kernel: Kernel, of_anchor: Number | None = None) -> None:
+        self.kernel, self.of_anchor = kernel, of_anchor
+        self.known: dict[tuple[ir.Value, tuple[Index, ...]], Number] = {}
+
+    def store(self, point: Point) -> None:
+        result = self.kernel.result
+        self.element(result, point).store(self.kernel.output, [position(result, point)])
+
+    def element(self, value: ir.Value, point: Point) -> Number:
+        key = value, tuple(point)
+        if key not in self.known:
+            self.known[key] = self._build(value, point)
+        return self.known[key]
+
+    def _build(self, value: ir.Value, point: Point) -> Number:
+        dtype = dtype_of(value)
+        if size_of(value) == 0:  # No loop reaches this.
+            return Number.constant(0, dtype)
+        if value in self.kernel.inputs:
+            return Number.load(self.kernel.inputs[value], [position(value, point)], dtype)
+        if (array := constant_value(value)) is not None:
+            return Number.constant(array.item(), dtype)
+        match op := tensor_op(value):
+            case ops.View():
+                return self.element(op.x, source_point(op, op.x, point))
+            case ops.Elementwise():
+                return compute(
+                    op, [self.element(x, source_point(op, x, point)) for x in op.inputs()]
+                )
+            case ops.Gather():
+                return self._gather(op, point)
+        assert self.of_anchor
+        return self.of_anchor
+
+    def _gather(self, op: ops.Gather, point: Point) -> Number:
+        before, chosen, after = _gather_parts(op, point)
+        length = shape_of(op.x)[len(before)]
+        index = self.element(op.indices, chosen).cast(ScalarType.int64)
+        index = index.compare("<", 0).select(index + length, index)
+        in_range = index.cast(ScalarType.uint64).compare("<", length)
+        nest.Require(in_range.value, Status.INDEX_OUT_OF_RANGE)
+        row = in_range.select(index, 0).cast(ScalarType.index)
+        return self.element(op.x, [*before, Index.variable(row.value), *after])
+
+
+def position(value: ir.Value, point: Point) -> ir.Value:
+    """Build the position of an element in the flat buffer of `value`."""
+    here = facts_at(ir.InsertionPoint.current.ref_operation)
+    return here.simplify(addressing.address(point, shape_of(value))).emit()
+
+
+def _gather_parts(op: ops.Gather, point: Point) -> tuple[Point, Point, Point]:
+    start = shapes.axis(op.axis, rank_of(op.x))
+    stop = start + rank_of(op.indices)
+    return point[:start], point[start:stop], point[stop:]

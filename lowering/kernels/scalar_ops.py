@@ -1,0 +1,121 @@
+"""What each elementwise op computes from one element of each operand."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.es import ops
+from milliner.dialects.es.values import dtype_of
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+
+
+def working_type(dtype: ScalarType) -> ScalarType:
+    """The type to compute in: the 16-bit floats only store."""
+    return ScalarType.float32 if dtype.is_float and dtype.bytes < 4 else dtype
+
+
+def widened(x: Number) -> Number:
+    return x.cast(working_type(x.dtype))
+
+
+def compute(op: ops.Elementwise, operands: Sequence[Number]) -> Number:
+    match op:
+        case ops.Cast():
+            return operands[0].cast(op.to)
+        case ops.Where():
+            return operands[0].select(*operands[1:])
+        case ops.Gelu(approximate=True):
+            function: Callable[..., Number] | None = _gelu_by_tanh
+        case _:
+            function = _FUNCTIONS.get(type(op))
+    if function is None:
+        raise UnsupportedError(f"there is no kernel for {op.NAME}")
+    return function(*map(widened, operands)).cast(dtype_of(op.y))
+
+
+def _gelu(x: Number) -> Number:
+    return x * ((x * math.sqrt(0.5)).math("erf") * 0.5 + 0.5)
+
+
+def _gelu_by_tanh(x: Number) -> Number:
+    scale = math.sqrt(2 / math.pi)
+    return x * ((x * (x * x * (0.044715 * scale) + scale)).math("tanh") * 0.5 + 0.5)
+
+
+def _relu(x: Number) -> Number:
+    return x.compare("<", 0).select(x.like(0), x)
+
+
+def _divide(name: str) -> Callable[[Number, Number], Number]:
+    """Integer division must not trap: by zero it gives zero, and by minus one it wraps."""
+
+    def divide(a: Number, b: Number) -> Number:
+        if a.dtype.is_float:
+            return a.binary(name, b)
+        by_zero = b.compare("==", 0)
+        by_minus_one = by_zero if a.dtype.is_unsigned else b.compare("==", -1)
+        result = a.binary(name, (by_zero | by_minus_one).select(b.like(1), b))
+        if name == "div":
+            result = by_zero.select(a.like(0), by_minus_one.select(-a, result))
+        return result
+
+    return divide
+
+
+def _shift(name: str) -> Callable[[Number, Number], Number]:
+    """LLVM's shifts are poison from the width up; here they shift everything out."""
+
+    def shift(a: Number, count: Number) -> Number:
+        bits = 8 * a.dtype.bytes
+        within = count.compare(">=", 0) & count.compare("<", bits)
+        shifted = a.binary(name, within.select(count, bits - 1))
+        return shifted if name == "shr" and not a.dtype.is_unsigned else within.select(shifted, 0)
+
+    return shift
+
+
+def _math(name: str) -> Callable[..., Number]:
+    return lambda x, *others: x.math(name, *others)
+
+
+def _method(method: Callable[[Number, str, Any], Number], name: str) -> Callable[..., Number]:
+    return lambda a, b: method(a, name, b)
+
+
+_FUNCTIONS: dict[type[ops.Elementwise], Callable[..., Number]] = {
+    ops.Neg: operator.neg,
+    ops.Abs: operator.abs,
+    ops.Exp: _math("exp"),
+    ops.Log: _math("log"),
+    ops.Sqrt: _math("sqrt"),
+    ops.Erf: _math("erf"),
+    ops.Tanh: _math("tanh"),
+    ops.Sin: _math("sin"),
+    ops.Cos: _math("cos"),
+    ops.Floor: _math("floor"),
+    ops.Ceil: _math("ceil"),
+    ops.Round: _math("roundeven"),
+    ops.Relu: _relu,
+    ops.Sigmoid: lambda x: 1 / ((-x).math("exp") + 1),
+    ops.Gelu: _gelu,
+    ops.Not: lambda x: x ^ -1,
+    ops.Add: operator.add,
+    ops.Sub: operator.sub,
+    ops.Mul: operator.mul,
+    ops.Div: _divide("div"),
+    ops.Rem: _divide("rem"),
+    ops.Pow: _math("powf"),
+    ops.Max: _method(Number.binary, "max"),
+    ops.Min: _method(Number.binary, "min"),
+    ops.And: operator.and_,
+    ops.Or: operator.or_,
+    ops.Xor: operator.xor,
+    ops.ShiftLeft: _shift("shl"),
+    ops.ShiftRight: _shift("shr"),
+    ops.Equal: _method(Number.compare, "=="),
+    ops.Less: _method(Number.compare, "<"),
+    ops.LessOrEqual: _method(Number.compare, "<="),
+}

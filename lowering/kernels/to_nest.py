@@ -1,0 +1,170 @@
+"""Turns a fused graph into calls, on flat buffers, to kernels that are scheduled nests."""
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.attributes import encode
+from milliner.dialects.constants import constant_attribute
+from milliner.dialects.errors import InputError
+from milliner.dialects.es import ops
+from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.kit import PACK, view
+from milliner.dialects.naming import name_by_hash
+from milliner.dialects.navigate import (
+    body,
+    defined_within,
+    defining_op,
+    enclosing,
+    operations,
+    producer,
+)
+from milliner.dialects.nest import marks
+from milliner.dialects.nest import ops as nest
+from milliner.dialects.program import machine_of
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.es.dce import GROUP
+from milliner.lowering.kernels import attention, lines, matmul, pointwise
+from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.kernel import ANCHORS, Kernel
+from milliner.lowering.passes import rule_pass
+from milliner.lowering.rewrite import IN_PLACE, Replacement, erase, rule
+
+# Until its users are converted too, a buffer poses as a tensor through this op.
+_AS_TENSOR = PACK
+
+
+@rule("func.func")
+def arguments_to_buffers(function: ir.Operation) -> Replacement:
+    """Tensor arguments become buffers, and an argument is added for each result."""
+    signature = function.attributes["function_type"].value
+    types = [*signature.inputs, *signature.results]
+    if not any(isinstance(each, ir.RankedTensorType | ir.UnrankedTensorType) for each in types):
+        return None
+    if not all(isinstance(each, ir.RankedTensorType) and each.has_static_shape for each in types):
+        raise InputError("a graph takes and returns only tensors of fixed shape")
+    block = body(function)
+    for result in signature.results:
+        block.add_argument(result, function.location)
+    with ir.InsertionPoint.at_block_begin(block):
+        for argument in block.arguments:
+            tensor = argument.type
+            uses = [(use.owner, use.operand_number) for use in argument.uses]
+            size = size_of(argument)
+            argument.set_type(ir.MemRefType.get(shape_of(argument), dtype_of(argument).in_memory))
+            if uses:
+                stand_in = emit.value(_AS_TENSOR, tensor, emit.reinterpret(argument, [size]))
+                for user, number in uses:
+                    user.operands[number] = stand_in
+    function.attributes["function_type"] = encode(ir.FunctionType.get([*block.arguments.types], []))
+    return IN_PLACE
+
+
+@rule(ops.Constant)
+def constant_to_buffer(op: ops.Constant) -> Replacement:
+    """A constant that is not a kernel's literal becomes read-only data."""
+    if op.operation.parent.name == GROUP:
+        return None
+    flat = _flat_type(op.y)
+    if isinstance(op.value, ir.StringAttr):  # A digest names bytes, whatever their type.
+        return emit.value(_AS_TENSOR, op.type, nest.Constant(op.value, flat).buffer)
+    elements = op.evaluate().reshape(-1).view(ScalarType.from_mlir(flat.element_type).numpy)
+    return emit.value(_AS_TENSOR, op.type, nest.Constant(constant_attribute(elements), flat).buffer)
+
+
+@rule(GROUP)
+def group_to_call(group: ir.Operation) -> Replacement:
+    """A group becomes a call. Equal groups share one kernel."""
+    members = operations(body(group))
+    uses = [
+        (member, number)
+        for member in members
+        for number, value in enumerate(member.operands)
+        if not defined_within(value, group)
+    ]
+    casts = [defining_op(member.operands[number], _AS_TENSOR) for member, number in uses]
+    if not any(member.name.startswith("es.") for member in members) or not all(casts):
+        return None
+    # Each use gets an argument of its own, so that the kernel can cache one role of a tensor.
+    inputs = [emit.clone(cast, {}).result for cast in casts]
+    for (member, number), value in zip(uses, inputs, strict=True):
+        member.operands[number] = value
+    output = nest.Temp(_flat_type(group.result)).buffer
+    if size_of(group.result):
+        buffers = [value.owner.operands[0] for value in inputs]
+        call = emit.call(_define_kernel(group, inputs), [*buffers, output])
+        call.attributes[marks.OUTPUTS] = encode(1)
+    return emit.value(_AS_TENSOR, group.result.type, output)
+
+
+@rule("func.return")
+def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
+    """The kernel that makes a result writes it straight into the caller's buffer."""
+    casts = [defining_op(value, _AS_TENSOR) for value in terminator.operands]
+    temps = [producer(cast.operands[0], nest.Temp) if cast else None for cast in casts]
+    if not temps or None in temps:
+        return None
+    outputs = list(terminator.block.arguments)[-len(temps) :]
+    for temp, output in zip(filter(None, temps), outputs, strict=True):
+        with ir.InsertionPoint(temp.operation):
+            temp.buffer.replace_all_uses_with(emit.reinterpret(output, temp.type.shape))
+        erase(temp.operation)
+    emit.operation("func.return")
+    return []
+
+
+def _flat_type(tensor: ir.Value) -> ir.Type:
+    return ir.MemRefType.get([size_of(tensor)], dtype_of(tensor).in_memory)
+
+
+def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
+    *members, terminator = operations(body(group))
+    result, graph = terminator.operands[0], enclosing(group, "func.func")
+    assert graph
+    anchor = next((op for op in map(view, members) if isinstance(op, ANCHORS)), None)
+    with ir.InsertionPoint(graph):
+        function = emit.function("kernel", [*map(_flat_type, [*inputs, result])], public=False)
+    *buffers, output = body(function).arguments
+    with ir.InsertionPoint(body(function)):
+        schedule = nest.Schedule()
+        emit.operation("func.return")
+    with emit.inside(schedule.body):
+        _write_nests(
+            Kernel(
+                dict(zip(inputs, buffers, strict=True)), output, result, anchor, machine_of(group)
+            )
+        )
+    if marks.PLAIN in graph.attributes:
+        schedule.drop_transformations()
+    name = name_by_hash(function, anchor.NAME.removeprefix("es.") if anchor else "pointwise")
+    function.detach_from_parent()
+    if name not in ir.SymbolTable(graph.parent):
+        ir.InsertionPoint(graph).insert(function)
+    return name
+
+
+def _write_nests(kernel: Kernel) -> None:
+    match anchor := kernel.anchor:
+        case ops.MatMul():
+            matmul.matmul(kernel, anchor)
+        case ops.Attention():
+            attention.attention(kernel, anchor)
+        case ops.Reduction():
+            lines.reduction(kernel, anchor)
+        case ops.Softmax():
+            lines.softmax(kernel, anchor)
+        case ops.LayerNorm():
+            lines.layer_norm(kernel, anchor)
+        case ops.Concat():
+            pointwise.concat(kernel, anchor)
+        case _:
+            pointwise.pointwise(kernel)
+
+
+rule_pass(
+    "es-to-nest",
+    "Turn each fused group into a call to a scheduled nest.",
+    arguments_to_buffers,
+    constant_to_buffer,
+    group_to_call,
+    write_outputs_in_place,
+)

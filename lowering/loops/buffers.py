@@ -1,0 +1,66 @@
+"""Making scratch buffers, and pointing loads and stores at them."""
+
+import math
+from collections.abc import Sequence
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.navigate import defining_op
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.accesses import Access
+from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.loop_tree import Loop
+from milliner.dialects.program import machine_of
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.footprint import IsOuter
+
+_DYNAMIC = ir.ShapedType.get_dynamic_size()
+
+
+def memref_type(shape: Sequence[Index], element: ir.Type) -> ir.Type:
+    return ir.MemRefType.get([n.constant if n.is_constant else _DYNAMIC for n in shape], element)
+
+
+def temporary(shape: Sequence[Index], element: ir.Type, zeroed: bool = False) -> ir.Value:
+    zero = emit.index_constant(0)  # An empty loop may have a negative extent.
+    sizes = [emit.value("arith.maxsi", zero.type, n.emit(), zero) for n in shape if n.terms]
+    return ops.Temp(memref_type(shape, element), sizes, zeroed).buffer
+
+
+def redirect(access: Access, buffer: ir.Value, subscripts: Sequence[Index]) -> ir.Operation:
+    """Build beside a load or store its twin on `buffer`, which takes over any uses."""
+    old = access.operation
+    with ir.InsertionPoint(old), old.location:
+        position = [subscript.emit() for subscript in subscripts]
+        if access.writes:
+            return emit.operation(old.name, [old.operands[0], buffer, *position])
+        loaded = emit.operation(old.name, [buffer, *position], [buffer.type.element_type])
+    old.result.replace_all_uses_with(loaded.result)
+    return loaded
+
+
+def is_register_tile(found: Sequence[Access], shape: Sequence[Index], is_outer: IsOuter) -> bool:
+    """Whether a buffer fits the registers, and unrolling makes each subscript a constant."""
+    if not found or not all(size.is_constant for size in shape):
+        return False
+    machine = machine_of(found[0].operation)
+    lanes = machine.lanes(ScalarType.from_mlir(found[0].root.type.element_type).bytes)
+    atoms = (atom for access in found for each in access.subscripts for atom in each.variables())
+    return math.prod(size.constant for size in shape) <= machine.vector_registers * lanes and all(
+        is_outer(atom) or counts(atom, marks.UNROLL, marks.VECTORIZE) for atom in atoms
+    )
+
+
+def counts(value: ir.Value, *wanted: str) -> bool:
+    """Whether `value` is the counter of a loop with one of the marks `wanted`."""
+    return defining_op(value) is None and any(m in value.owner.owner.attributes for m in wanted)
+
+
+def plan_sweep(loops: Sequence[Loop], *, unroll: bool, vectorize: bool = True) -> None:
+    """Mark the loops that fill or drain a buffer."""
+    for loop in loops:
+        if vectorize and loop is loops[-1]:
+            loop.marks = dict.fromkeys([marks.VECTORIZE, marks.INDEPENDENT], ir.UnitAttr.get())
+        elif unroll:
+            loop.marks = {marks.UNROLL: ir.UnitAttr.get()}

@@ -1,0 +1,110 @@
+"""Warns of a schedule that provably changes what its nests compute. It is still carried out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+
+from milliner.dialects.locations import warn
+from milliner.dialects.navigate import defined_within, defining_op, find_all
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.accesses import Access, accesses
+from milliner.dialects.nest.control import always_reached
+from milliner.dialects.nest.facts import Facts, equal, precedes
+from milliner.dialects.nest.index import Atom, Index
+from milliner.dialects.nest.loop_tree import Loop, Statement
+from milliner.dialects.nest.spaces import Space, Spaces
+from milliner.lowering.loops.dependence import Reduction, conflicting_pairs, elsewhere
+from milliner.lowering.passes import module_pass
+
+
+@dataclass
+class _Instance:
+    """One run of an access: the element, and its time before and after scheduling."""
+
+    subscripts: Sequence[Index]
+    conditions: Sequence[Index]
+    plain_time: Sequence[Index]
+    scheduled_time: Sequence[Index]
+
+
+@module_pass("nest-check-order")
+def check_order(module: ir.Operation) -> None:
+    """Warn of reorders and fusions that provably change a result."""
+    for schedule in find_all(module, ops.Schedule):
+        for space in Spaces.of(schedule).spaces.values():
+            if pair := _swapped_pair(space, schedule):
+                first, second = (access.describe() for access in pair)
+                message = f"this schedule changes the result: {second} now comes before {first}"
+                warn(pair[1].operation.location, message)
+
+
+def _swapped_pair(space: Space, schedule: ops.Schedule) -> tuple[Access, Access] | None:
+    def is_local(atom: Atom) -> bool:
+        return isinstance(atom, Loop) or (
+            isinstance(atom, ir.Value) and defined_within(atom, schedule.operation)
+        )
+
+    found, instances = [], {}
+    for statement in space.statements:
+        assert statement.nest
+        for access in accesses(statement.nest.operation):
+            if not is_local(access.root) and _is_certain(access, schedule):
+                found.append(access)
+                instances[id(access)] = _instance(access, statement, space)
+    for pair in conflicting_pairs(found):
+        if pair[0] is not pair[1] and not _commute(*pair):
+            for first, second in (pair, pair[::-1]):
+                fields = vars(instances[id(second)]).values()
+                later = _Instance(*([elsewhere(each, is_local) for each in f] for f in fields))
+                if _swap(instances[id(first)], later):
+                    return first, second
+    return None
+
+
+def _swap(first: _Instance, second: _Instance) -> bool:
+    axes = zip(first.subscripts, second.subscripts, strict=True)
+    meeting = [condition for here, there in axes for condition in equal(here, there)]
+    depth = min(len(first.plain_time), len(second.plain_time))
+    return Facts([*first.conditions, *second.conditions, *meeting]).allows(
+        precedes(first.plain_time[:depth], second.plain_time[:depth]),
+        precedes(second.scheduled_time, first.scheduled_time),
+    )
+
+
+def _instance(access: Access, statement: Statement, space: Space) -> _Instance:
+    nest = statement.nest
+    assert nest
+    point = dict(zip(nest.body.arguments, statement.indices, strict=True))
+    own = (condition for loop in statement.loops for condition in loop.conditions())
+    facts = Facts([*statement.conditions, *own])
+    others = (each.nest.operation for each in space.statements if each.nest)
+
+    def time(loop: Loop) -> Index:
+        fixed = facts.fixed_value(loop.index) if loop in statement.loops else 0
+        return loop.index if fixed is None else Index(fixed)
+
+    return _Instance(
+        [subscript.substitute(point) for subscript in access.subscripts],
+        [*facts.conditions, *(each.substitute(point) for each in access.facts.conditions)],
+        [
+            Index(sum(other.is_before_in_block(nest.operation) for other in others)),
+            *statement.indices,
+        ],
+        [time(loop) for loop in space.order],
+    )
+
+
+def _is_certain(access: Access, schedule: ops.Schedule) -> bool:
+    """Whether the element, and that it is touched, follow from the indices alone."""
+    atoms = access.facts.assuming(access.subscripts).variables()
+    return (
+        access.is_direct
+        and always_reached(access.operation)
+        and not any(defining_op(a) and defined_within(a, schedule.operation) for a in atoms)
+    )
+
+
+def _commute(first: Access, second: Access) -> bool:
+    one, other = Reduction.around(first.operation), Reduction.around(second.operation)
+    return bool(one and other and one.gathered_by == other.gathered_by)

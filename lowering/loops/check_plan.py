@@ -1,0 +1,94 @@
+"""Drops, with a warning, each part of a plan that would change the result."""
+
+import math
+
+from mlir import ir
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.locations import describe, warn
+from milliner.dialects.navigate import blocks, descendants, enclosing, operations
+from milliner.dialects.nest import marks
+from milliner.dialects.nest.accesses import Access
+from milliner.dialects.nest.control import ForLoop, facts_at
+from milliner.lowering.loops.dependence import Reduction, carried_by
+from milliner.lowering.loops.varying import Varying
+from milliner.lowering.passes import module_pass
+
+MAX_UNROLLED_OPS = 50_000
+
+
+@module_pass("nest-check-plan")
+def check_plan(module: ir.Operation) -> None:
+    """Run serially the loops that would race, and refuse to unroll without measure."""
+    for loop in map(ForLoop.of, descendants(module, "scf.for")):
+        if not loop.is_plain:
+            loop.unmark(marks.PARALLEL, marks.COLLAPSE, marks.VECTORIZE, marks.UNROLL)
+        if loop.has(marks.PARALLEL) or loop.has(marks.COLLAPSE):
+            _check_parallel(loop)
+        if loop.has(marks.VECTORIZE):
+            _check_vectorize(loop)
+    _unrolled_size(module)
+
+
+def _check_parallel(loop: ForLoop) -> None:
+    if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop)):
+        warn(loop.operation.location, f"this loop runs on one thread: {_explain(*race)}")
+        loop.unmark(marks.PARALLEL, marks.COLLAPSE)
+        return
+    loop.unmark(marks.UNROLL, marks.UNROLL_BELOW, marks.VECTORIZE)
+    loop.operation.attributes[marks.INDEPENDENT] = ir.UnitAttr.get()
+
+
+def _check_vectorize(loop: ForLoop) -> None:
+    inner = descendants(loop.operation, "scf.for")[1:]
+    if any(marks.VECTORIZE in each.attributes for each in inner):
+        loop.unmark(marks.VECTORIZE)  # The innermost takes the lanes.
+        if loop.most_trips(facts_at(loop.operation)) * _unrolled_size(loop.operation) <= 2048:
+            loop.operation.attributes[marks.UNROLL] = ir.UnitAttr.get()
+        return
+    varying = Varying(loop)
+    function = enclosing(loop.operation, "func.func")
+    precise = function is not None and marks.PRECISE in function.attributes
+
+    def is_one_reduction(first: Access, second: Access) -> bool:
+        found = Reduction.around(first.operation)
+        return (
+            found is not None
+            and varying.reduces_lanes(found)
+            and second.operation in (found.load, found.store)
+        )
+
+    if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop, harmless=is_one_reduction)):
+        warn(loop.operation.location, f"this loop is not vectorized: {_explain(*race)}")
+        loop.unmark(marks.VECTORIZE)
+    elif precise and any(r.gathered_by in ("arith.addf", "arith.mulf") for r in varying.reductions):
+        loop.unmark(marks.VECTORIZE)
+    else:
+        loop.unmark(marks.UNROLL)
+
+
+def _explain(first: Access, second: Access) -> str:
+    other = "itself" if first is second else second.describe()
+    return f"{first.describe()} may meet {other} on one element in another iteration"
+
+
+def _unrolled_size(operation: ir.Operation) -> int:
+    """How many operations this one becomes."""
+    if not len(operation.regions):
+        return 1
+    size = sum(_unrolled_size(child) for block in blocks(operation) for child in operations(block))
+    if marks.UNROLL not in operation.attributes:
+        return size
+    loop = ForLoop.of(operation)
+    trips = loop.most_trips(facts_at(operation))
+    if trips == math.inf:
+        warn(operation.location, "this loop is not unrolled: its length is known only at run time")
+        loop.unmark(marks.UNROLL)
+        return size
+    if size * trips > MAX_UNROLLED_OPS:
+        raise InputError(
+            f"unrolling this loop {trips} times would make about {size * trips:,} operations, and "
+            f"the limit is {MAX_UNROLLED_OPS:,}; split it and unroll only the inner loop",
+            describe(operation.location),
+        )
+    return size * int(trips)

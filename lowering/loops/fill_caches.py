@@ -1,0 +1,168 @@
+"""Gives each cache its buffer, the loops that fill and drain it, and its accesses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.attributes import decode
+from milliner.dialects.locations import warn
+from milliner.dialects.navigate import defined_within, descendants
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.accesses import Access, buffer_name
+from milliner.dialects.nest.control import ForLoop, facts_at
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.loop_tree import Statement, scan
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
+from milliner.lowering.loops.cache_layout import Layout
+from milliner.lowering.loops.emit_tree import emit_tree
+from milliner.lowering.loops.footprint import outside_of
+from milliner.lowering.loops.place_caches import accesses_to
+from milliner.lowering.passes import rule_pass
+from milliner.lowering.rewrite import Replacement, erase, rule
+
+
+@dataclass(frozen=True)
+class _Request:
+    """The attributes of `nest.cache` that are still to be met."""
+
+    axes: Sequence[int] | None = None
+    source: ScalarType | None = None
+    element: ScalarType | None = None
+    thrifty: bool = False
+    double_buffer: bool = False
+    vectorize: bool = True
+
+
+@dataclass
+class Copier:
+    """Moves elements between an array and a buffer that holds them in `layout`."""
+
+    array: ir.Value
+    buffer: ir.Value
+    layout: Layout
+    array_type: ScalarType
+    buffer_type: ScalarType
+
+    def fill(self, facts: Facts, statement: Statement | None = None) -> None:
+        def copy(inner: list[ir.Value], outer: list[ir.Value]) -> None:
+            loaded = Number.load(self.array, outer, self.array_type)
+            loaded.cast(self.buffer_type).store(self.buffer, inner)
+
+        self._sweep(statement or self.layout.statement(), facts, copy)
+
+    def drain(self, facts: Facts) -> None:
+        def copy(inner: list[ir.Value], outer: list[ir.Value]) -> None:
+            loaded = Number.load(self.buffer, inner, self.buffer_type)
+            loaded.cast(self.array_type).store(self.array, outer)
+
+        self._sweep(self.layout.statement(), facts, copy)
+
+    def serve(self, found: Sequence[Access], slot: Sequence[Index] = ()) -> None:
+        """Point the accesses at the buffer."""
+        for access, position in zip(found, self.layout.positions, strict=True):
+            old, subscripts = access.operation, [*slot, *position]
+            if self.buffer_type is self.array_type:
+                redirect(access, self.buffer, subscripts)
+            else:
+                with ir.InsertionPoint(old), old.location:
+                    self._convert(access, [subscript.emit() for subscript in subscripts])
+            erase(old)
+
+    def _convert(self, access: Access, position: list[ir.Value]) -> None:
+        if access.writes:
+            stored = Number(access.operation.operands[0], self.array_type)
+            stored.cast(self.buffer_type).store(self.buffer, position)
+        else:
+            loaded = Number.load(self.buffer, position, self.buffer_type).cast(self.array_type)
+            access.operation.result.replace_all_uses_with(loaded.value)
+
+    def _sweep(self, statement: Statement, facts: Facts, copy: Callable[..., None]) -> None:
+        rank = self.buffer.type.rank
+        tree = scan(self.layout.copy_order(self.array), [statement], facts)
+        emit_tree(tree, lambda _, point: copy(point[:rank], point[rank:]))
+
+
+@rule(ops.Cached)
+def fill_cache(cached: ops.Cached) -> Replacement:
+    """Inner caches go first, so that an outer one serves their copy loops."""
+    inner = descendants(cached.operation, ops.Cached.NAME)[1:]
+    if cached.packed or any(each.operands[0] == cached.array for each in inner):
+        return None
+    found = accesses_to(cached.array, cached.operation)
+    if not all(access.is_direct for access in found):
+        name = buffer_name(cached.array)
+        warn(cached.operation.location, f"{name} is not cached: a call or a view needs it in place")
+    elif found:
+        _cache(cached, found, decode(cached.request, _Request))
+    emit.inline_body(cached.operation)
+    return []
+
+
+def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
+    array, layout = cached.array, Layout.choose(cached, found, request.axes)
+    own, held = (_stored_as(each, array) for each in (request.source, request.element))
+    if request.thrifty and own is held and layout.is_contiguous_in(array):
+        return
+    in_registers = is_register_tile(found, layout.shape, outside_of(cached.operation))
+    plan_sweep(layout.copy_order(array), unroll=in_registers, vectorize=request.vectorize)
+    facts = facts_at(cached.operation)
+    if request.double_buffer and (loop := _loop_to_run_ahead_in(cached, layout)):
+        with ir.InsertionPoint(loop.operation):
+            buffer = temporary([Index(2), *layout.shape], held.in_memory)
+            copier = Copier(array, buffer, layout, own, held)
+            first = Index.of(loop.operation.operands[0])
+            copier.fill(facts_at(loop.operation), _for_iteration(first, loop, layout))
+        counter = Index.variable(loop.counter)
+        copier.fill(facts, _for_iteration(counter + 1, loop, layout))
+        copier.serve(found, [counter % 2])
+        return
+    copier = Copier(array, temporary(layout.shape, held.in_memory), layout, own, held)
+    copier.fill(facts)
+    if any(access.writes for access in found):
+        with emit.inside(cached.body):
+            copier.drain(facts)
+    copier.serve(found)
+
+
+def _stored_as(dtype: ScalarType | None, array: ir.Value) -> ScalarType:
+    if dtype is ScalarType.bool:
+        return ScalarType.uint8
+    return dtype or ScalarType.from_mlir(array.type.element_type)
+
+
+def _loop_to_run_ahead_in(cached: ops.Cached, layout: Layout) -> ForLoop | None:
+    """The serial loop directly around a cache, if its next iteration's box is known in advance."""
+    parent = cached.operation.parent
+    while parent.name == ops.Cached.NAME and parent.operands[0] != cached.array:
+        parent = parent.parent
+    if parent.name != "scf.for":
+        return None
+    loop, is_outside = ForLoop.of(parent), outside_of(parent)
+    needed = Facts([*layout.source, *layout.conditions]).variables()
+    known = all(is_outside(a) or a in layout.axes or a == loop.counter for a in needed)
+    sized = all(map(is_outside, Facts(layout.shape).variables()))
+    shared = any(map(loop.has, (marks.PARALLEL, marks.COLLAPSE, marks.VECTORIZE)))
+    changes = defined_within(cached.array, parent) or any(
+        access.writes for access in accesses_to(cached.array, parent)
+    )
+    return loop if loop.is_plain and known and sized and not shared and not changes else None
+
+
+def _for_iteration(iteration: Index, loop: ForLoop, layout: Layout) -> Statement:
+    """The fill that serves `iteration` of `loop`, if there is one, into its half of the buffer."""
+    fill = layout.statement()
+    return replace(
+        fill,
+        indices=(Index.variable(loop.counter) % 2, *fill.indices),
+        conditions=(*loop.conditions(), *fill.conditions),
+    ).substitute({loop.counter: iteration})
+
+
+rule_pass("nest-fill-caches", "Turn caches into temporaries and copy loops.", fill_cache)

@@ -1,0 +1,70 @@
+"""The box around the elements that some accesses touch while the outer variables stand still."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.navigate import defined_within
+from milliner.dialects.nest.accesses import Access, size_of
+from milliner.dialects.nest.index import Atom, Index
+
+IsOuter = Callable[[Atom], bool]
+
+
+@dataclass
+class Span:
+    """One side of the box. `extent` is None for all of an axis that has a run-time size."""
+
+    origin: Index
+    extent: int | None
+
+
+def footprint(found: Sequence[Access], is_outer: IsOuter) -> list[Span]:
+    return [_span(found, axis, is_outer) for axis in range(len(found[0].subscripts))]
+
+
+def volume(box: Sequence[Span]) -> float:
+    return math.prod(math.inf if span.extent is None else span.extent for span in box)
+
+
+def outside_of(scope: ir.Operation) -> IsOuter:
+    return lambda atom: isinstance(atom, ir.Value) and not defined_within(atom, scope)
+
+
+def visible_in(block: ir.Block) -> IsOuter:
+    """True of the values that keep still for a whole run of `block`: its own and those outside."""
+    is_outside = outside_of(block.owner.operation)
+
+    def is_visible(atom: Atom) -> bool:
+        owner = atom.owner
+        home = owner if isinstance(owner, ir.Block) else owner.operation.block
+        return home == block or is_outside(atom)
+
+    return is_visible
+
+
+def axis_size(buffer: ir.Value, axis: int) -> Index:
+    """The length of an axis; asks the buffer only if no other value is known to hold it."""
+    if (size := size_of(buffer, axis)) is not None:
+        return size
+    return Index.variable(
+        emit.value("memref.dim", ir.IndexType.get(), buffer, emit.index_constant(axis))
+    )
+
+
+def _span(found: Sequence[Access], axis: int, is_outer: IsOuter) -> Span:
+    size = found[0].root.type.shape[axis]
+    bases = {access.subscripts[axis].part(is_outer) for access in found}
+    base = bases.pop() if len(bases) == 1 else Index()
+    ranges = [access.facts.range(access.subscripts[axis] - base) for access in found]
+    low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
+    if low > high:  # None of them is ever reached.
+        return Span(base, 1)
+    if high - low + 1 >= (size if size >= 0 else math.inf):
+        return Span(Index(), size if size >= 0 else None)
+    return Span(base + int(low), int(high - low) + 1)

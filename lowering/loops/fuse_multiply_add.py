@@ -1,0 +1,42 @@
+"""Fuses multiplications into the additions that use them, where the machine can."""
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.navigate import defining_op, enclosing, users
+from milliner.dialects.nest import marks
+from milliner.dialects.program import machine_of
+from milliner.lowering.passes import rule_pass
+from milliner.lowering.rewrite import Replacement, rule
+
+
+@rule("arith.addf", "arith.subf")
+def fuse(operation: ir.Operation) -> Replacement:
+    """`a * b + c` rounds once, if nothing else needs the product."""
+    for side, term in enumerate(operation.operands):
+        product = defining_op(term, "arith.mulf")
+        if product and len(users(term)) == 1 and _may_fuse(operation):
+            left, right = product.operands
+            other = operation.operands[1 - side]
+            if operation.name == "arith.subf":
+                left, other = (_negated(left), other) if side else (left, _negated(other))
+            return emit.value("math.fma", term.type, left, right, other)
+    return None
+
+
+def _may_fuse(operation: ir.Operation) -> bool:
+    function, result = enclosing(operation, "func.func"), operation.result.type
+    element = result.element_type if isinstance(result, ir.VectorType) else result
+    return (
+        function is not None
+        and marks.PRECISE not in function.attributes
+        and str(element) in ("f32", "f64")
+        and machine_of(function).has_fma
+    )
+
+
+def _negated(value: ir.Value) -> ir.Value:
+    return emit.value("arith.negf", value.type, value)
+
+
+rule_pass("nest-fuse-multiply-add", "Turn a * b + c into one instruction.", fuse)

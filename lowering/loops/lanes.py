@@ -1,0 +1,158 @@
+"""One vector's worth of a loop's iterations: its values, and how it loads and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.index import Atom, Index, Quotient
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.varying import Varying
+
+_LANE = "lane"  # The atom for a position within a vector.
+
+
+@dataclass
+class Lanes:
+    """Iterations `start` to `start + width`; with a `mask`, only some of them."""
+
+    counter: ir.Value
+    varying: Varying
+    scalars: dict[ir.Value, ir.Value]  # The copies of values that are the same in every lane.
+    start: Index
+    width: int
+    mask: ir.Value | None = None
+    vectors: dict[ir.Value, ir.Value] = field(default_factory=dict)
+
+    def type_for(self, element: ir.Type) -> ir.Type:
+        return ir.VectorType.get([self.width], element)
+
+    def splat(self, scalar: ir.Value) -> ir.Value:
+        return emit.value("vector.broadcast", self.type_for(scalar.type), scalar)
+
+    def vector(self, value: ir.Value) -> ir.Value:
+        """What `value`, of the scalar loop, holds in each lane."""
+        if value not in self.varying:
+            return self.splat(self.scalars.get(value, value))
+        if value in self.vectors:
+            return self.vectors[value]
+        return self._spread(self._index(value)).value
+
+    def below(self, stop: Index) -> ir.Value:
+        """The mask of the iterations before `stop`."""
+        flags = self.type_for(ScalarType.bool.in_register)
+        return emit.value("vector.create_mask", flags, (stop - self.start).emit())
+
+    def load(self, buffer: ir.Value, subscripts: Sequence[ir.Value]) -> ir.Value:
+        buffer, indices = self.scalars.get(buffer, buffer), [*map(self._index, subscripts)]
+        element = buffer.type.element_type
+        vector = self.type_for(element)
+        if row := _as_row(buffer, indices):
+            if self.mask is None:
+                return emit.value("vector.load", vector, *row)
+            return emit.value(
+                "vector.maskedload", vector, *row, self.mask, self.splat(_zero(element))
+            )
+        loaded = [_load_if(flag, buffer, at) for flag, at in self._each_lane(indices)]
+        return emit.value("vector.from_elements", vector, *loaded)
+
+    def store(self, stored: ir.Value, buffer: ir.Value, subscripts: Sequence[ir.Value]) -> None:
+        buffer, indices = self.scalars.get(buffer, buffer), [*map(self._index, subscripts)]
+        if not (row := _as_row(buffer, indices)):
+            for lane, (flag, at) in enumerate(self._each_lane(indices)):
+                with nullcontext() if flag is None else emit.when(flag):
+                    emit.operation("memref.store", [_extract(stored, lane), buffer, *at])
+        elif self.mask is None:
+            emit.operation("vector.store", [stored, *row])
+        else:
+            emit.operation("vector.maskedstore", [*row, self.mask, stored])
+
+    def _index(self, value: ir.Value) -> Index:
+        """An index of the scalar loop in terms of the lane, of scalars, and of vectors."""
+        lane = Index.variable(_LANE)
+
+        def translate(atom: Atom) -> Index:
+            if atom == self.counter:
+                return self.start + lane
+            copies = self.vectors if atom in self.varying else self.scalars
+            return Index.variable(copies.get(atom, atom))
+
+        original = Index.of(value)
+        index = original.substitute({atom: translate(atom) for atom in original.variables()})
+        return Facts([lane, self.width - 1 - lane]).simplify(index)
+
+    def _spread(self, index: Index) -> Number:
+        def number(vector: ir.Value) -> Number:
+            return Number(vector, ScalarType.index)
+
+        same = index.part(_is_scalar) + index.constant
+        total = number(self.splat(same.emit()))
+        for atom, factor in (index - same).terms.items():
+            if isinstance(atom, Quotient):
+                dividend = self._spread(atom.dividend)
+                operands = dividend.value, dividend.like(atom.divisor).value
+                atom = emit.value("arith.floordivsi", total.value.type, *operands)
+            elif atom is _LANE:
+                atom = emit.value("vector.step", total.value.type)
+            total += number(atom) * factor
+        return total
+
+    def _each_lane(
+        self, indices: Sequence[Index]
+    ) -> Iterator[tuple[ir.Value | None, list[ir.Value]]]:
+        """For each lane, whether it is on, and its subscripts."""
+        vectors = [a for a in Facts(indices).variables() if a is not _LANE and not _is_scalar(a)]
+        for lane in range(self.width):
+            values = {_LANE: Index(lane), **{v: Index.variable(_extract(v, lane)) for v in vectors}}
+            flag = None if self.mask is None else _extract(self.mask, lane)
+            yield flag, [index.substitute(values).emit() for index in indices]
+
+
+def _is_scalar(atom: Atom) -> bool:
+    return atom is not _LANE and not isinstance(atom.type, ir.VectorType)
+
+
+def _as_row(buffer: ir.Value, indices: Sequence[Index]) -> list[ir.Value]:
+    """A buffer and subscripts at which the lanes lie side by side on the last axis, if they do."""
+    starts = [index.part(_is_scalar) + index.constant for index in indices]
+    moving = [axis for axis, start in enumerate(starts) if start != indices[axis]]
+    if len(moving) != 1 or indices[moving[0]] - starts[moving[0]] != Index.variable(_LANE):
+        return []
+    strides, offset = buffer.type.get_strides_and_offset()
+    if strides[moving[0]] != 1:
+        return []
+    order = sorted(range(len(indices)), key=lambda axis: axis in moving)
+    if order != sorted(order):
+        layout = ir.StridedLayoutAttr.get(offset, [strides[axis] for axis in order])
+        shape = [buffer.type.shape[axis] for axis in order]
+        turned = ir.MemRefType.get(shape, buffer.type.element_type, layout)
+        permutation = ir.AffineMapAttr.get(ir.AffineMap.get_permutation(order))
+        buffer = emit.value("memref.transpose", turned, buffer, permutation=permutation)
+    return [buffer, *(starts[axis].emit() for axis in order)]
+
+
+def _load_if(flag: ir.Value | None, buffer: ir.Value, subscripts: list[ir.Value]) -> ir.Value:
+    element = buffer.type.element_type
+    if flag is None:
+        return emit.value("memref.load", element, buffer, *subscripts)
+    branch = emit.operation("scf.if", [flag], [element], regions=2)
+    with ir.InsertionPoint(branch.regions[0].blocks.append()):
+        emit.operation("scf.yield", [_load_if(None, buffer, subscripts)])
+    with ir.InsertionPoint(branch.regions[1].blocks.append()):
+        emit.operation("scf.yield", [_zero(element)])
+    return branch.result
+
+
+def _extract(vector: ir.Value, lane: int) -> ir.Value:
+    position = ir.DenseI64ArrayAttr.get([lane])
+    return emit.value("vector.extract", vector.type.element_type, vector, static_position=position)
+
+
+def _zero(element: ir.Type) -> ir.Value:
+    return Number.constant(0, ScalarType.from_mlir(element)).value

@@ -1,0 +1,112 @@
+"""Packs a whole array ahead of the call: a constant now, an argument by a function of its own."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.constants import constant_array, constant_attribute
+from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.interface import Interface, Parameter, Usage
+from milliner.dialects.navigate import body, descendants, producer, symbol_name, users
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.accesses import buffer_name
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.buffers import memref_type, plan_sweep
+from milliner.lowering.loops.cache_layout import Layout
+from milliner.lowering.loops.fill_caches import Copier
+from milliner.lowering.loops.place_caches import accesses_to
+from milliner.lowering.passes import rule_pass
+from milliner.lowering.rewrite import Replacement, rule
+
+
+@rule(ops.Cached)
+def pack(cached: ops.Cached) -> Replacement:
+    """A pack is a cache of everything, whose fill happens somewhere else."""
+    if not cached.packed:
+        return None
+    array, name = cached.array, buffer_name(cached.array)
+    found = accesses_to(array, cached.operation)
+    if not found or any(access.writes or not access.is_direct for access in found):
+        raise UnsupportedError(
+            f"to pack {name}, the logic must read it, directly, and not write it"
+        )
+    layout = Layout.choose(cached, found, None)
+    needed = Facts([*layout.source, *layout.conditions, *layout.shape]).variables()
+    if not all(atom in layout.axes for atom in needed):
+        raise UnsupportedError(f"to pack {name}, its sizes and subscripts must be fixed")
+    dtype = ScalarType.from_mlir(array.type.element_type)
+    if "pack_function" in cached.request:
+        if len(users(array)) != len(found) + 1:
+            raise UnsupportedError(f"{name} arrives packed, so nothing else can use it")
+        packed = _take_packed_argument(cached, layout, dtype)
+    elif constant := producer(array, ops.Constant):
+        packed = _repack(constant, layout, dtype)
+    else:
+        raise UnsupportedError(f"{name} is not a constant, so it needs a packing function")
+    Copier(array, packed, layout, dtype, dtype).serve(found)
+    emit.inline_body(cached.operation)
+    return []
+
+
+def _repack(constant: ops.Constant, layout: Layout, dtype: ScalarType) -> ir.Value:
+    data = constant_array(constant.value, constant.type.shape, dtype)
+    shape = [size.constant for size in layout.shape]
+    grid = dict(zip(layout.axes, np.indices(shape, sparse=True), strict=True))
+    used = np.ones(shape, bool)
+    for condition in layout.conditions:
+        used &= condition.evaluate(grid.__getitem__) >= 0
+    source = tuple(np.where(used, each.evaluate(grid.__getitem__), 0) for each in layout.source)
+    packed = np.where(used, data[source], np.zeros((), data.dtype))
+    return ops.Constant(
+        constant_attribute(packed), memref_type(layout.shape, dtype.in_memory)
+    ).buffer
+
+
+def _take_packed_argument(cached: ops.Cached, layout: Layout, dtype: ScalarType) -> ir.Value:
+    array, function = cached.array, cached.operation.parent
+    interface = Interface.of(function)
+    if interface is None or array.owner != body(function) or _is_called(function):
+        raise UnsupportedError(f"{buffer_name(array)} can arrive packed only as an argument from C")
+    plain = interface.parameters[array.arg_number]
+    shape = tuple(size.constant for size in layout.shape)
+    packed = Parameter(plain.name, plain.dtype, plain.usage, shape=(math.prod(shape),))
+    flat = ir.MemRefType.get([math.prod(shape)], dtype.in_memory)
+    count = ScalarType.int64
+
+    with ir.InsertionPoint(function):
+        packer = emit.function(
+            cached.request["pack_function"].value, [array.type, flat], public=True
+        )
+        destination = replace(packed, name="packed", usage=Usage.output, read_only=False)
+        Interface((replace(plain, name="source"), destination)).attach(packer)
+        sizer = emit.function(
+            cached.request["size_function"].value, [], [count.in_register], public=True
+        )
+        Interface((), result=count).attach(sizer)
+    with ir.InsertionPoint(body(sizer)):
+        emit.operation("func.return", [Number.constant(math.prod(shape), count).value])
+    with ir.InsertionPoint(body(packer)):
+        source, target = body(packer).arguments
+        plan_sweep(layout.copy_order(source), unroll=False)
+        Copier(source, emit.reinterpret(target, shape), layout, dtype, dtype).fill(Facts())
+        emit.operation("func.return")
+
+    array.set_type(flat)
+    signature = ir.FunctionType.get(list(body(function).arguments.types), [])
+    function.attributes["function_type"] = ir.TypeAttr.get(signature)
+    parameters = tuple(packed if each is plain else each for each in interface.parameters)
+    replace(interface, parameters=parameters).attach(function)
+    return emit.reinterpret(array, shape)
+
+
+def _is_called(function: ir.Operation) -> bool:
+    calls = descendants(function.parent, "func.call")
+    return any(call.attributes["callee"].value == symbol_name(function) for call in calls)
+
+
+rule_pass("nest-pack-arrays", "Put packed arrays in the order in which they are read.", pack)

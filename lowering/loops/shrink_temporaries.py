@@ -1,0 +1,63 @@
+"""Cuts each temporary down to the part that is used, and makes its zeroing explicit."""
+
+import math
+
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.accesses import direct_accesses
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.loop_tree import Loop, Statement, scan
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
+from milliner.lowering.loops.emit_tree import emit_tree
+from milliner.lowering.loops.footprint import axis_size, footprint, visible_in
+from milliner.lowering.passes import rule_pass
+from milliner.lowering.rewrite import IN_PLACE, Replacement, erase, rule
+
+
+@rule(ops.Temp)
+def shrink(temp: ops.Temp) -> Replacement:
+    """A temporary needs only the box that its accesses touch."""
+    found = direct_accesses(temp.buffer)
+    if found is None:
+        return None
+    if not found:
+        erase(temp.operation)
+        return IN_PLACE
+    box = footprint(found, visible_in(temp.operation.block))
+    sizes = [size if size >= 0 else math.inf for size in temp.type.shape]
+    if not any(span.extent and span.extent < size for span, size in zip(box, sizes, strict=True)):
+        return None
+    kept = [(axis, span) for axis, span in enumerate(box) if span.extent != 1]
+    shape = [axis_size(temp.buffer, a) if s.extent is None else Index(s.extent) for a, s in kept]
+    smaller = temporary(shape, temp.type.element_type, temp.zeroed)
+    for access in found:
+        redirect(access, smaller, [access.subscripts[axis] - span.origin for axis, span in kept])
+        erase(access.operation)
+    erase(temp.operation)
+    return IN_PLACE
+
+
+@rule(ops.Temp)
+def fill_with_zeros(temp: ops.Temp) -> Replacement:
+    """Zeroing is a loop like any other."""
+    if not temp.zeroed:
+        return None
+    buffer = ops.Temp(temp.type, temp.sizes).buffer
+    shape = [axis_size(buffer, axis) for axis in range(temp.type.rank)]
+    loops = tuple(map(Loop, shape))
+    found = direct_accesses(temp.buffer) or []
+    plan_sweep(loops, unroll=is_register_tile(found, shape, visible_in(temp.operation.block)))
+    zero = Number.constant(0, ScalarType.from_mlir(temp.type.element_type))
+    sweep = Statement(loops, tuple(loop.index for loop in loops))
+    emit_tree(scan(loops, [sweep], Facts()), lambda _, point: zero.store(buffer, point))
+    return buffer
+
+
+rule_pass(
+    "nest-shrink-temporaries",
+    "Cut temporaries down to the part that is used, and zero those that need it.",
+    shrink,
+    fill_with_zeros,
+)

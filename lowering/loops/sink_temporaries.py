@@ -1,0 +1,97 @@
+"""Moves each temporary into the innermost loop whose iterations do not share its values.
+
+There it is private to a thread, and `nest-shrink-temporaries` can cut it down to a tile.
+"""
+
+from collections.abc import Sequence
+
+from mlir import ir
+
+from milliner.dialects.attributes import encode
+from milliner.dialects.navigate import ancestors, body, defined_within, users
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.accesses import Access, direct_accesses
+from milliner.dialects.nest.control import ForLoop, enclosing_blocks, entry_conditions
+from milliner.dialects.nest.facts import covers
+from milliner.dialects.nest.index import Atom
+from milliner.lowering.loops.dependence import carried_by
+from milliner.lowering.passes import rule_pass
+from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
+
+
+@rule(ops.Temp)
+def sink(temp: ops.Temp) -> Replacement:
+    """A temporary belongs in the one loop or branch that uses it, if no value crosses trips."""
+    found = direct_accesses(temp.buffer)
+    if not found:
+        return None
+    depth = len(enclosing_blocks(temp.operation))
+    paths = [enclosing_blocks(user)[depth:] for user in users(temp.buffer)]
+    home = None
+    for level in zip(*paths, strict=False):
+        block, owner = level[0], level[0].owner.operation
+        if any(other != block for other in level):
+            break
+        if owner.name == "scf.for":
+            loop = ForLoop.of(owner)
+            if loop.has(marks.VECTORIZE) or not _is_private(loop, found):
+                break
+            home = block
+    if home is None:
+        return None
+    temp.operation.move_before(home.operations[0])
+    return IN_PLACE
+
+
+@rule(ops.Temp)
+def drop_dead_zeroing(temp: ops.Temp) -> Replacement:
+    """Zeros that are overwritten before anything reads them need not be stored."""
+    found = direct_accesses(temp.buffer) if temp.zeroed else None
+    if not found or not _written_first(temp.operation.block, found):
+        return None
+    temp.operation.attributes["zeroed"] = encode(False)
+    return IN_PLACE
+
+
+def _is_private(loop: ForLoop, found: Sequence[Access]) -> bool:
+    return carried_by(loop, found) is None or _written_first(loop.body, found)
+
+
+def _written_first(block: ir.Block, found: Sequence[Access]) -> bool:
+    """Whether each run of `block` starts by writing all the elements that it goes on to read."""
+
+    def top(access: Access) -> ir.Operation:
+        chain = [access.operation, *ancestors(access.operation)]
+        return next(operation for operation in chain if operation.block == block)
+
+    def is_fixed(atom: Atom) -> bool:
+        return not defined_within(atom, block.owner.operation) or atom in list(block.arguments)
+
+    def is_sure(write: Access) -> bool:
+        inner = enclosing_blocks(write.operation)
+        atoms = write.facts.assuming(write.subscripts).variables()
+        return all(entry_conditions(each)[1] for each in inner[inner.index(block) + 1 :]) and all(
+            is_fixed(atom) or _is_counter(atom) for atom in atoms
+        )
+
+    def supplies(write: Access, read: Access) -> bool:
+        both = write.facts.assuming([*write.subscripts, *read.subscripts, *read.facts.conditions])
+        shared = list(filter(is_fixed, both.variables()))
+        return top(write).is_before_in_block(top(read)) and covers(
+            (write.subscripts, write.facts), (read.subscripts, read.facts), shared
+        )
+
+    writes = [access for access in found if access.writes and is_sure(access)]
+    return all(any(supplies(w, read) for w in writes) for read in found if not read.writes)
+
+
+def _is_counter(value: ir.Value) -> bool:
+    return isinstance(value.owner, ir.Block) and value == body(value.owner.owner).arguments[0]
+
+
+rule_pass(
+    "nest-sink-temporaries",
+    "Make temporaries private to the innermost loop that can own them.",
+    sink,
+    drop_dead_zeroing,
+)

@@ -1,0 +1,181 @@
+"""Separates full tiles from partial ones, so that unrolled and vector loops have fixed lengths.
+
+The limit of such a loop, say `min(16, n - 16 * tile)`, is settled in the outermost block that
+knows `tile`: the rest of that block is copied, once for each length. Partial tiles of too many
+lengths share one copy, whose loops stay loops.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.attributes import lookup
+from milliner.dialects.navigate import blocks, defining_op, descendants, operations
+from milliner.dialects.nest import marks
+from milliner.dialects.nest.control import ForLoop, emit_condition, entry_conditions, read_condition
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.index import Atom, Index
+from milliner.lowering.loops.buffers import counts
+from milliner.lowering.loops.footprint import visible_in
+from milliner.lowering.loops.unroll import unroll
+from milliner.lowering.passes import module_pass
+
+_MAX_COPIES = 48  # In one function.
+_MAX_PARTIAL_LENGTHS = 3
+_MAX_VECTOR_TILE = 128  # A longer vector loop does as well with a tail of any length.
+_RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)
+
+
+@module_pass("nest-specialize")
+def specialize(module: ir.Operation) -> None:
+    """Give full and partial tiles their own code, and drop the limits that then cannot bite."""
+    for function in descendants(module, "func.func"):
+        for block in blocks(function):
+            _Specializer().visit_block(block, Facts())
+
+
+@dataclass
+class _Specializer:
+    copies: int = 1
+
+    def visit_block(self, block: ir.Block, facts: Facts) -> None:
+        if self.copies < _MAX_COPIES and (condition := next(_open_questions(block, facts), None)):
+            self.copies += 1
+            _branch_on(condition, block)
+        for operation in operations(block):
+            self.visit(operation, facts)
+
+    def visit(self, operation: ir.Operation, facts: Facts) -> None:
+        if operation.name == "scf.for":
+            self.visit_loop(ForLoop.of(operation), facts)
+        elif operation.name == "scf.if":
+            self.visit_branch(operation, facts)
+
+    def visit_loop(self, loop: ForLoop, facts: Facts) -> None:
+        if loop.is_plain:
+            _tighten(loop, facts)
+        if loop.trips() == 0:
+            loop.operation.erase()
+            return
+        self.visit_block(loop.body, facts.assuming(loop.conditions()))
+        if loop.has(marks.UNROLL) and loop.trips() is not None and _sets_a_length(loop):
+            for copy in unroll(loop):
+                self.visit(copy, facts)
+            loop.operation.erase()
+
+    def visit_branch(self, branch: ir.Operation, facts: Facts) -> None:
+        conditions, exact = read_condition(branch.operands[0])
+        always = exact and all(map(facts.implies, conditions))
+        never = bool(conditions) and not always and not facts.assuming(conditions).allows()
+        if len(branch.results) or not (always or never):
+            for block in blocks(branch):
+                self.visit_block(block, facts.assuming(entry_conditions(block)[0]))
+            return
+        for block in branch.regions[never].blocks:
+            self.visit_block(block, facts)
+            emit.inline_body(branch, never)
+        branch.erase()
+
+
+def _rigid_loops(scope: ir.Operation) -> list[ForLoop]:
+    found = descendants(scope, "scf.for")
+    return [ForLoop.of(each) for each in found if any(mark in each.attributes for mark in _RIGID)]
+
+
+def _open_questions(block: ir.Block, facts: Facts) -> Iterator[Index]:
+    """Conditions, known in `block`, on which the length of a rigid loop within it depends."""
+    is_visible = visible_in(block)
+
+    def is_known(atom: Atom) -> bool:
+        return is_visible(atom) and not counts(atom, marks.UNROLL, marks.VECTORIZE)
+
+    children = (child for child in operations(block) if len(child.regions))
+    for loop in reversed([loop for child in children for loop in _rigid_loops(child)]):
+        if loop.trips() is None and loop.is_plain:
+            lower = [-bound for bound in loop.lower]  # So that, on both sides, less is shorter.
+            for own, opposite in ((loop.upper, lower), (lower, loop.upper)):
+                for limit in own:
+                    known = limit.part(is_known)
+                    if (
+                        known.terms
+                        and (cut := _cut(loop, limit, known, own, opposite, facts)) is not None
+                    ):
+                        yield known - cut
+
+
+def _cut(
+    loop: ForLoop, limit: Index, known: Index, own: list[Index], opposite: list[Index], facts: Facts
+) -> int | None:
+    """A value of `known` that parts two lengths of `loop` worth telling apart."""
+    rest = limit - known
+    if not all(counts(atom, marks.UNROLL) for atom in rest.variables()):
+        return None
+    low, high = facts.range(known)
+    if low >= high:
+        return None
+    unrolled = (ForLoop.of(atom.owner.owner.operation) for atom in rest.variables())
+    steady = Facts(c for each in unrolled for c in each.conditions() if len(c.variables()) == 1)
+    least, most = steady.range(rest)
+    reach = min([high + most, *(bound.constant for bound in own if bound.is_constant)])
+    length = reach + min(
+        (bound.constant for bound in opposite if bound.is_constant), default=math.inf
+    )
+    full = reach - least  # From here up, `limit` does not shorten the loop.
+    if not math.isfinite(full + length) or (
+        loop.has(marks.VECTORIZE) and length > _MAX_VECTOR_TILE
+    ):
+        return None
+    if low < full <= high:
+        return int(full)
+    edge = lookup(loop.operation, marks.UNROLL_BELOW, int) or 0
+    if (
+        high < full
+        and math.isfinite(low)
+        and (length - (full - low) < edge or _few_values(known, facts))
+    ):
+        return int(low) + 1
+    return None
+
+
+def _few_values(index: Index, facts: Facts) -> bool:
+    for _ in range(_MAX_PARTIAL_LENGTHS):
+        low, high = facts.range(index)
+        if low == high:
+            return True
+        facts = facts.assuming([index - int(low) - 1])
+    return False
+
+
+def _branch_on(condition: Index, block: ir.Block) -> None:
+    """Put as much of `block` as `condition` is known for under both arms of a branch."""
+    *children, terminator = operations(block)
+    sources = list(filter(None, map(defining_op, condition.variables())))
+    start = max((n + 1 for n, child in enumerate(children) if child in sources), default=0)
+    with ir.InsertionPoint(terminator), terminator.location:
+        with emit.when(emit_condition([condition])) as branch:
+            for child in children[start:]:
+                child.move_before(ir.InsertionPoint.current.ref_operation)
+        with emit.otherwise(branch):
+            emit.clone_body(branch.regions[0].blocks[0], {})
+
+
+def _tighten(loop: ForLoop, facts: Facts) -> None:
+    def settle(bound: Index) -> Index:
+        known = bound.part(lambda atom: not counts(atom, marks.UNROLL))
+        value = facts.fixed_value(known) if any(map(loop.has, _RIGID)) else None
+        return bound if value is None else bound - known + value
+
+    lower, upper = map(settle, loop.lower), map(settle, loop.upper)
+    loop.set_bounds(facts.tightest(lower, "max"), facts.tightest(upper, "min"))
+
+
+def _sets_a_length(outer: ForLoop) -> bool:
+    return any(
+        loop.trips() is None and outer.counter in Facts([*loop.lower, *loop.upper]).variables()
+        for loop in _rigid_loops(outer.operation)
+    )

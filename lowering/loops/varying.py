@@ -1,0 +1,61 @@
+"""Which values differ from lane to lane when a loop's iterations run side by side."""
+
+from mlir import ir
+
+from milliner.dialects.navigate import blocks, operations
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.accesses import LOAD, STORE
+from milliner.dialects.nest.control import ForLoop, is_pure
+from milliner.dialects.nest.index import Index
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.dependence import Reduction
+
+PREFETCH = "memref.prefetch"
+_LANEWISE = ("arith.", "math.", "affine.apply", LOAD, STORE, PREFETCH, ops.Require.NAME)
+_MAY_TRAP = ("arith.div", "arith.rem", "arith.floordiv", "arith.ceildiv")
+
+
+class Varying:
+    def __init__(self, loop: ForLoop) -> None:
+        self.values = {loop.counter}
+        self.reductions: list[Reduction] = []  # Those that sum the lanes into one element.
+        self.widest_bytes = 1
+        self.has_inner_loop = False
+        self.may_trap = False  # Then lanes that are switched off must not run at all.
+        self.fits_lanes = True
+        self._visit(loop.body, masked=False)
+
+    def __contains__(self, value: ir.Value) -> bool:
+        return value in self.values
+
+    def reduces_lanes(self, reduction: Reduction) -> bool:
+        return not any(used in self for used in reduction.load.operands)
+
+    def _visit(self, block: ir.Block, masked: bool) -> None:
+        for operation in operations(block)[:-1]:
+            name = operation.name
+            varies = any(used in self for used in operation.operands)
+            if name in ("scf.for", "scf.if"):
+                self.has_inner_loop |= name == "scf.for"
+                self.fits_lanes &= not len(operation.results) and (name == "scf.if" or not varies)
+                for inner in blocks(operation):
+                    self._visit(inner, masked or varies)
+                continue
+            if name.startswith(_MAY_TRAP) and not name.endswith("f"):
+                self.may_trap = True
+                self.fits_lanes &= not masked
+            if name == "affine.apply" and operation.result in Index.of(operation.result).terms:
+                self.fits_lanes &= not varies  # It is only semi-affine.
+            if not name.startswith(_LANEWISE):
+                self.fits_lanes &= is_pure(operation) and not varies
+            if varies or (masked and name == LOAD):
+                self.values.update(operation.results)
+            if (
+                name == STORE
+                and (found := Reduction.around(operation))
+                and self.reduces_lanes(found)
+            ):
+                self.reductions.append(found)
+            if name == STORE or (name == LOAD and operation.result in self):
+                element = operation.operands[name == STORE].type.element_type
+                self.widest_bytes = max(self.widest_bytes, ScalarType.from_mlir(element).bytes)

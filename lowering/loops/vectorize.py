@@ -1,0 +1,136 @@
+"""Cuts each loop marked for it into vectors of the machine's width."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.navigate import defining_op, operations
+from milliner.dialects.nest import marks
+from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, is_pure
+from milliner.dialects.nest.index import Index
+from milliner.dialects.program import machine_of
+from milliner.lowering.loops.buffers import temporary
+from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.footprint import outside_of
+from milliner.lowering.loops.lanes import Lanes
+from milliner.lowering.loops.varying import Varying
+from milliner.lowering.loops.widen import Widener, gather, neutral
+from milliner.lowering.passes import rule_pass
+from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
+
+_ABREAST = 4  # Independent vectors enough to hide the latency of an addition.
+_STRAIGHT = 8  # Up to this many vectors need no loop.
+_SHORT = 16
+
+
+@rule("scf.for")
+def vectorize(operation: ir.Operation) -> Replacement:
+    """A short loop becomes straight-line vector code; a long one, a vector loop and a tail."""
+    if marks.VECTORIZE not in operation.attributes:
+        return None
+    loop = ForLoop.of(operation)
+    varying, machine, trips = Varying(loop), machine_of(operation), loop.trips()
+    width = machine.lanes(varying.widest_bytes)
+    if width == 1 or not varying.fits_lanes or not loop.is_plain:
+        loop.unmark(marks.VECTORIZE)
+        if width == 1 and trips is not None and trips <= _SHORT:  # Keeps a tile in registers.
+            operation.attributes[marks.UNROLL] = ir.UnitAttr.get()
+        return IN_PLACE
+    strips = _Strips(loop, varying, width)
+    start = loop.lower[0] if len(loop.lower) == 1 else Index.of(operation.operands[0])
+    count = Index.of(operation.operands[1]) - start if trips is None else Index(trips)
+    abreast = _ABREAST if varying.reductions or varying.has_inner_loop else 1
+    if trips is not None:
+        done = strips.whole(start, count, abreast) if trips > _STRAIGHT * width else Index(0)
+        strips.straight(start + done, trips - done.constant)
+        return []
+    with emit.when(emit_condition([count - 1])):
+        done = strips.whole(start, count, abreast)
+        if abreast > 1:
+            done += strips.whole(start + done, count - done, 1)
+        if machine.has_masked_memory and not varying.may_trap:
+            strips.masked(start + done, start + count)
+        else:
+            with emit_loop([start + done], [start + count]) as counter:
+                emit.clone_body(loop.body, {loop.counter: counter.emit()})
+    return []
+
+
+class _Strips:
+    """Builds stretches of one loop's iterations."""
+
+    def __init__(self, loop: ForLoop, varying: Varying, width: int) -> None:
+        self.loop, self.varying, self.width = loop, varying, width
+
+    def straight(self, start: Index, count: int) -> None:
+        if count:
+            Widener().widen(self.loop.body, self._cut(start, count))
+
+    def masked(self, start: Index, stop: Index) -> None:
+        with emit.when(emit_condition([stop - start - 1])):
+            (lanes,) = self._cut(start, self.width)
+            lanes.mask = lanes.below(stop)
+            Widener().widen(self.loop.body, [lanes])
+
+    def whole(self, start: Index, count: Index, abreast: int) -> Index:
+        """A loop over as many whole groups of vectors as fit. Returns how far it gets."""
+        step = abreast * self.width
+        steady = list(filter(self._is_steady, self.varying.reductions))
+        needs_guard = steady and not count.is_constant
+        with emit.when(emit_condition([count - step])) if needs_guard else nullcontext():
+            group = self._cut(start, step)
+            partials = {
+                found.store: [_partial(found, lanes) for lanes in group] for found in steady
+            }
+            with emit_loop([Index(0)], [count // step]) as counter:
+                Widener(partials).widen(self.loop.body, self._cut(start + counter * step, step))
+            self._finish(steady, partials, group)
+        return count // step * step
+
+    def _finish(
+        self,
+        steady: Sequence[Reduction],
+        partials: dict[ir.Operation, list[ir.Value]],
+        group: Sequence[Lanes],
+    ) -> None:
+        for child in filter(is_pure, operations(self.loop.body)) if steady else ():
+            if all(map(self._is_invariant, child.operands)):
+                emit.clone(child, group[0].scalars)
+        for found in steady:
+            vector, zero = group[0].type_for(found.operand.type), emit.index_constant(0)
+            totals = [
+                emit.value("vector.load", vector, each, zero) for each in partials[found.store]
+            ]
+            gather(found, group, totals)
+
+    def _cut(self, start: Index, count: int) -> list[Lanes]:
+        scalars: dict[ir.Value, ir.Value] = {}
+        return [
+            Lanes(self.loop.counter, self.varying, scalars, start + at, min(self.width, count - at))
+            for at in range(0, count, self.width)
+        ]
+
+    def _is_steady(self, found: Reduction) -> bool:
+        """Whether every iteration updates the same element, which can then wait for the end."""
+        in_body = found.store.block == self.loop.body
+        return in_body and all(map(self._is_invariant, found.load.operands))
+
+    def _is_invariant(self, value: ir.Value) -> bool:
+        if outside_of(self.loop.operation)(value):
+            return True
+        source = defining_op(value)
+        return (
+            source is not None and is_pure(source) and all(map(self._is_invariant, source.operands))
+        )
+
+
+def _partial(found: Reduction, lanes: Lanes) -> ir.Value:
+    buffer = temporary([Index(lanes.width)], found.operand.type)
+    idle = lanes.splat(neutral(found.gathered_by, found.operand.type))
+    emit.operation("vector.store", [idle, buffer, emit.index_constant(0)])
+    return buffer
+
+
+rule_pass("nest-vectorize", "Turn the loops that the plan names into vector code.", vectorize)

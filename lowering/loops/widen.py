@@ -1,0 +1,163 @@
+"""Copies the body of a scalar loop as vector code, several vectors abreast."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.navigate import blocks, body, operations
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.accesses import LOAD, STORE
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.lanes import Lanes
+from milliner.lowering.loops.varying import PREFETCH
+
+# For each op that gathers: what `vector.reduction` calls it, and the operand that changes nothing.
+_KINDS: dict[str, tuple[str, float | str]] = {
+    "addf": ("add", -0.0),
+    "addi": ("add", 0),
+    "mulf": ("mul", 1),
+    "muli": ("mul", 1),
+    "andi": ("and", -1),
+    "ori": ("or", 0),
+    "xori": ("xor", 0),
+    "maxui": ("maxui", 0),
+    "minui": ("minui", -1),
+    "maxsi": ("maxsi", "least"),
+    "minsi": ("minsi", "greatest"),
+    "maximumf": ("maximumf", -math.inf),
+    "minimumf": ("minimumf", math.inf),
+    "maxnumf": ("maxnumf", math.nan),
+    "minnumf": ("minnumf", math.nan),
+}
+
+
+@dataclass
+class Widener:
+    """`partials` holds, for some reductions' stores, a buffer for each vector to gather into."""
+
+    partials: dict[ir.Operation, list[ir.Value]] = field(default_factory=dict)
+
+    def widen(self, block: ir.Block, abreast: Sequence[Lanes]) -> None:
+        reductions = abreast[0].varying.reductions
+        deferred = [part for found in reductions for part in (found.load, found.update)]
+        ending = {found.store: found for found in reductions}
+        for operation in operations(block)[:-1]:
+            with operation.location:
+                if operation in ending:
+                    self._reduce(ending[operation], abreast)
+                elif operation not in deferred:
+                    self._widen(operation, abreast)
+
+    def _widen(self, operation: ir.Operation, abreast: Sequence[Lanes]) -> None:
+        name, operands = operation.name, list(operation.operands)
+        varying, scalars = abreast[0].varying, abreast[0].scalars
+        varies = any(value in varying for value in [*operands, *operation.results])
+        if name == "scf.if" and varies:
+            for holds, arm in zip((True, False), blocks(operation), strict=False):
+                self.widen(arm, [_narrowed(lanes, operands[0], holds) for lanes in abreast])
+        elif name in ("scf.for", "scf.if"):
+            self._keep_control(operation, abreast)
+        elif name == STORE:
+            for lanes in abreast:
+                lanes.store(lanes.vector(operands[0]), operands[1], operands[2:])
+        elif name == ops.Require.NAME:
+            for lanes in abreast:
+                holds = _across(_masked(lanes, lanes.vector(operands[0]), "andi"), "andi")
+                emit.clone(operation, {operands[0]: holds})
+        elif not varies:
+            emit.clone(operation, scalars)
+        elif name == LOAD:
+            for lanes in abreast:
+                lanes.vectors[operation.result] = lanes.load(operands[0], operands[1:])
+        elif name not in ("affine.apply", PREFETCH):  # The first is spread only where it is used.
+            attributes = {key: operation.attributes[key] for key in operation.attributes}
+            for lanes in abreast:
+                types = map(lanes.type_for, operation.results.types)
+                wide = emit.operation(name, [*map(lanes.vector, operands)], [*types], **attributes)
+                lanes.vectors.update(zip(operation.results, wide.results, strict=True))
+
+    def _keep_control(self, operation: ir.Operation, abreast: Sequence[Lanes]) -> None:
+        scalars = abreast[0].scalars
+        operands = [scalars.get(used, used) for used in operation.operands]
+        if operation.name == "scf.for":
+            marks = {key: operation.attributes[key] for key in operation.attributes}
+            with emit.loop(*operands, **marks) as counter:
+                scalars[body(operation).arguments[0]] = counter
+                self.widen(body(operation), abreast)
+            return
+        with emit.when(operands[0]) as branch:
+            self.widen(body(operation), abreast)
+        for arm in operation.regions[1].blocks:
+            with emit.otherwise(branch):
+                self.widen(arm, abreast)
+
+    def _reduce(self, found: Reduction, abreast: Sequence[Lanes]) -> None:
+        operands = [lanes.vector(found.operand) for lanes in abreast]
+        if found.store not in self.partials:
+            gather(found, abreast, operands)
+            return
+        for partial, operand in zip(self.partials[found.store], operands, strict=True):
+            at = [partial, emit.index_constant(0)]
+            so_far = emit.value("vector.load", operand.type, *at)
+            total = emit.value(found.gathered_by, operand.type, so_far, operand)
+            emit.operation("vector.store", [total, *at])
+
+
+def gather(found: Reduction, abreast: Sequence[Lanes], vectors: Sequence[ir.Value]) -> None:
+    """Carry out a reduction's update once, with all the lanes of `vectors` as its operand."""
+    name = found.gathered_by.removeprefix("arith.")
+    by_type: dict[ir.Type, list[ir.Value]] = {}
+    for lanes, vector in zip(abreast, vectors, strict=True):
+        by_type.setdefault(vector.type, []).append(_masked(lanes, vector, name))
+    total = _fold([_across(_fold(group, name), name) for group in by_type.values()], name)
+    masks = [_across(lanes.mask, "ori") for lanes in abreast if lanes.mask is not None]
+    with emit.when(_fold(masks, "ori")) if len(masks) == len(abreast) else nullcontext():
+        values = dict(abreast[0].scalars)
+        old = emit.clone(found.load, values).result
+        values[found.update.result] = emit.value(found.update.name, old.type, old, total)
+        emit.clone(found.store, values)
+
+
+def neutral(name: str, element: ir.Type) -> ir.Value:
+    dtype, number = ScalarType.from_mlir(element), _KINDS[name.removeprefix("arith.")][1]
+    if isinstance(number, str):
+        number = 2 ** (8 * dtype.bytes - 1) - (number == "greatest")
+    return Number.constant(number, dtype).value
+
+
+def _narrowed(lanes: Lanes, condition: ir.Value, holds: bool) -> Lanes:
+    flags = Number(lanes.vector(condition), ScalarType.bool)
+    flags = flags if holds else flags ^ True
+    if lanes.mask is not None:  # A select, since a lane that is off may hold poison.
+        flags = Number(lanes.mask, ScalarType.bool).select(flags, False)
+    return replace(lanes, mask=flags.value)
+
+
+def _masked(lanes: Lanes, vector: ir.Value, name: str) -> ir.Value:
+    if lanes.mask is None:
+        return vector
+    idle = lanes.splat(neutral(name, vector.type.element_type))
+    return emit.value("arith.select", vector.type, lanes.mask, vector, idle)
+
+
+def _fold(values: Sequence[ir.Value], name: str) -> ir.Value:
+    return reduce(lambda left, right: emit.value(f"arith.{name}", left.type, left, right), values)
+
+
+def _across(vector: ir.Value, name: str) -> ir.Value:
+    kind = ir.Attribute.parse(f"#vector.kind<{_KINDS[name][0]}>")
+    regroup = ir.Attribute.parse(
+        f"#arith.fastmath<{'reassoc' if name in ('addf', 'mulf') else 'none'}>"
+    )
+    return emit.value(
+        "vector.reduction", vector.type.element_type, vector, kind=kind, fastmath=regroup
+    )
