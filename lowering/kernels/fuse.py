@@ -31,20 +31,20 @@ _MAX_VIEWS = 8
 def fuse(module: ir.Operation) -> None:
     """Fuse elementwise chains, views, reductions and matmul epilogues into kernels."""
     for function in descendants(module, "func.func"):
-        for block in blocks(function):
-            if any(child.name.startswith("es.") for child in operations(block)) or _returns_tensors(
-                block
-            ):
-                erase_dead_ops(function)
-                _copy_shared_outputs(block)
-                grouping = _Grouping(block)
-                grouping.separate() if marks.PLAIN in function.attributes else grouping.fuse()
-                grouping.build()
-                erase_dead_ops(function)
+        for block in filter(_returns_tensors, blocks(function)):
+            erase_dead_ops(function)
+            _copy_shared_outputs(block)
+            grouping = _Grouping(block)
+            if marks.PLAIN in function.attributes:
+                grouping.separate()
+            else:
+                grouping.fuse()
+            grouping.build()
+            erase_dead_ops(function)
 
 
 def _returns_tensors(block: ir.Block) -> bool:
-    return any(isinstance(t, ir.RankedTensorType) for t in block.operations[-1].operands.types)
+    return any(isinstance(each.type, ir.RankedTensorType) for each in block.operations[-1].operands)
 
 
 def _copy_shared_outputs(block: ir.Block) -> None:
