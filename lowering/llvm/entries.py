@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Status
 from milliner.dialects.navigate import body, descendants, symbol_name
@@ -20,16 +21,16 @@ def add_entries(module: ir.Operation) -> None:
     """Give each public function an entry for C, and every function the call's status."""
     symbols = abi.Symbols(module)
     functions = [f for f in abi.defined_functions(module) if abi.TAKES_STATUS not in f.attributes]
-    interfaces = {symbol_name(function): Interface.of(function) for function in functions}
     # No C name has a dot, so none of these can shadow a function of the C library.
-    renamed = {name: symbols.fresh(f"{name}.body") for name in interfaces}
+    renamed = {name: symbols.fresh(f"{name}.body") for name in map(symbol_name, functions)}
     for function in functions:
         name = symbol_name(function)
         with function.location, blaming(function):
-            if interface := interfaces[name]:
-                with ir.InsertionPoint(function):
-                    _entry(function, interface, renamed[name], symbols)
+            if interface := Interface.of(function):
                 del function.attributes[INTERFACE]
+                if abi.is_public(function):
+                    with ir.InsertionPoint(function):
+                        _entry(function, interface, renamed[name], symbols)
             _take_status(function, renamed)
 
 
@@ -47,6 +48,8 @@ def _take_status(function: ir.Operation, renamed: dict[str, str]) -> None:
         if callee := renamed.get(abi.callee_name(call)):
             with ir.InsertionPoint(call), call.location:
                 longer = emit.call(callee, [*call.operands, status], call.results.types)
+            if "no_inline" in call.attributes:
+                longer.attributes["no_inline"] = ir.UnitAttr.get()
             for old, new in zip(call.results, longer.results, strict=True):
                 old.replace_all_uses_with(new)
             call.erase()
@@ -140,10 +143,12 @@ def _array(
     ):
         raise InputError(f"the parameter '{parameter.name}' does not describe {buffer}")
     sizes = [dimensions[size] if isinstance(size, str) else abi.constant(size) for size in shape]
-    if parameter.strides is not None:
-        strides = [abi.constant(stride) for stride in parameter.strides]
+    offset = parameter.offset
+    if parameter.strides is not None:  # The memref runs forwards; its subscripts do the reversing.
+        strides = [abi.constant(abs(stride)) for stride in parameter.strides]
+        offset = buffer.get_strides_and_offset()[1] if min(parameter.strides) < 0 else offset
     elif parameter.column_major:
         strides = abi.dense_strides(sizes[::-1])[::-1]
     else:
         strides = abi.dense_strides(sizes)
-    return abi.memref_at(address, buffer, sizes, strides, abi.constant(parameter.offset))
+    return abi.memref_at(address, buffer, sizes, strides, abi.constant(offset))

@@ -1,0 +1,88 @@
+"""The loop language's enums and named constants."""
+
+import math
+from enum import Enum, auto
+from typing import Final
+
+
+class Role(Enum):
+    """Who owns an array or scalar, and which way its values flow."""
+
+    CONST = auto()
+    INPUT = auto()
+    INPUT_OUTPUT = auto()
+    OUTPUT = auto()
+    TEMP = auto()
+
+
+class Layout(Enum):
+    FIRST_MAJOR = auto()  # As in C.
+    LAST_MAJOR = auto()  # As in Fortran.
+    DEFERRED = auto()  # Left to `Array.deferred_layout`.
+
+
+class AllocateFlags(Enum):
+    """Where a TEMP array would like to live. The compiler decides, by its size."""
+
+    NONE = auto()
+    GLOBAL = auto()
+    STACK = auto()
+    HEAP = auto()
+    THREAD_LOCAL = auto()
+
+
+class CacheIndexing(Enum):
+    GLOBAL_TO_PHYSICAL = auto()
+    LOGICAL_TO_PHYSICAL = auto()
+    LOGICAL_TO_GLOBAL = auto()
+    NONE = auto()
+
+
+class _Automatic(Enum):
+    AUTO = auto()
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+AUTO: Final = _Automatic.AUTO
+inf: Final = math.inf
+k_dynamic_size: Final = -1
+
+
+# The rest only have a meaning on GPUs. They are here so that programs which name them import.
+
+
+class CacheStrategy(Enum):
+    BLOCKED = auto()
+    STRIPED = auto()
+
+
+class MMASchedulingPolicy(Enum):
+    PASS_ORDER = auto()
+    BLOCK_ORDER = auto()
+
+
+class MMAFragmentOp(Enum):
+    NONE = auto()
+    ReLU = auto()
+    ReLU_NoConditional = auto()
+    SET = auto()
+    SCALE = auto()
+
+
+class MMAShape(Enum):
+    M64xN64xK1_B4 = auto()
+    M64xN64xK1_B2 = auto()
+    M64xN64xK2_B4 = auto()
+    M64xN64xK2_B2 = auto()
+    M64xN64xK4_B4 = auto()
+    M64xN64xK4_B2 = auto()
+    M32xN32xK2_B1 = auto()
+    M32xN32xK4_B1 = auto()
+    M32xN32xK8_B1 = auto()
+    M16xN16xK4_B1 = auto()
+    M16xN16xK8_B1 = auto()
+    M16xN16xK16_B1 = auto()
+    M32xN8xK16_B1 = auto()
+    M8xN32xK16_B1 = auto()

@@ -1,0 +1,107 @@
+"""Several schedules made into one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.language.enums import k_dynamic_size
+from milliner.dialects.nest.language.parameters import delay, resolve, whole_number
+from milliner.dialects.nest.language.scalar import LoopIndex, name_indices
+from milliner.dialects.nest.language.schedule import Range, Rule, Schedule, is_fixed
+from milliner.dialects.nest.language.sites import Site, assignment_targets
+from milliner.dialects.nest.language.space import Space
+
+
+class FusedSchedule(Schedule):
+    """Its loops are the fused ones, the fusing index, then what is left of each schedule.
+
+    Value `n` of the fusing index runs schedule `n` over its own remaining loops.
+    """
+
+    def __init__(self, schedules: Sequence[Schedule], partial: int | None = None) -> None:
+        if not schedules or not all(isinstance(each, Schedule) for each in schedules):
+            raise InputError(f"fuse takes schedules, not {schedules!r}")
+        self._parts = [each.snapshot() for each in schedules]
+        self._site = Site.here()
+        orders = [part.get_indices() for part in self._parts]
+        ranks = [len(order) for order in orders]
+        depth = max(ranks) if partial is None else whole_number(partial, "partial", 0)
+        if min(ranks) < depth:
+            raise InputError(
+                f"to fuse {depth} loops each schedule needs that many; they have {ranks}"
+            )
+
+        self._fused = [LoopIndex(index.name) for index in orders[0][:depth]]
+        self._fusing = LoopIndex("f")
+        self._unfused: list[LoopIndex] = []
+        ranges = {index: self._merged_range(place) for place, index in enumerate(self._fused)}
+        ranges[self._fusing] = Range(len(orders))
+        rules = []
+        for part, order in zip(self._parts, orders, strict=True):
+            own = [LoopIndex(index.name) for index in order[depth:]]
+            renamed = dict(zip(order, self._fused + own, strict=True))
+            ranges.update({renamed[index]: part._ranges[index] for index in order[depth:]})
+            rules += [Rule(self._fusing, index, is_split=False) for index in own]
+            if part.order_is_known:
+                rules += [Rule(renamed[r.outer], renamed[r.inner], r.is_split) for r in part._rules]
+            self._unfused += own
+        self._start([nest for part in self._parts for nest in part.nests], ranges, rules)
+
+    def get_indices(self) -> list[LoopIndex]:
+        name_indices(self._indices, assignment_targets())
+        return list(self._indices)
+
+    def get_fused_indices(self) -> list[LoopIndex]:
+        name_indices(self._fused, assignment_targets())
+        return list(self._fused)
+
+    def get_fusing_index(self) -> LoopIndex:
+        name_indices([self._fusing], assignment_targets())
+        return self._fusing
+
+    def get_unfused_indices(self) -> list[LoopIndex]:
+        name_indices(self._unfused, assignment_targets())
+        return list(self._unfused)
+
+    def _merged_range(self, place: int) -> Range:
+        stops, steps = zip(
+            *(part._ranges[part._indices[place]] for part in self._parts), strict=True
+        )
+        known = all(part.order_is_known for part in self._parts)
+        return Range(delay(_longest, stops), delay(_shared_step, steps) if known else 1)
+
+    def _build_source(self, with_logic: bool) -> Space:
+        parts, depth = [part.build(with_logic) for part in self._parts], len(self._fused)
+        with self._site.entered():
+            for place in range(depth):
+                resolve(self._merged_range(place).step)  # Parameters may have made them unequal.
+            made = ops.Fuse([part.handle for part in parts], depth)
+        remaining = [part.loops[index] for part in parts for index in part.order[depth:]]
+        order = [*self._fused, self._fusing, *self._unfused]
+        handles = [*made.loops, made.selector, *remaining]
+        return Space(made.space, dict(zip(order, handles, strict=True)), order)
+
+
+def fuse(scheds: Any, *args: Schedule, partial: int | None = None) -> FusedSchedule:
+    """Merge the first `partial` loops of several schedules, by default all, position by position.
+
+    A shorter loop ends with empty iterations. The schedules themselves stay as they are.
+    """
+    return FusedSchedule(
+        [*(scheds if isinstance(scheds, list | tuple) else [scheds]), *args], partial
+    )
+
+
+def _longest(stops: Sequence[Any]) -> Any:
+    if all(stop is stops[0] for stop in stops):
+        return stops[0]
+    return max(stops) if all(map(is_fixed, stops)) else k_dynamic_size
+
+
+def _shared_step(steps: Sequence[int]) -> int:
+    if len(set(steps)) > 1:
+        raise InputError(f"loops with the steps {list(steps)} cannot be fused; split them alike")
+    return steps[0]

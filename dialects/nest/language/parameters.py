@@ -1,0 +1,149 @@
+"""Placeholders that get their values when a function is added to a package."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.nest.language.sites import TraceError, assignment_targets
+
+_UNSET: Any = object()
+
+_values: ContextVar[Mapping[DelayedParameter, Any] | None] = ContextVar("values", default=None)
+
+
+class UnsetParameterError(InputError):
+    """A parameter is needed, and has no value."""
+
+
+def _lazy(function: Callable[..., Any]) -> Callable[..., DelayedParameter]:
+    return lambda *operands: _Expression(function, operands)
+
+
+def _reflected(function: Callable[[Any, Any], Any]) -> Callable[..., DelayedParameter]:
+    return lambda right, left: _Expression(function, (left, right))
+
+
+class DelayedParameter:
+    """A value given later, in `Package.add(parameters=...)`. Operators build lazy expressions."""
+
+    __array_ufunc__ = None  # So that a NumPy number on the left defers to the reflected operator.
+
+    def __init__(self, name: str = "") -> None:
+        self._name = name
+        self._default = _UNSET
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def get_value(self) -> Any:
+        """Its value in the function that is being added, or else the one from `set_value`."""
+        value = (_values.get() or {}).get(self, self._default)
+        if value is _UNSET:
+            raise UnsetParameterError(
+                f"the parameter {self} has no value; give it one with add(..., parameters={{...}})"
+            )
+        return resolve(value)
+
+    def set_value(self, value: Any) -> None:
+        """Give it a value for the functions whose `parameters` do not."""
+        self._default = value
+
+    def __index__(self) -> int:
+        return whole_number(self.get_value(), f"the parameter {self}")
+
+    def __bool__(self) -> bool:
+        return _values.get() is None or bool(self.get_value())
+
+    def __repr__(self) -> str:
+        return self._name or "<unnamed>"
+
+    __add__, __radd__ = _lazy(operator.add), _reflected(operator.add)
+    __sub__, __rsub__ = _lazy(operator.sub), _reflected(operator.sub)
+    __mul__, __rmul__ = _lazy(operator.mul), _reflected(operator.mul)
+    __truediv__, __rtruediv__ = _lazy(operator.truediv), _reflected(operator.truediv)
+    __floordiv__, __rfloordiv__ = _lazy(operator.floordiv), _reflected(operator.floordiv)
+    __mod__, __rmod__ = _lazy(operator.mod), _reflected(operator.mod)
+    __divmod__, __rdivmod__ = _lazy(divmod), _reflected(divmod)
+    __pow__, __rpow__ = _lazy(operator.pow), _reflected(operator.pow)
+    __matmul__, __rmatmul__ = _lazy(operator.matmul), _reflected(operator.matmul)
+    __lshift__, __rlshift__ = _lazy(operator.lshift), _reflected(operator.lshift)
+    __rshift__, __rrshift__ = _lazy(operator.rshift), _reflected(operator.rshift)
+    __and__, __rand__ = _lazy(operator.and_), _reflected(operator.and_)
+    __or__, __ror__ = _lazy(operator.or_), _reflected(operator.or_)
+    __xor__, __rxor__ = _lazy(operator.xor), _reflected(operator.xor)
+    __lt__, __le__ = _lazy(operator.lt), _lazy(operator.le)
+    __gt__, __ge__ = _lazy(operator.gt), _lazy(operator.ge)
+    __ne__: Any = _lazy(operator.ne)  # `==` stays identity, as parameters are keys.
+    __neg__, __pos__ = _lazy(operator.neg), _lazy(operator.pos)
+    __invert__, __abs__ = _lazy(operator.invert), _lazy(abs)
+
+
+class _Expression(DelayedParameter):
+    def __init__(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> None:
+        super().__init__(f"{function.__name__}({', '.join(map(repr, operands))})")
+        self._function, self._operands = function, operands
+
+    def get_value(self) -> Any:
+        if self._default is not _UNSET or self in (_values.get() or {}):
+            return super().get_value()
+        return self._function(*resolve(self._operands))
+
+
+@contextmanager
+def given(values: Mapping[DelayedParameter, Any]) -> Iterator[None]:
+    """Let parameters have these values for the length of a block."""
+    token = _values.set(values)
+    try:
+        yield
+    finally:
+        _values.reset(token)
+
+
+def is_delayed(value: Any) -> bool:
+    """Whether `value` is a parameter, or a list or tuple that holds one."""
+    if isinstance(value, list | tuple):
+        return any(map(is_delayed, value))
+    return isinstance(value, DelayedParameter)
+
+
+def resolve(value: Any) -> Any:
+    """`value` with its parameters replaced by their values."""
+    if isinstance(value, DelayedParameter):
+        return value.get_value()
+    return type(value)(map(resolve, value)) if is_delayed(value) else value
+
+
+def resolve_if_set(value: Any) -> Any:
+    try:
+        return resolve(value)
+    except UnsetParameterError:
+        return value
+
+
+def delay(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call `function` now, or if it must wait for a parameter, give a parameter for its result."""
+    return _Expression(function, arguments) if is_delayed(arguments) else function(*arguments)
+
+
+def whole_number(value: Any, what: str, least: int | None = None) -> int:
+    """`value` as an `int`. A float passes if it is whole, as `P / 2` gives one."""
+    if isinstance(value, numbers.Real) and value % 1 == 0 and (least is None or not value < least):
+        return int(value)  # type: ignore[call-overload, no-any-return]
+    bound = "" if least is None else f" of at least {least}"
+    raise InputError(f"{what} must be a whole number{bound}, not {value!r}")
+
+
+def create_parameters() -> Any:
+    """One parameter for each variable that the result is assigned to, named after it."""
+    targets = assignment_targets()
+    if targets is None:
+        raise TraceError("assign the result directly, as in `P, Q = create_parameters()`")
+    made = tuple(map(DelayedParameter, targets.names))
+    return made if targets.unpacked else made[0]

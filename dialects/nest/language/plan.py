@@ -1,0 +1,198 @@
+"""`Plan`: how the loops of a schedule use the processor. No request changes the result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from milliner.dialects import emit
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.navigate import producer
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.language.array import Array
+from milliner.dialects.nest.language.cache import Cache
+from milliner.dialects.nest.language.enums import AUTO, CacheIndexing, Role
+from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
+from milliner.dialects.nest.language.printing import describe_plan
+from milliner.dialects.nest.language.scalar import LoopIndex
+from milliner.dialects.nest.language.space import Space, Step, some_indices
+from milliner.dialects.target import Target
+from milliner.dialects.target.enums import MemorySpace
+
+if TYPE_CHECKING:
+    from milliner.dialects.nest.language.schedule import Schedule
+
+
+class NeedsGpuError(UnsupportedError, ValueError):
+    """Only a GPU could carry out the request, so it is also invalid for the plan's CPU."""
+
+
+class Plan:
+    """Requests to unroll, vectorize, parallelize and cache the loops of a schedule."""
+
+    def __init__(self, schedule: Schedule, target: Target | None = None) -> None:
+        self.schedule = schedule
+        self.target = Target.HOST if target is None else target
+        if not isinstance(self.target, Target):
+            raise InputError(f"expected a Target, not {target!r}")
+        self.target.machine  # noqa: B018 - Refuses a GPU.
+        self.wrappers: dict[str, Array] = {}  # By name, with the constant that each embeds.
+        self._vectorizes = False
+        self._loop_steps: list[Step] = []
+        self._array_steps: list[Step] = []
+        self._sources: list[Any] = []  # What those steps are about.
+
+    def unroll(self, index: Any) -> None:
+        """Write a loop out in full."""
+        self.kernelize(index)
+
+    def vectorize(self, index: Any) -> None:
+        """Run the iterations of a loop in the lanes of vector registers."""
+        self.kernelize((), index)
+
+    def kernelize(self, unroll_indices: Any, vectorize_indices: Any = None) -> None:
+        """Unroll some loops and vectorize others. Each argument is an index or a tuple of them."""
+        given = [() if each is None else each for each in (unroll_indices, vectorize_indices)]
+
+        def chosen(order: list[LoopIndex]) -> list[list[LoopIndex]]:
+            unrolled, vectorized = (some_indices(each, order) for each in resolve(given))
+            if both := [index for index in unrolled if index in vectorized]:
+                raise InputError(f"{both[0]} cannot be both unrolled and vectorized")
+            return [unrolled, vectorized]
+
+        def build(space: Space) -> None:
+            for op, indices in zip((ops.Unroll, ops.Vectorize), chosen(space.order), strict=True):
+                for index in indices:
+                    op(space.loops[index])
+
+        if not is_delayed(given):
+            chosen(self.schedule.get_indices())
+        self._vectorizes |= is_delayed(given[1]) or bool(given[1])
+        self._loop_steps.append(Step(build))
+
+    def parallelize(
+        self, indices: Any, pin: Any = None, policy: Any = "static", max_threads: Any = None
+    ) -> None:
+        """Share a loop, or several adjacent ones, among threads. `pin` is ignored.
+
+        With the policy "dynamic", threads take iterations as they become free.
+        """
+
+        def chosen(order: list[LoopIndex]) -> list[LoopIndex]:
+            loops = some_indices(resolve(indices), order)
+            if not loops or order[order.index(loops[0]) :][: len(loops)] != loops:
+                raise InputError(f"the loops {loops} must be adjacent and in the order of {order}")
+            return loops
+
+        def build(space: Space) -> None:
+            limits = [] if self.target == Target.HOST else [self.target.num_threads]
+            if (limit := resolve(max_threads)) is not None:
+                limits.append(whole_number(limit, "max_threads", 1))
+            handles = [space.loops[index] for index in chosen(space.order)]
+            threads = min(filter(None, limits), default=None)
+            ops.Parallel(handles, resolve(policy) == "dynamic", threads)
+
+        if self.schedule.order_is_known and not is_delayed(indices):
+            chosen(self.schedule.get_indices())
+        self._loop_steps.append(Step(build))
+
+    def cache(
+        self,
+        source: Any,
+        index: Any = None,
+        trigger_index: Any = None,
+        layout: Any = None,
+        max_elements: int | None = None,
+        element_type: Any = None,
+        thrifty: Any = None,
+        location: MemorySpace = MemorySpace.NONE,
+        level: Any = None,
+        trigger_level: Any = None,
+        double_buffer: Any = False,
+        double_buffer_location: Any = AUTO,
+        vectorize: Any = AUTO,
+        strategy: Any = AUTO,
+    ) -> Cache:
+        """Work on a dense copy of what one run of a loop touches of an array, or of a cache.
+
+        Name the loop by `index`, by `level` (1 is the innermost), or as the outermost whose copy
+        has at most `max_elements`. A trigger makes the copies for all runs at a loop further out.
+        """
+        if location is MemorySpace.GLOBAL or strategy is not AUTO:
+            raise InputError("on a CPU, a cache takes neither a strategy nor the location GLOBAL")
+        if double_buffer_location is not AUTO and not double_buffer:
+            raise InputError("double_buffer_location needs double_buffer=True")
+        made = Cache(
+            *(source, index, level, trigger_index, trigger_level, max_elements),
+            *(layout, element_type, thrifty, double_buffer, vectorize),
+        )
+        if not made.is_delayed:
+            by_level = level is not None or trigger_index is not None or isinstance(source, Cache)
+            if self.schedule.order_is_known or not by_level:
+                made = made.settled(self.schedule.get_indices())
+        self._sources.append(source)
+        self._array_steps.append(Step(lambda space: made.build(space, self._vectorizes)))
+        return made
+
+    def pack_and_embed_buffer(
+        self,
+        target: Array,
+        wrapper_fn_name: str,
+        packed_buffer_name: str = "",
+        indexing: CacheIndexing = CacheIndexing.GLOBAL_TO_PHYSICAL,
+    ) -> None:
+        """Store a CONST array in the order in which the loops read it.
+
+        The package gains a function named `wrapper_fn_name`, which does not take that array.
+        """
+        if not isinstance(target, Array) or target.role is not Role.CONST:
+            raise InputError("only a CONST array can be packed and embedded")
+
+        def build(_: Space) -> None:
+            if producer(target.view.buffer, ops.Constant):  # As an argument, it is the caller's.
+                ops.Pack(target.view.buffer)
+
+        self.wrappers[wrapper_fn_name] = target
+        self._array_steps.append(Step(build))
+
+    def emit_runtime_init_pack(
+        self,
+        target: Array,
+        packing_func_name: str,
+        packed_buf_size_func_name: str,
+        indexing: CacheIndexing = CacheIndexing.GLOBAL_TO_PHYSICAL,
+    ) -> None:
+        """Let the function take an array already in the order in which the loops read it.
+
+        The package gains `packing_func_name(source, packed)`, and a function without arguments
+        that gives the number of elements in `packed`.
+        """
+        if not isinstance(target, Array):
+            raise InputError(f"only an array can be packed, not {target!r}")
+        self._sources.append(target)
+        names = packing_func_name, packed_buf_size_func_name
+        self._array_steps.append(Step(lambda _: ops.Pack(target.view.buffer, *names)))
+
+    def bind(self, mapping: Any) -> NoReturn:
+        raise NeedsGpuError("bind is for GPU targets, which are not supported; use parallelize")
+
+    def tensorize(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise NeedsGpuError("tensorize is for GPU targets, which are not supported; use kernelize")
+
+    def print(self) -> None:
+        print(self)
+
+    def __str__(self) -> str:
+        return describe_plan(self)
+
+    def arrays(self) -> list[Array]:
+        """The arrays that are cached, or packed at run time."""
+        return [each for each in resolve(self._sources) if isinstance(each, Array)]
+
+    def build(self, with_logic: bool = True) -> tuple[ops.Schedule, Space]:
+        """Build the `nest.schedule`."""
+        made = ops.Schedule()
+        with emit.inside(made.body):
+            space = self.schedule.build(with_logic)
+            for step in (*self._loop_steps, *self._array_steps):
+                step(space)
+        return made, space

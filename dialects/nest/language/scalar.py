@@ -1,0 +1,395 @@
+"""Single values: arguments, variables, loop indices, run-time sizes and whatever logic computes."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+from mlir import ir
+
+from milliner.dialects.attributes import encode
+from milliner.dialects.errors import InputError
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.language import arithmetic, conversions
+from milliner.dialects.nest.language.enums import Role
+from milliner.dialects.nest.language.parameters import DelayedParameter
+from milliner.dialects.nest.language.sites import (
+    Targets,
+    TraceError,
+    TraceTypeError,
+    assignment_targets,
+)
+from milliner.dialects.nest.language.storage import (
+    Computed,
+    Constant,
+    InMemory,
+    Local,
+    Storage,
+    Untyped,
+)
+from milliner.dialects.nest.language.trace import active_trace, current_trace, traced
+from milliner.dialects.nest.language.view import View
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+
+Operator = Callable[["Scalar", Any], "Scalar"]
+
+
+def _operators(compute: arithmetic.Binary) -> tuple[Operator, Operator, Operator]:
+    """The plain, reflected and compound forms of an operator."""
+
+    def compound(left: Scalar, right: Any) -> Scalar:
+        right = as_scalar(right)
+        if not (left.untyped or right.untyped) and conversions.converts(right.type, left.type):
+            right = cast(right, left.type)
+        result = combine(compute, left, right)
+        if not left.storage.is_variable:
+            return result
+        left.set(result)
+        return left
+
+    return (
+        lambda left, right: combine(compute, left, right),
+        lambda right, left: combine(compute, left, right),
+        compound,
+    )
+
+
+def _comparison(relation: str) -> Callable[[Scalar, Any], Any]:
+    def compare(left: Scalar, other: Any) -> Any:
+        if relation in ("==", "!=") and not (left.is_live and _is_operand(other)):
+            return (left is other) == (relation == "==")  # Lists of indices are searched.
+        return _compare(relation, left, as_scalar(other))
+
+    return compare
+
+
+class Scalar:
+    """`Scalar(type, role)` declares an argument, or with `Role.TEMP` a variable.
+
+    `Scalar(3)` is a constant, and `Scalar(x)` a variable that starts as a copy of `x`.
+    """
+
+    __array_ufunc__ = None  # So that a NumPy number on the left defers to the reflected operator.
+
+    def __init__(
+        self,
+        type: Any = None,
+        role: Role = Role.INPUT,
+        name: str = "",
+        *,
+        element_type: Any = None,
+        value: Any = None,
+    ) -> None:
+        if isinstance(type, ScalarType | builtins.type):
+            element_type = type
+        elif type is not None:
+            value = type
+        if not isinstance(role, Role):
+            raise InputError(f"expected a Role, not {role!r}")
+        self.name, self.role = name, role
+        self._declared = None if element_type is None else conversions.scalar_type(element_type)
+        self._value = value
+        self._storage: Storage | None = None
+        if active_trace() and (role is Role.TEMP or isinstance(value, Scalar)):
+            self._declared, self.role = self.type, Role.TEMP
+            self._storage = _new_local(0 if value is None else value, self._declared)
+
+    @staticmethod
+    def held_in(storage: Storage, dtype: ScalarType) -> Scalar:
+        made = Scalar(dtype)
+        made._storage = storage
+        return made
+
+    @staticmethod
+    def computed(number: Number) -> Scalar:
+        return Scalar.held_in(Computed(number), number.dtype)
+
+    @property
+    def type(self) -> ScalarType:
+        if self._declared is None and self._value is not None:
+            return as_scalar(self._value).type
+        return self._declared or ScalarType.float32
+
+    @property
+    def value(self) -> Any:
+        """What it is when it is not an argument, or starts as when it is written."""
+        return self._value
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if active_trace():
+            self.set(value)
+        else:
+            self._value = value
+
+    @traced
+    def set(self, value: Any) -> None:
+        """Assign to a variable, a written argument or an array element."""
+        self.storage.write(stored_as(value, self.type))
+
+    @traced
+    def copy(self) -> Scalar:
+        """A new variable that starts with this value."""
+        return Scalar(self)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether operators compute with it here."""
+        return active_trace() is not None
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether it exists apart from any one function, and was not computed in one."""
+        return self._storage is None
+
+    @property
+    def untyped(self) -> Untyped | None:
+        if self._storage is None and (self._declared or self.role is not Role.INPUT):
+            return None
+        return self.storage if isinstance(self.storage, Untyped) else None
+
+    @property
+    def storage(self) -> Storage:
+        if self._storage is not None:
+            return self._storage
+        trace = current_trace()
+        if self in trace.bindings:
+            bound: Storage = trace.bindings[self]
+            return bound
+        if self.role is Role.TEMP:
+            trace.bindings[self] = self._allocate()
+            return self.storage
+        if self._value is None or self.role not in (Role.INPUT, Role.CONST):
+            raise InputError(self._why_unbound(trace.name_of(self)))
+        constant = as_scalar(self._value)
+        return (cast(constant, self._declared) if self._declared else constant).storage
+
+    def read(self, dtype: ScalarType | None = None) -> Number:
+        """Its value at this point of the function, converted to `dtype`."""
+        storage, dtype = self.storage, dtype or self.type
+        return storage.make(dtype) if isinstance(storage, Untyped) else storage.read().cast(dtype)
+
+    def _allocate(self) -> Storage:
+        trace = current_trace()
+        with ir.InsertionPoint.at_block_begin(trace.entry):
+            temp = ops.Temp(ir.MemRefType.get([], self.type.in_memory), zeroed=True)
+        temp.operation.attributes[marks.NAME] = encode(trace.name_of(self))
+        storage = InMemory(View.of(temp.buffer, self.type))
+        if self._value is not None:
+            with ir.InsertionPoint.after(temp.operation):
+                storage.write(stored_as(self._value, self.type))
+        return storage
+
+    def _why_unbound(self, name: str) -> str:
+        kind = builtins.type(self).__name__
+        return f"the {kind} {name or 'used here'} must be listed in args, or have the role TEMP"
+
+    __add__, __radd__, __iadd__ = _operators(arithmetic.add)
+    __sub__, __rsub__, __isub__ = _operators(arithmetic.subtract)
+    __mul__, __rmul__, __imul__ = _operators(arithmetic.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(arithmetic.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(arithmetic.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(arithmetic.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(arithmetic.power)
+    __and__, __rand__, __iand__ = _operators(arithmetic.bitwise("and"))
+    __or__, __ror__, __ior__ = _operators(arithmetic.bitwise("or"))
+    __xor__, __rxor__, __ixor__ = _operators(arithmetic.bitwise("xor"))
+    __lshift__, __rlshift__, __ilshift__ = _operators(arithmetic.bitwise("shl"))
+    __rshift__, __rrshift__, __irshift__ = _operators(arithmetic.bitwise("shr"))
+    __eq__: Any = _comparison("==")
+    __ne__: Any = _comparison("!=")
+    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Scalar:
+        return combine(Number.__neg__, self)
+
+    def __pos__(self) -> Scalar:
+        return combine(lambda number: number, self)
+
+    def __abs__(self) -> Scalar:
+        return combine(Number.__abs__, self)
+
+    def __invert__(self) -> Scalar:
+        return combine(arithmetic.invert, self)
+
+    def __bool__(self) -> bool:
+        if self.is_live:
+            raise TraceTypeError(
+                "Python's if, and, or, not, min and max need a value that is not known until the "
+                "function runs; use If, where, logical_and, logical_or, logical_not, or "
+                "milliner's min and max"
+            )
+        return True
+
+    def __index__(self) -> NoReturn:
+        raise TraceTypeError(
+            "Python needs a number that is not known until the function runs; loop with ForRange, "
+            "look up in a CONST Array, convert with cast, and use milliner's math functions"
+        )
+
+    def __repr__(self) -> str:
+        return self.name or f"{builtins.type(self).__name__}({self.type.name})"
+
+
+class Dimension(Scalar):
+    """A size that is known only at run time."""
+
+    def __init__(self, name: str | Role = "", role: Role = Role.INPUT, value: Any = None) -> None:
+        if isinstance(name, Role):
+            role, name = name, ""
+        if not isinstance(name, str):
+            name, value = "", name
+        super().__init__(ScalarType.index, role, name, value=value)
+
+
+class LoopIndex(Scalar):
+    """Names a loop. In the logic of its nest, it is that loop's counter."""
+
+    def __init__(self, name: str = "") -> None:
+        super().__init__(ScalarType.index, name=name)
+
+    @property
+    def is_live(self) -> bool:
+        return (trace := active_trace()) is not None and self in trace.bindings
+
+    def _why_unbound(self, name: str) -> str:
+        return f"the index {name} does not come from get_indices() of the nest with this logic"
+
+
+def create_dimensions(role: Role = Role.INPUT) -> Any:
+    """One dimension for each variable that the result is assigned to, named after it."""
+    targets = assignment_targets()
+    if targets is None:
+        raise TraceError("assign the result directly, as in `M, N = create_dimensions()`")
+    made = tuple(Dimension(name, role) for name in targets.names)
+    return made if targets.unpacked else made[0]
+
+
+def name_indices(indices: list[LoopIndex], targets: Targets | None) -> None:
+    """Name new indices after the variables that they are assigned to."""
+    if targets and len(targets.names) == len(indices):
+        for index, name in zip(indices, targets.names, strict=True):
+            index.name = index.name if name in ("", "_") else name
+
+
+def as_scalar(value: Any) -> Scalar:
+    match value:
+        case Scalar():
+            return value
+        case DelayedParameter():
+            return as_scalar(value.get_value())
+        case [LoopIndex() as only]:  # What get_indices() gives for one loop.
+            return only
+        case np.generic() | np.ndarray(ndim=0):
+            return as_scalar(value.item())
+        case int() | float():
+            alone = conversions.literal_type(value)
+            return Scalar.held_in(
+                Untyped(alone, lambda t: conversions.literal(value, t), value), alone
+            )
+    raise TraceTypeError(f"expected a number or a traced scalar, not {value!r}")
+
+
+def _is_operand(value: Any) -> bool:
+    return isinstance(value, Scalar | DelayedParameter | int | float | np.generic)
+
+
+def cast(value: Any, type: Any) -> Scalar:
+    """Convert as C does. A float that an integer type cannot hold saturates, and NaN gives 0."""
+    source, dtype = as_scalar(value), conversions.scalar_type(type)
+    if source.untyped:
+        return Scalar.held_in(Constant(lambda: source.read(dtype)), dtype)
+    return Scalar.computed(traced(source.read)(dtype))
+
+
+def as_index(value: Any) -> Scalar:
+    """A number as a value of type `index`."""
+    return cast(value, ScalarType.index)
+
+
+def common_type(*operands: Scalar) -> ScalarType:
+    """The type in which operands meet. Python numbers have a say only among themselves."""
+    typed = [each.type for each in operands if not each.untyped]
+    dtype, *others = typed or [each.type for each in operands]
+    for other in others:
+        dtype = conversions.joined(dtype, other)
+    for each in operands:
+        if (untyped := each.untyped) and not _adopts(untyped, dtype):
+            dtype = conversions.joined(dtype, untyped.alone)
+    return dtype
+
+
+def _adopts(untyped: Untyped, dtype: ScalarType) -> bool:
+    if dtype is ScalarType.bool:  # `(x > 0) * 2.5` is meant as a number.
+        return untyped.literal in (0, 1) and not untyped.alone.is_float
+    return untyped.literal is not None or dtype.is_float or not untyped.alone.is_float
+
+
+def combine(compute: Callable[..., Number], *values: Any) -> Scalar:
+    """Apply `compute` to operands in their common type, which is also that of its result."""
+    operands = [as_scalar(value) for value in values]
+    dtype = common_type(*operands)
+
+    def at(working: ScalarType) -> Number:
+        return compute(*(each.read(working) for each in operands))
+
+    if dtype is not ScalarType.bool and all(each.untyped for each in operands):
+        return Scalar.held_in(Untyped(dtype, lambda t: at(_widest(dtype, t)).cast(t)), dtype)
+    return Scalar.computed(traced(at)(dtype))
+
+
+def _widest(dtype: ScalarType, wanted: ScalarType) -> ScalarType:
+    """The type in which Python numbers of `dtype` lose nothing on their way to `wanted`."""
+    if dtype.is_float:
+        return ScalarType.float64
+    return wanted if wanted is ScalarType.index else ScalarType.int64
+
+
+@traced
+def _compare(relation: str, *operands: Scalar) -> Scalar:
+    dtype = common_type(*operands)
+    literals = [each.untyped.literal for each in operands if each.untyped]
+    overflows = (isinstance(n, int) and not conversions.literal_fits(n, dtype) for n in literals)
+    if len(literals) == 2 or (dtype.bytes < 8 and any(overflows)):
+        dtype = _widest(dtype, dtype)
+    left, right = (each.read(dtype) for each in operands)
+    return Scalar.computed(left.compare(relation, right))
+
+
+def stored_as(value: Any, dtype: ScalarType) -> Number:
+    """What a store of `value` puts in a place of type `dtype`, if that needs no cast."""
+    source = as_scalar(value)
+    allowed, what = conversions.converts(source.type, dtype), f"a {source.type.name} value"
+    if untyped := source.untyped:
+        allowed = allowed or dtype.is_float
+        if untyped.literal is not None:
+            allowed, what = allowed or conversions.literal_fits(untyped.literal, dtype), repr(value)
+    if not allowed:
+        raise TraceError(
+            f"{what} cannot be stored as {dtype.name} without cast(value, ScalarType.{dtype.name})"
+        )
+    return source.read(dtype)
+
+
+def integer_of(value: Any) -> Number:
+    """A subscript, offset or size."""
+    source = as_scalar(value)
+    literal = source.untyped.literal if source.untyped else None
+    whole = literal is not None and conversions.literal_fits(literal, ScalarType.index)
+    if not whole and (source.type.is_float or literal is not None):
+        raise TraceTypeError(f"subscripts and sizes are integers; cast this {source.type.name}")
+    return source.read(ScalarType.index)
+
+
+def index_of(value: Any) -> Index:
+    return Index.of(integer_of(value).value)
+
+
+@traced
+def _new_local(value: Any, dtype: ScalarType) -> Local:
+    return Local(stored_as(value, dtype))

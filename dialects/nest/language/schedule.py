@@ -1,0 +1,211 @@
+"""`Schedule`: the order in which the points of a nest are visited."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.language.enums import k_dynamic_size
+from milliner.dialects.nest.language.parameters import (
+    delay,
+    is_delayed,
+    resolve,
+    resolve_if_set,
+    whole_number,
+)
+from milliner.dialects.nest.language.plan import Plan
+from milliner.dialects.nest.language.scalar import LoopIndex, Scalar, name_indices
+from milliner.dialects.nest.language.sites import assignment_targets
+from milliner.dialects.nest.language.space import Space, Step, one_index, some_indices
+from milliner.dialects.target import Target
+
+if TYPE_CHECKING:
+    from milliner.dialects.nest.language.nest import Nest
+
+
+class Range(NamedTuple):
+    """What a loop covers, counted in iterations of the nest. Either may be a parameter."""
+
+    stop: Any
+    step: Any = 1
+
+
+class Rule(NamedTuple):
+    """Two loops that must stay in this order."""
+
+    outer: LoopIndex
+    inner: LoopIndex
+    is_split: bool = True  # Otherwise `outer` is a fusing index.
+
+
+class Schedule:
+    """Transformations of the loops of a nest. Each method changes the schedule in place."""
+
+    def __init__(self, nest: Nest) -> None:
+        self._start([nest], dict(zip(nest.indices, map(Range, nest.extents), strict=True)), [])
+
+    def _start(self, nests: list[Nest], ranges: dict[LoopIndex, Range], rules: list[Rule]) -> None:
+        self.nests = nests
+        self.order_is_known = True  # False while it waits for a parameter.
+        self._indices = list(ranges)
+        self._ranges, self._rules = ranges, rules
+        self._steps: list[Step] = []
+
+    def get_indices(self) -> list[LoopIndex]:
+        """The loops in their current order, outermost first."""
+        return list(self._indices)
+
+    def get_index_range(self, index: LoopIndex) -> tuple[Any, Any, Any]:
+        """The start, stop and step of a loop, counted in iterations of the nest."""
+        stop, step = self._ranges[one_index(index, self._indices)]
+        return 0, resolve_if_set(stop), resolve_if_set(step)
+
+    def split(self, index: LoopIndex, size: Any) -> LoopIndex:
+        """Cut a loop into tiles of `size`, and return the loop within a tile.
+
+        `index` goes on to name the loop over the tiles. If that is split again, `size` still
+        counts iterations of the nest, and is rounded up to whole tiles.
+        """
+        inner = self._split(index, size)
+        name_indices([inner], assignment_targets())
+        return inner
+
+    def tile(self, shape: Mapping[LoopIndex, Any]) -> list[LoopIndex]:
+        """Split several loops, without reordering them, and return the new ones."""
+        if not isinstance(shape, Mapping):
+            raise InputError(f"tile takes a dict from index to size, not {shape!r}")
+        for index, size in shape.items():  # So that a mistake leaves the schedule as it was.
+            one_index(index, self._indices)
+            delay(whole_number, size, "the size of a split", 1)
+        inner = [self._split(index, size) for index, size in shape.items()]
+        name_indices(inner, assignment_targets())
+        return inner
+
+    def _split(self, index: LoopIndex, size: Any) -> LoopIndex:
+        outer = one_index(index, self._indices)
+        stop, step = self._ranges[outer]
+        by = -(-delay(whole_number, size, "the size of a split", 1) // step)
+        inner = LoopIndex(f"{outer.name}_inner")
+
+        def build(space: Space) -> None:
+            made = ops.Split(space.loops[outer], resolve(by))
+            space.loops.update({outer: made.outer, inner: made.inner})
+            space.order.insert(space.order.index(outer) + 1, inner)
+
+        self._indices.insert(self._indices.index(outer) + 1, inner)
+        self._ranges.update({outer: Range(stop, by * step), inner: Range(by * step, step)})
+        fusing = [rule for rule in self._rules if rule.outer is outer and not rule.is_split]
+        self._rules += [Rule(outer, inner), *(rule._replace(outer=inner) for rule in fusing)]
+        self._steps.append(Step(build))
+        return inner
+
+    def reorder(self, order: Any = None, *args: LoopIndex) -> None:
+        """Put all the loops in a new order, outermost first."""
+        given = [order, *args] if args else order
+        indices, rules = self.get_indices(), list(self._rules)
+        checked = delay(lambda chosen: _checked_order(chosen, indices, rules), given)
+
+        def build(space: Space) -> None:
+            space.order = list(resolve(checked))
+            ops.Order([space.loops[index] for index in space.order])
+
+        self.order_is_known = not is_delayed(checked)
+        self._indices = list(checked) if self.order_is_known else indices
+        self._steps.append(Step(build))
+
+    def is_valid_loop_order(self, loop_order: Sequence[LoopIndex]) -> bool:
+        """Whether each of these loops comes after the one that it was split from."""
+        places = {index: place for place, index in enumerate(loop_order)}
+        rules = (r for r in self._rules if r.is_split and r.outer in places and r.inner in places)
+        return all(places[rule.outer] < places[rule.inner] for rule in rules)
+
+    def pad(self, index: LoopIndex, size: Any) -> None:
+        """Put `size` empty iterations before those of a loop."""
+        index = one_index(index, self._indices)
+        by = delay(whole_number, size, "the size of a pad", 0)
+
+        def build(space: Space) -> None:
+            space.loops[index] = ops.Pad(space.loops[index], resolve(by)).padded
+
+        stop, step = self._ranges[index]
+        self._ranges[index] = Range(delay(_lengthened, stop, by, step), step)
+        self._steps.append(Step(build))
+
+    def skew(
+        self, index: LoopIndex, reference_index: LoopIndex, unroll_loops_smaller_than: Any = None
+    ) -> None:
+        """Let a loop run over `index + reference_index`, skipping points outside the nest."""
+        index, reference = some_indices([index, reference_index], self._indices)
+        if index is reference:
+            raise InputError("a loop cannot be skewed by itself")
+        threshold = delay(
+            lambda given: whole_number(given or 0, "unroll_loops_smaller_than", 0),
+            unroll_loops_smaller_than,
+        )
+
+        def build(space: Space) -> None:
+            made = ops.Skew(space.loops[index], space.loops[reference], resolve(threshold))
+            space.loops[index] = made.skewed
+
+        stop, step = self._ranges[index]
+        added = delay(_last_trip, *self._ranges[reference])
+        self._ranges[index] = Range(delay(_lengthened, stop, added, step), step)
+        self._steps.append(Step(build))
+
+    def create_plan(self, target: Target | None = None) -> Plan:
+        """A new plan, which follows later changes to this schedule. The default is the host."""
+        return Plan(self, target)
+
+    def print(self) -> None:
+        print(self)
+
+    def __str__(self) -> str:
+        return str(self.create_plan())
+
+    def names(self) -> dict[Any, str]:
+        """What the logic calls each array and scalar."""
+        logic = [each for nest in self.nests for each in nest.get_logic()]
+        return {thing: name for each in reversed(logic) for thing, name in each.names().items()}
+
+    def snapshot(self) -> Self:
+        """A copy that later changes do not reach."""
+        made = copy.copy(self)
+        made._indices, made._rules, made._steps = [*self._indices], [*self._rules], [*self._steps]
+        made._ranges = dict(self._ranges)
+        return made
+
+    def build(self, with_logic: bool) -> Space:
+        """Build the nests and the transformations, within a `nest.schedule`."""
+        space = self._build_source(with_logic)
+        for step in self._steps:
+            step(space)
+        return space
+
+    def _build_source(self, with_logic: bool) -> Space:
+        return self.nests[0].build(with_logic)
+
+
+def _checked_order(given: Any, indices: list[LoopIndex], rules: list[Rule]) -> list[LoopIndex]:
+    order = some_indices(given, indices)
+    if not len(order) == len(set(order)) == len(indices):
+        raise InputError(f"reorder needs each of the loops {indices} once, and was given {order}")
+    for outer, inner, is_split in rules:
+        if order.index(inner) < order.index(outer):
+            why = "from which it was split" if is_split else "the fusing index"
+            raise InputError(f"{inner} must come after {outer}, {why}")
+    return order
+
+
+def is_fixed(size: Any) -> bool:
+    return not isinstance(size, Scalar) and size != k_dynamic_size
+
+
+def _lengthened(stop: Any, trips: int, step: int) -> int:
+    return stop + trips * step if is_fixed(stop) and is_fixed(trips) else k_dynamic_size
+
+
+def _last_trip(stop: Any, step: int) -> int:
+    return max(0, (stop - 1) // step) if is_fixed(stop) else k_dynamic_size

@@ -1,0 +1,86 @@
+"""The user's source line: on errors, on ops that are built later, and as a source of names."""
+
+import bisect
+import dis
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from types import CodeType
+from typing import NamedTuple
+
+from mlir import ir
+
+from milliner.dialects.errors import MillinerError
+from milliner.dialects.locations import is_users, user_line
+
+
+class TraceTypeError(MillinerError, TypeError):
+    """An operation was given the wrong kind of thing."""
+
+
+class TraceError(MillinerError, RuntimeError):
+    """An operation is not allowed on these values, or in this place."""
+
+
+class Site(NamedTuple):
+    file: str
+    line: int
+
+    @staticmethod
+    def here() -> "Site":
+        return Site(*user_line())
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Give this line to the ops of a block, and to an error that no later line caused."""
+        try:
+            with ir.Location.file(self.file, self.line, 0):
+                yield
+        except MillinerError as error:
+            frames = traceback.walk_tb(error.__traceback__)
+            users = [(frame.f_code.co_filename, line) for frame, line in frames if is_users(frame)]
+            error.locate("{}:{}".format(*(users[-1] if users else self)))
+            raise
+
+
+class Targets(NamedTuple):
+    """The left side of an assignment. A target that is not a plain name or attribute has ""."""
+
+    names: list[str]
+    unpacked: bool
+
+
+def assignment_targets() -> Targets | None:
+    """What the result of a call is assigned to. Call this directly from the function called."""
+    frame = sys._getframe(2)
+    code = _instructions(frame.f_code)
+    following = iter(code[bisect.bisect(code, frame.f_lasti, key=lambda each: each.offset) :])
+    first = next(following)
+    if first.opname == "COPY":  # The first of `a = b = ...`.
+        first = next(following)
+    if first.opname == "UNPACK_SEQUENCE":
+        names: list[str] = []
+        while len(names) < first.argval:
+            names += _stored(next(following), following) or [""] * first.argval
+        return Targets(names[: first.argval], unpacked=True)
+    names = _stored(first, following)
+    return Targets(names[:1], unpacked=False) if names else None
+
+
+def _stored(first: dis.Instruction, following: Iterator[dis.Instruction]) -> list[str]:
+    if first.opname == "STORE_FAST_STORE_FAST":
+        return list(first.argval)
+    if first.opname == "STORE_FAST_LOAD_FAST":
+        return [first.argval[0]]
+    if first.opname in ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF"):
+        return [first.argval]
+    if first.opname.startswith("LOAD_") and (second := next(following)).opname == "STORE_ATTR":
+        return [second.argval]
+    return []
+
+
+@lru_cache(maxsize=16)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]

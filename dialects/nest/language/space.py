@@ -1,0 +1,51 @@
+"""The loops of a schedule while its ops are built, and the steps that are built then."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mlir import ir
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.nest.language.scalar import LoopIndex
+from milliner.dialects.nest.language.sites import Site
+
+
+@dataclass
+class Space:
+    """An index goes on naming a loop that is split, padded or skewed, but its handle changes."""
+
+    handle: ir.Value
+    loops: dict[LoopIndex, ir.Value]
+    order: list[LoopIndex]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A call on a schedule or plan. Its op waits for a function and for parameters' values."""
+
+    build: Callable[[Space], object]
+    site: Site = field(default_factory=Site.here)
+
+    def __call__(self, space: Space) -> None:
+        with self.site.entered():
+            self.build(space)
+
+
+def one_index(given: Any, order: Sequence[LoopIndex]) -> LoopIndex:
+    """An index of `order`. `get_indices()` gives a list even for one loop, and that will do."""
+    index = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+    if not isinstance(index, LoopIndex):
+        raise InputError(f"expected a loop index, not {given!r}")
+    if index not in set(order):
+        raise InputError(f"the index {index} is not in this schedule, whose loops are {order}")
+    return index
+
+
+def some_indices(given: Any, order: Sequence[LoopIndex]) -> list[LoopIndex]:
+    """One index of `order`, or a sequence of them."""
+    return [
+        one_index(each, order) for each in (given if isinstance(given, list | tuple) else [given])
+    ]

@@ -1,0 +1,112 @@
+"""The function that is being traced, and where in it the next op goes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar
+
+from mlir import ir
+
+from milliner.dialects.locations import user_location
+from milliner.dialects.navigate import body
+from milliner.dialects.nest.language.sites import TraceError, TraceTypeError
+from milliner.dialects.program import Program
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_active: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+@dataclass(eq=False)
+class Trace:
+    """The user's arrays and scalars hold no IR. Each function gives them meanings of its own."""
+
+    program: Program
+    function: ir.Operation
+    names: dict[Any, str]  # What the source calls each array and scalar.
+    bindings: dict[Any, Any] = field(default_factory=dict)
+    never_negative: set[ir.Value] = field(default_factory=set)
+    written: set[ir.Value] = field(default_factory=set)
+    callees: list[Any] = field(default_factory=list)
+    checks: list[Callable[[], None]] = field(default_factory=list)  # To run on the finished IR.
+
+    @property
+    def entry(self) -> ir.Block:
+        return body(self.function)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _active.set(self)
+        try:
+            with ir.InsertionPoint(self.entry.operations[-1]):
+                yield
+        finally:
+            _active.reset(token)
+
+    def name_of(self, thing: Any) -> str:
+        return str(thing.name or self.names.get(thing, ""))
+
+    def check_visible(self, block: ir.Block) -> None:
+        """Refuse a value of `block` unless the next op is within that block."""
+        if _active.get() is not self:
+            raise TraceError("this value was computed in another function")
+        if block != ir.InsertionPoint.current.block and block not in open_blocks():
+            raise TraceError(
+                "this value was computed in a branch or loop that has ended; carry it out in a "
+                "Scalar(type, role=Role.TEMP), with set()"
+            )
+
+
+def active_trace() -> Trace | None:
+    return _active.get()
+
+
+def current_trace() -> Trace:
+    if (trace := _active.get()) is None:
+        raise TraceTypeError(
+            "arrays, scalars and indices can be computed with only in iteration logic, or in a "
+            "Python function that is given to Package.add"
+        )
+    return trace
+
+
+def traced(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Mark a function that builds ops, so that they carry its caller's line."""
+
+    @functools.wraps(function)
+    def located(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        current_trace()
+        with user_location():
+            return function(*args, **kwargs)
+
+    return located
+
+
+def block_of(value: ir.Value) -> ir.Block:
+    owner = value.owner
+    return owner if isinstance(owner, ir.Block) else owner.operation.block
+
+
+def open_blocks() -> list[ir.Block]:
+    """The blocks around the next op, innermost first."""
+    blocks = [ir.InsertionPoint.current.block]
+    while (holder := blocks[-1].owner.operation).name != "func.func":
+        blocks.append(holder.block)
+    return blocks
+
+
+def open_operations(block: ir.Block) -> list[ir.Operation]:
+    """The loops and branches between the open block `block` and the next op, innermost first."""
+    blocks = open_blocks()
+    return [inner.owner.operation for inner in blocks[: blocks.index(block)]]
+
+
+def latest_point_in(block: ir.Block) -> ir.InsertionPoint:
+    """The last place in an open block that runs before the next op."""
+    between = open_operations(block)
+    return ir.InsertionPoint(between[-1] if between else block.operations[-1])

@@ -1,0 +1,139 @@
+"""Part of a buffer. Its subscripts are folded into the buffer's own, which analyses can follow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.navigate import defining_op
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.accesses import buffer_name, size_of
+from milliner.dialects.nest.bounds import check_subscript
+from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.language import memrefs
+from milliner.dialects.nest.language.trace import Trace, block_of, current_trace
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+
+Size: TypeAlias = "Index | None"  # None stands for the whole of a buffer's axis.
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Element `n` of this axis of a view is `n * step` further along `axis` of the buffer."""
+
+    axis: int
+    size: Size = None
+    step: Index = field(default_factory=lambda: Index(1))
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    buffer: ir.Value
+    dtype: ScalarType
+    origin: tuple[Index, ...]  # The subscripts, in the buffer, of the first element.
+    axes: tuple[Axis, ...]
+    trace: Trace = field(default_factory=current_trace)
+
+    @staticmethod
+    def of(buffer: ir.Value, dtype: ScalarType, order: Sequence[int] | None = None) -> View:
+        """All of a buffer. Its axis `n` is axis `order[n]` of the view."""
+        order = range(buffer.type.rank) if order is None else order
+        axes = tuple(Axis(order.index(axis)) for axis in range(len(order)))
+        return View(buffer, dtype, (Index(),) * len(axes), axes)
+
+    def load(self, subscripts: Sequence[Index]) -> Number:
+        return Number.load(self.buffer, self._address(subscripts), self.dtype)
+
+    def store(self, subscripts: Sequence[Index], number: Number) -> None:
+        number.store(self.buffer, self._address(subscripts))
+        self.mark_written()
+
+    def mark_written(self) -> None:
+        if defining_op(self.buffer, ops.Constant.NAME):
+            raise InputError(f"{buffer_name(self.buffer)} is CONST, so it cannot be written")
+        self.trace.written.add(self.buffer)
+
+    def window(
+        self, offsets: Sequence[Index], sizes: Sequence[Index], steps: Sequence[Index]
+    ) -> View:
+        axes = zip(self.axes, sizes, steps, strict=True)
+        narrowed = tuple(Axis(old.axis, size, _product(old.step, step)) for old, size, step in axes)
+        return replace(self, origin=self._moved(dict(enumerate(offsets))), axes=narrowed)
+
+    def reversed(self, numbers: Sequence[int]) -> View:
+        """With some axes, whose sizes are fixed, running backwards."""
+        ends = {number: self._length(self.axes[number].axis) - 1 for number in numbers}
+        axes = [replace(a, step=-a.step) if n in ends else a for n, a in enumerate(self.axes)]
+        return replace(self, origin=self._moved(ends), axes=tuple(axes))
+
+    def pinned(self, subscripts: dict[int, Index]) -> View:
+        """Without some axes, each fixed at a subscript."""
+        self._check_later(subscripts)
+        kept = tuple(axis for number, axis in enumerate(self.axes) if number not in subscripts)
+        return replace(self, origin=self._moved(subscripts), axes=kept)
+
+    def memref(self) -> ir.Value:
+        """The view as a value of its own, to pass to a call."""
+        self._check_visible()
+        kept = sorted(self.axes, key=lambda each: each.axis)
+        value = self.buffer
+        if any(each.step.is_constant and each.step.constant < 0 for each in kept):
+            raise UnsupportedError("an array with a negative stride cannot be passed to a call")
+        if len(kept) < len(self.origin) or any(each.size is not None for each in kept):
+            sizes, steps = [Index(1)] * len(self.origin), [Index(1)] * len(self.origin)
+            for each in kept:
+                sizes[each.axis], steps[each.axis] = each.size or self._length(each.axis), each.step
+            self._check_corners(sizes, steps)
+            value = memrefs.subview(value, self.origin, sizes, steps, [each.axis for each in kept])
+        return memrefs.transposed(value, [kept.index(each) for each in self.axes])
+
+    def _address(self, subscripts: Sequence[Index]) -> list[ir.Value]:
+        self._check_visible()
+        self._check_later(dict(enumerate(subscripts)))
+        return [each.emit() for each in self._moved(dict(enumerate(subscripts)))]
+
+    def _moved(self, subscripts: dict[int, Index]) -> tuple[Index, ...]:
+        origin = list(self.origin)
+        for number, subscript in subscripts.items():
+            origin[self.axes[number].axis] += _product(subscript, self.axes[number].step)
+        return tuple(origin)
+
+    def _length(self, axis: int) -> Index:
+        if (known := size_of(self.buffer, axis)) is not None:
+            return known
+        position = emit.index_constant(axis)
+        return Index.variable(emit.value("memref.dim", position.type, self.buffer, position))
+
+    def _check_visible(self) -> None:
+        parts = [*self.origin, *(each.step for each in self.axes)]
+        for value in (self.buffer, *(atom for part in parts for atom in part.variables())):
+            self.trace.check_visible(block_of(value))
+
+    def _check_later(self, subscripts: dict[int, Index]) -> None:
+        """`check_bounds` sees only the buffer's limits, so those of a window are checked here."""
+        for number, subscript in subscripts.items():
+            if (size := self.axes[number].size) is not None:
+                self._check(f"a view of {buffer_name(self.buffer)}", number, subscript, size)
+
+    def _check_corners(self, sizes: Sequence[Index], steps: Sequence[Index]) -> None:
+        for axis, first in enumerate(self.origin):
+            length = size_of(self.buffer, axis)
+            if length is not None and sizes[axis].is_constant and sizes[axis].constant > 0:
+                for corner in (first, first + steps[axis] * (sizes[axis].constant - 1)):
+                    self._check(buffer_name(self.buffer), axis, corner, length)
+
+    def _check(self, name: str, axis: int, subscript: Index, size: Index) -> None:
+        place = emit.index_constant(0).owner.operation  # Marks where the subscript is used.
+        self.trace.checks.append(lambda: check_subscript(place, name, axis, subscript, size))
+
+
+def _product(left: Index, right: Index) -> Index:
+    if left.is_constant or right.is_constant:
+        return right * left.constant if left.is_constant else left * right.constant
+    return Index.variable(emit.value("arith.muli", ir.IndexType.get(), left.emit(), right.emit()))

@@ -1,0 +1,11 @@
+"""An import path that programs written for Accera use."""
+
+from milliner.dialects.nest.language.array import Array
+from milliner.dialects.nest.language.control import ForRange, If
+from milliner.dialects.nest.language.scalar import Dimension, Scalar, as_index
+from milliner.dialects.target.enums import MemorySpace
+
+_If = If
+_MemorySpace = MemorySpace
+
+__all__ = ["Array", "Dimension", "ForRange", "If", "Scalar", "_If", "_MemorySpace", "as_index"]
