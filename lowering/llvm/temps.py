@@ -18,7 +18,6 @@ from milliner.dialects.navigate import (
     find_all,
     operations,
     symbol_name,
-    users,
 )
 from milliner.dialects.nest import ops
 from milliner.lowering.llvm import abi
@@ -136,7 +135,7 @@ def _holders(temp: ops.Temp) -> Iterator[ir.Operation]:
     block, pending, seen = temp.operation.block, [temp.buffer], set()
     yield temp.operation
     while pending:
-        for user in users(pending.pop()):
+        for user in [use.owner.operation for use in pending.pop().uses]:  # Casts included.
             if user.name in _TAKES_ADDRESS:  # Its uses cannot be followed from here.
                 yield block.operations[-1].operation
             while user not in seen:
