@@ -120,8 +120,10 @@ def _cut(
         return None
     unrolled = (ForLoop.of(atom.owner.owner.operation) for atom in rest.variables())
     steady = Facts(c for each in unrolled for c in each.conditions() if len(c.variables()) == 1)
-    least, most = steady.range(rest)
-    reach = min([high + most, *(bound.constant for bound in own if bound.is_constant)])
+    least, _ = steady.range(rest)
+    reach = min((bound.constant for bound in own if bound.is_constant), default=None)
+    if reach is None:
+        return int(low) + 1 if math.isfinite(low) and _few_values(known, facts) else None
     length = reach + min(
         (bound.constant for bound in opposite if bound.is_constant), default=math.inf
     )

@@ -1,0 +1,42 @@
+"""ONNX Runtime and OpenVINO as functions of named inputs: float32, all optimisations on."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+import openvino
+
+Inputs = Mapping[str, np.ndarray[Any, Any]]
+Runner = Callable[[], np.ndarray[Any, Any]]  # Returns the first output.
+
+
+def onnx_runtime(model: Path, inputs: Inputs, threads: int) -> Runner:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    feed = dict(inputs)
+    return lambda: session.run(None, feed)[0]
+
+
+def open_vino(model: Path, inputs: Inputs, threads: int) -> Runner:
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(array.shape) for name, array in inputs.items()})
+    settings = {
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    feed = dict(inputs)
+    return lambda: request.infer(feed, share_inputs=True, share_outputs=True)[0]
+
+
+PEERS = {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino}

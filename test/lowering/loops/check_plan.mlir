@@ -1,0 +1,53 @@
+// RUN: milliner-opt %s --nest-check-plan --split-input-file --verify-diagnostics | FileCheck %s
+
+// Lanes can share a sum; threads cannot.
+// CHECK-LABEL: @sum(
+// CHECK: } {nest.vectorize}
+// CHECK-NEXT: }{{$}}
+func.func @sum(%A: memref<8x8xf32>, %total: memref<f32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  // expected-warning @+1 {{this loop runs on one thread: the read of argument 1}}
+  scf.for %i = %c0 to %c8 step %c1 {
+    scf.for %j = %c0 to %c8 step %c1 {
+      %old = memref.load %total[] : memref<f32>
+      %v = memref.load %A[%i, %j] : memref<8x8xf32>
+      %new = arith.addf %old, %v : f32
+      memref.store %new, %total[] : memref<f32>
+    } {nest.vectorize}
+  } {nest.parallel = {}}
+  return
+}
+
+// CHECK-LABEL: @scatter(
+// CHECK: }{{$}}
+// CHECK: } {nest.independent, nest.parallel = {}}
+func.func @scatter(%A: memref<8xf32>, %to: memref<8xindex>, %v: f32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  // expected-warning @+1 {{this loop is not vectorized: the write to argument 0}}
+  scf.for %i = %c0 to %c8 step %c1 {
+    %at = memref.load %to[%i] : memref<8xindex>
+    memref.store %v, %A[%at] : memref<8xf32>
+  } {nest.vectorize}
+  scf.for %i = %c0 to %c8 step %c1 {
+    %at = memref.load %to[%i] : memref<8xindex>
+    memref.store %v, %A[%at] : memref<8xf32>
+  } {nest.independent, nest.parallel = {}}
+  return
+}
+
+// -----
+
+func.func @explodes(%A: memref<100000xf32>, %v: f32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 100000 : index
+  // expected-error @+1 {{the limit is 50,000}}
+  scf.for %i = %c0 to %n step %c1 {
+    memref.store %v, %A[%i] : memref<100000xf32>
+  } {nest.unroll}
+  return
+}

@@ -1,0 +1,56 @@
+"""Each page's `python` and `sh` blocks run in order, as one session in an empty folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def script_of(page):
+    """Python that runs the page, line for line, so that a traceback points into it."""
+    text, script = page.read_text(), ""
+    for block in BLOCK.finditer(text):
+        script += "\n" * (text.count("\n", 0, block.start(2)) - script.count("\n"))
+        shell = f"__import__('subprocess').run(['bash', '-ec', {block[2]!r}], check=True)\n"
+        script += block[2] if block[1] == "python" else shell
+    return script
+
+
+def run_python(script, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    finished = subprocess.run(
+        [sys.executable, script],
+        cwd=folder,
+        env={**os.environ, "PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+@pytest.mark.parametrize("page", filter(script_of, PAGES), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    script = tmp_path / "page.py"
+    script.write_text(script_of(page))
+    run_python(script, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_demo_prints_its_error_and_time(tmp_path):
+    printed = run_python(ROOT / "examples" / "demo.py", tmp_path)
+    assert float(re.search(r"error against NumPy: (\S+)", printed)[1]) < 1e-5
+    assert "ms a call" in printed
