@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from milliner import es
+from milliner import Package, es, load
 from milliner.dialects.navigate import descendants
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import GRAPH
@@ -36,3 +36,11 @@ def op_counts(graph):
 
 def normal(*shape, seed=0, dtype="float32"):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
+
+
+def compiled(graph, folder):
+    """The graph as a function of a library that is built in `folder`."""
+    package = Package()
+    package.add(graph, base_name="graph")
+    package.build(name="test", format=Package.Format.HAT_DYNAMIC, output_dir=folder)
+    return load(folder / "test.hat").graph

@@ -9,14 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from milliner import es
+from milliner import ScalarType, es
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.functions import callable_ops
 from milliner.dialects.es.numerics import extremes, is_float, wide
 from milliner.dialects.es.types import ANY
 
-SIZES = [1, 1, 2, 3, 3, 5, 7, 8, 17, 33]
-MAX_ELEMENTS = 6000
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 ROUNDING = (
     *(ops.Exp, ops.Log, ops.Sqrt, ops.Erf, ops.Tanh, ops.Sin, ops.Cos, ops.Sigmoid, ops.Gelu),
@@ -37,6 +35,11 @@ class Known:
 
 
 class RandomGraph:
+    sizes = (1, 1, 2, 3, 3, 5, 7, 8, 17, 33)
+    max_elements, max_magnitude = 1500, 1e4
+    stable = STABLE  # The ops that may take inexact operands.
+    special_chance = 0.1
+
     def __init__(self, seed, steps):
         """`steps` holds an op class and a dtype for each op to add."""
         self.rng = np.random.default_rng(seed)
@@ -76,7 +79,7 @@ class RandomGraph:
             small = largest <= 16 and not (finite * 4 % 1).any()
             made.exact = small and self.cls not in ROUNDING and all(x.exact for x in sources)
         self.used.update(map(id, sources))
-        if array.size <= MAX_ELEMENTS and made.magnitude < 1e4:
+        if array.size <= 4 * self.max_elements and made.magnitude < self.max_magnitude:
             self.pool.append(made)
         return made
 
@@ -146,7 +149,7 @@ class RandomGraph:
         return [x], {}
 
     def _operand(self, fits, fresh_shape):
-        stable = issubclass(self.cls, STABLE)
+        stable = issubclass(self.cls, self.stable)
         found = [
             x
             for x in self.pool
@@ -171,7 +174,7 @@ class RandomGraph:
         elif values is None and dtype.kind == "b":
             values = [False, True]
         elif values is None:
-            special = [np.nan, np.inf, -np.inf, -0.0] if self._chance(0.1) else []
+            special = [np.nan, np.inf, -np.inf, -0.0] if self._chance(self.special_chance) else []
             values = [*np.arange(-8, 9) / 4, *special]
         array = np.array(values, dtype)[self.rng.integers(0, len(values) or 1, shape)]
         if self._chance(0.25):
@@ -180,12 +183,10 @@ class RandomGraph:
         return Known(self.builder.input(f"x{len(self.inputs)}", array.shape, dtype), array)
 
     def _shape(self, least_rank):
-        while (
-            math.prod(shape := [self._size() for _ in range(self.rng.integers(least_rank, 5))])
-            > 1500
-        ):
-            pass
-        return shape
+        while True:
+            shape = [self._size() for _ in range(self.rng.integers(least_rank, 5))]
+            if math.prod(shape) <= self.max_elements:
+                return shape
 
     def _part(self, shape):
         """A shape that broadcasts to `shape`."""
@@ -193,13 +194,31 @@ class RandomGraph:
         return tuple(1 if self._chance(0.2) else size for size in kept)
 
     def _size(self):
-        return 0 if self._chance(0.03) else self._pick(SIZES)
+        return 0 if self._chance(0.03) else self._pick(self.sizes)
 
     def _pick(self, options):
         return options[self.rng.integers(len(options))]
 
     def _chance(self, probability):
         return bool(self.rng.random() < probability)
+
+
+class RandomLayers(RandomGraph):
+    """Chains like those of networks, large enough for tiles, epilogues and threads."""
+
+    sizes = (1, 2, 3, 6, 16, 37, 48, 64, 131, 200)
+    max_elements, max_magnitude = 40_000, 200
+    special_chance = 0
+    stable = (
+        *(ops.MatMul, ops.MatMul, ops.MatMul, ops.Attention, ops.Softmax, ops.LayerNorm),
+        *(ops.Add, ops.Add, ops.Mul, ops.Gelu, ops.Relu, ops.Tanh, ops.Where),
+        *(ops.Transpose, ops.Transpose, ops.Reshape, ops.Slice, ops.Concat, ops.Gather),
+        *(ops.ReduceMax, ops.ReduceMean),
+    )
+
+    def __init__(self, seed, count=12):
+        chosen = np.random.default_rng(seed).integers(len(self.stable), size=count)
+        super().__init__(seed, [(self.stable[at], ScalarType.float32) for at in chosen])
 
 
 def dtypes_of(kind):
