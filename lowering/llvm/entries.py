@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Status
 from milliner.dialects.navigate import body, descendants, symbol_name
@@ -143,12 +142,10 @@ def _array(
     ):
         raise InputError(f"the parameter '{parameter.name}' does not describe {buffer}")
     sizes = [dimensions[size] if isinstance(size, str) else abi.constant(size) for size in shape]
-    offset = parameter.offset
-    if parameter.strides is not None:  # The memref runs forwards; its subscripts do the reversing.
-        strides = [abi.constant(abs(stride)) for stride in parameter.strides]
-        offset = buffer.get_strides_and_offset()[1] if min(parameter.strides) < 0 else offset
+    if parameter.strides is not None:
+        strides = [abi.constant(stride) for stride in parameter.strides]
     elif parameter.column_major:
         strides = abi.dense_strides(sizes[::-1])[::-1]
     else:
         strides = abi.dense_strides(sizes)
-    return abi.memref_at(address, buffer, sizes, strides, abi.constant(offset))
+    return abi.memref_at(address, buffer, sizes, strides, abi.constant(parameter.offset))

@@ -56,9 +56,7 @@ class Arguments:
         sizes = {size for shape in self._shapes.values() for size in shape}
         for each, value in zip(self.names, trace.entry.arguments, strict=True):
             if isinstance(each, Array):
-                strides = each.strides(self._fixed_sizes(each))
-                backwards = [axis for axis, stride in enumerate(strides) if (stride or 0) < 0]
-                trace.bindings[each] = View.of(value, each.element_type).reversed(backwards)
+                trace.bindings[each] = View.of(value, each.element_type)
             elif each.role in _USAGES:
                 trace.bindings[each] = InMemory(View.of(value, each.type))
             else:
@@ -115,13 +113,7 @@ class Arguments:
         described = self._parameter(argument, written=False)
         if described.strides is None and not described.column_major and not described.offset:
             return memref_type(shape, element)
-        # The memref starts at the lowest address, and `bind` reverses the axes that run down.
-        strides = argument.strides(shape)
-        start = layouts.lowest_position(shape, strides, described.offset)
-        if start < 0:
-            name = self.names[argument]
-            raise InputError(f"the strides of {name} reach before its start; give it an offset")
-        return memref_type(shape, element, [stride and abs(stride) for stride in strides], start)
+        return memref_type(shape, element, argument.strides(shape), described.offset)
 
     def _parameter(self, argument: Array | Scalar, written: bool) -> Parameter:
         name, usage = self.names[argument], _USAGES.get(argument.role, Usage.input)

@@ -30,7 +30,7 @@ def _fit(call: ir.Operation, program: Program) -> None:
             cast.erase()
     callee = program.functions()[call.attributes["callee"].value]
     declared = list(body(callee).arguments.types)
-    wanted = [_accepting(*pair) for pair in zip(call.operands.types, declared, strict=True)]
+    wanted = [_accepting(a.type, d) for a, d in zip(call.operands, declared, strict=True)]
     if wanted != declared:
         call.attributes["callee"] = ir.FlatSymbolRefAttr.get(_copy(callee, wanted, program))
     with ir.InsertionPoint(call), call.location:

@@ -61,7 +61,7 @@ class Function:
         if self not in trace.callees:
             trace.callees.append(self)
             trace.program.merge(self.program)
-        emit.call(self.name, list(operands.values()))  # `fit_calls` reconciles the types.
+        emit.call(self.name, list(operands.values()))  # `calls.retype` reconciles the types.
 
     def _pass(self, parameter: Parameter, argument: Any) -> ir.Value:
         if parameter.by_value:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.errors import InputError
 from milliner.dialects.nest.language.enums import Layout
 from milliner.dialects.nest.language.memrefs import times
 from milliner.dialects.nest.language.parameters import whole_number
@@ -48,12 +48,3 @@ def may_overlap(shape: Sequence[int | None], strides: Sequence[int]) -> bool:
             return True
         reach += stride * (size - 1)
     return False
-
-
-def lowest_position(shape: Sequence[int | None], strides: Sequence[int | None], offset: int) -> int:
-    for size, stride in zip(shape, strides, strict=True):
-        if stride is not None and stride < 0:
-            if size is None:
-                raise UnsupportedError("an axis with a negative stride must have a fixed size")
-            offset += stride * max(0, size - 1)
-    return offset

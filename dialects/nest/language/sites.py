@@ -57,9 +57,13 @@ def assignment_targets() -> Targets | None:
     frame = sys._getframe(2)
     code = _instructions(frame.f_code)
     following = iter(code[bisect.bisect(code, frame.f_lasti, key=lambda each: each.offset) :])
-    first = next(following)
-    if first.opname == "COPY":  # The first of `a = b = ...`.
-        first = next(following)
+    while (first := next(following)).opname == "COPY":  # Each but the last of `a = b = ...`.
+        if (chained := _target(next(following), following)) is None or chained.unpacked:
+            return chained
+    return _target(first, following)
+
+
+def _target(first: dis.Instruction, following: Iterator[dis.Instruction]) -> Targets | None:
     if first.opname == "UNPACK_SEQUENCE":
         names: list[str] = []
         while len(names) < first.argval:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.errors import InputError
 from milliner.dialects.navigate import defining_op
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import buffer_name, size_of
@@ -66,12 +66,6 @@ class View:
         narrowed = tuple(Axis(old.axis, size, _product(old.step, step)) for old, size, step in axes)
         return replace(self, origin=self._moved(dict(enumerate(offsets))), axes=narrowed)
 
-    def reversed(self, numbers: Sequence[int]) -> View:
-        """With some axes, whose sizes are fixed, running backwards."""
-        ends = {number: self._length(self.axes[number].axis) - 1 for number in numbers}
-        axes = [replace(a, step=-a.step) if n in ends else a for n, a in enumerate(self.axes)]
-        return replace(self, origin=self._moved(ends), axes=tuple(axes))
-
     def pinned(self, subscripts: dict[int, Index]) -> View:
         """Without some axes, each fixed at a subscript."""
         self._check_later(subscripts)
@@ -83,8 +77,6 @@ class View:
         self._check_visible()
         kept = sorted(self.axes, key=lambda each: each.axis)
         value = self.buffer
-        if any(each.step.is_constant and each.step.constant < 0 for each in kept):
-            raise UnsupportedError("an array with a negative stride cannot be passed to a call")
         if len(kept) < len(self.origin) or any(each.size is not None for each in kept):
             sizes, steps = [Index(1)] * len(self.origin), [Index(1)] * len(self.origin)
             for each in kept:
