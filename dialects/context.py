@@ -9,6 +9,7 @@ from importlib import import_module
 
 from mlir import ir
 from mlir.dialects import irdl
+from mlir.dialects._ods_common import _cext
 
 from milliner.dialects.kit import OPS, Field, Kind, Op
 
@@ -26,6 +27,8 @@ def mlir_context() -> Iterator[ir.Context]:
 
 @cache
 def _create_context() -> ir.Context:
+    # Until the bindings find a module named after a dialect, they look again at each of its ops.
+    _cext.globals.append_dialect_search_prefix("milliner.dialects")
     context = ir.Context()
     context.enable_multithreading(False)
     with context, ir.Location.unknown():
