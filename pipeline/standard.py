@@ -16,7 +16,13 @@ GRAPH: Sequence[str] = (
     "es-cse",
 )
 
-KERNELS: Sequence[str] = ("es-pack-weights", "es-fuse", "es-to-nest")
+KERNELS: Sequence[str] = (
+    "es-separate-padding",
+    "es-pack-weights",
+    "es-fuse",
+    "es-choose-layouts",
+    "es-to-nest",
+)
 
 LOOPS: Sequence[str] = (
     "fold-memref-alias-ops",
@@ -50,12 +56,14 @@ LLVM: Sequence[str] = (
     "llvm-place-constants",
     "llvm-record-failures",
     "llvm-call-libm",
+    "llvm-clamp-masks",
+    "llvm-expand-extrema",
     "symbol-dce",
     "llvm-describe-functions",
     "expand-strided-metadata",
     "lower-affine",
+    "convert-vector-to-llvm",  # It merges like blocks, which would break the lifetime markers.
     "convert-scf-to-cf",
-    "convert-vector-to-llvm",
     "convert-to-llvm",
     "reconcile-unrealized-casts",
     "llvm-mark-noalias",

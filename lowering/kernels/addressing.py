@@ -34,12 +34,14 @@ def reshaped(point: Point, shape: Sequence[int], new_shape: Sequence[int]) -> li
 
 
 def source_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Index]:
-    """Where a view or an elementwise op reads `operand`, for the element at `point`."""
+    """Where a view, a pad or an elementwise op reads `operand`, for the element at `point`."""
     match op:
         case ops.Reshape():
             return reshaped(point, shape_of(op.y), shape_of(operand))
         case ops.Transpose():
             return [point[op.perm.index(axis)] for axis in range(len(point))]
+        case ops.Pad():
+            return [index - before for index, before in zip(point, op.before, strict=True)]
         case ops.Slice():
             axes = zip(point, op.starts, op.steps, strict=True)
             return [index * step + start for index, start, step in axes]
@@ -48,6 +50,8 @@ def source_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Inde
 
 def result_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Index]:
     """The reverse of `source_point`, for an op that uses each element of `operand` once."""
+    if isinstance(op, ops.Pad):
+        return [index + before for index, before in zip(point, op.before, strict=True)]
     if isinstance(op, ops.Transpose):
         return [point[axis] for axis in op.perm]
     return reshaped(point, shape_of(operand), shape_of(op.y))

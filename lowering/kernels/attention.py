@@ -24,7 +24,7 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
     *batch, queries, depth = shape_of(op.q)
     keys, width = shape_of(op.v)[-2:]
     heads, dtype = math.prod(batch), working_type(dtype_of(op.y))
-    scoring, mixing = Product(queries, keys, depth), Product(queries, width, keys)
+    scoring, mixing = Product(queries, keys, [depth]), Product(queries, width, [keys])
     tile = choose_tile([scoring, mixing], kernel.machine, dtype)
     most = max(math.ceil(queries / math.ceil(ENOUGH_TASKS / heads)), _ROWS_WORTH_PACKING)
     tiling = Tiling(

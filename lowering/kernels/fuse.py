@@ -76,7 +76,7 @@ class _Grouping:
 
     def fuse(self) -> None:
         for operation, op in self.ops.items():
-            if isinstance(op, ANCHORS):
+            if isinstance(op, ANCHORS) and operation not in self.root_of:
                 chain = self._with_epilogue(op)
                 self.root_of.update(dict.fromkeys(chain, chain[-1]))
             elif isinstance(op, ops.View) and operation not in self.root_of and self._is_stored(op):
@@ -105,7 +105,14 @@ class _Grouping:
             waiting.remove(following)
             op = None if following in self.root_of else self.ops.get(following)
             alone = closed == len(chain) and not waiting
-            if op is None or size_of(op.y) != size_of(anchor.y) or not _may_follow(op, alone):
+            if (
+                isinstance(op, ops.Pad)
+                and alone
+                and size_of(anchor.y)
+                and not isinstance(anchor, ops.Pad)
+            ):
+                return [*chain, following]
+            if op is None or not _may_follow(op, anchor, alone):
                 break
             chain.append(following)
             closed = closed if waiting else len(chain)
@@ -123,7 +130,7 @@ class _Grouping:
             depth, source = depth + 1, inner
         if None in readers or depth >= _MAX_VIEWS:
             return True
-        if not any(isinstance(reader, ops.MatMul | ops.Attention) for reader in readers):
+        if not any(isinstance(reader, ops.MatMul | ops.Attention | ops.Conv) for reader in readers):
             return False
         point, in_range = any_point(shape_of(op.y))
         base, address = through_views(op.y, point, until=source.x)
@@ -178,8 +185,12 @@ def _enclose(members: Sequence[ir.Operation]) -> None:
     root.result.replace_all_uses_with(group.result)
 
 
-def _may_follow(op: ops.TensorOp, alone: bool) -> bool:
+def _may_follow(op: ops.TensorOp, anchor: ops.TensorOp, alone: bool) -> bool:
     """Whether an anchor can apply `op` as it stores, and still store whole vectors."""
+    if size_of(op.y) != size_of(anchor.y):
+        return False
+    if isinstance(anchor, ops.Conv | ops.Pool):  # Their vectors need the result to stay an image.
+        return isinstance(op, ops.Elementwise) and shape_of(op.y) == shape_of(anchor.y)
     if isinstance(op, ops.Transpose):
         return alone and tuple(op.perm[-1:]) == (rank_of(op.y) - 1,)
     return isinstance(op, ops.Elementwise) or (alone and isinstance(op, ops.Reshape))
@@ -187,8 +198,8 @@ def _may_follow(op: ops.TensorOp, alone: bool) -> bool:
 
 def _reads_once(op: ops.TensorOp, operand: ir.Value) -> bool:
     match op:
-        case ops.MatMul() | ops.Attention() | ops.Gather():
+        case ops.MatMul() | ops.Attention() | ops.Conv() | ops.Pool() | ops.Gather():
             return False
-        case ops.Concat():
+        case ops.Concat() | ops.Pad():
             return True
     return size_of(op.y) <= size_of(operand)

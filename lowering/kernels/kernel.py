@@ -17,7 +17,7 @@ from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape
 from milliner.dialects.interface import Status
 from milliner.dialects.kit import view
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import users
+from milliner.dialects.navigate import body, operations, users
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.control import facts_at
 from milliner.dialects.nest.index import Index
@@ -27,7 +27,22 @@ from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.scalar_ops import compute, widened
 
-ANCHORS = (ops.MatMul, ops.Attention, ops.Reduction, ops.Softmax, ops.LayerNorm, ops.Concat)
+ANCHORS = (
+    ops.Attention,
+    ops.Concat,
+    ops.Conv,
+    ops.LayerNorm,
+    ops.MatMul,
+    ops.Pad,
+    ops.Pool,
+    ops.Reduction,
+    ops.Softmax,
+)
+
+
+def anchor_of(group: ir.Operation) -> ops.TensorOp | None:
+    members = map(view, operations(body(group)))
+    return next((member for member in members if isinstance(member, ANCHORS)), None)
 
 
 @dataclass
@@ -42,15 +57,19 @@ class Kernel:
         """An element of `value`, broadcast to `point`, in the type to compute in."""
         return widened(_Recipe(self).element(value, addressing.broadcast(point, shape_of(value))))
 
-    def write(self, point: Point, element: Number) -> None:
-        """Finish and store the element of the anchor's result at `point`."""
+    def write(self, point: Point, element: Number, value: ir.Value | None = None) -> None:
+        """Finish and store the element at `point` of `value`, by default the anchor's result."""
         assert self.anchor
-        value, recipe = self.anchor.y, _Recipe(self, element.cast(dtype_of(self.anchor.y)))
+        value = value or self.anchor.y
+        _Recipe(self, {value: element.cast(dtype_of(value))}).store(self.follow(value, point))
+
+    def follow(self, value: ir.Value, point: Point) -> Point:
+        """Where in the group's result an element of the anchor's, or of a later value, ends up."""
         while value != self.result:
             user = view(users(value)[0])
             assert isinstance(user, ops.TensorOp)
             value, point = user.y, addressing.result_point(user, value, point)
-        recipe.store(point)
+        return point
 
     def produce(self, point: Point) -> None:
         """Compute and store an element of a group that has no anchor."""
@@ -61,7 +80,9 @@ class Kernel:
         return self.inputs.get(addressing.through_views(value, [Index()] * rank_of(value))[0])
 
     def addresses(self, value: ir.Value, point: Point) -> Iterator[Index]:
-        """The positions in input buffers that reading an element touches, before any gather."""
+        """The positions in buffers that an element touches, as far as they follow from `point`."""
+        if value == self.result:
+            yield addressing.address(point, shape_of(value))
         pending, seen = [(value, tuple(point))], set()
         while pending:
             value, at = key = pending.pop()
@@ -81,8 +102,9 @@ class Kernel:
 class _Recipe:
     """Builds elements at the insertion point, each once."""
 
-    def __init__(self, kernel: Kernel, of_anchor: Number | None = None) -> None:
-        self.kernel, self.of_anchor = kernel, of_anchor
+    def __init__(self, kernel: Kernel, given: Mapping[ir.Value, Number] = {}) -> None:
+        self.kernel = kernel
+        self.given = given  # Wherever the recipe meets one of these, it wants that very element.
         self.known: dict[tuple[ir.Value, tuple[Index, ...]], Number] = {}
 
     def store(self, point: Point) -> None:
@@ -97,6 +119,8 @@ class _Recipe:
 
     def _build(self, value: ir.Value, point: Point) -> Number:
         dtype = dtype_of(value)
+        if value in self.given:
+            return self.given[value]
         if size_of(value) == 0:  # No loop reaches this.
             return Number.constant(0, dtype)
         if value in self.kernel.inputs:
@@ -104,7 +128,7 @@ class _Recipe:
         if (array := constant_value(value)) is not None:
             return Number.constant(array.item(), dtype)
         match op := tensor_op(value):
-            case ops.View():
+            case ops.View() | ops.Pad():
                 return self.element(op.x, source_point(op, op.x, point))
             case ops.Elementwise():
                 return compute(
@@ -112,8 +136,7 @@ class _Recipe:
                 )
             case ops.Gather():
                 return self._gather(op, point)
-        assert self.of_anchor
-        return self.of_anchor
+        raise AssertionError(f"{value} is neither given nor computed element by element")
 
     def _gather(self, op: ops.Gather, point: Point) -> Number:
         before, chosen, after = _gather_parts(op, point)

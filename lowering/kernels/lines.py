@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from mlir import ir
+
 from milliner.dialects import emit
 from milliner.dialects.es import numerics, ops, shapes
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest import ops as plan
+from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
+from milliner.lowering.kernels.addressing import any_point
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.scalar_ops import working_type
@@ -22,7 +26,7 @@ _WORK = 3  # For each pass over a vector of elements.
 
 
 class Lines:
-    """A tensor as rows and columns of lines. Columns are the axes after the last one in a line.
+    """A tensor as rows and columns of lines. Columns are the axes that run faster than a line.
 
     Steps run in turn on a line while it is in cache. Vectors lie along the line, or, if there are
     columns, across neighbouring lines.
@@ -34,6 +38,8 @@ class Lines:
         self.shape, self.dtype = shape_of(op.x), working_type(dtype_of(op.x))
         end = max(axes, default=-1) + 1
         kept = [axis for axis in range(len(self.shape)) if axis not in axes]
+        if _is_scattered(kernel, op.x, axes):
+            end = min(end, max((axis for axis in kept if self.shape[axis] > 1), default=end))
         self.groups = [a for a in kept if a < end], [a for a in kept if a >= end], sorted(axes)
         self.rows, self.columns, self.length = (
             math.prod(self.shape[axis] for axis in group) for group in self.groups
@@ -75,6 +81,16 @@ class Lines:
             for loop in [column] if across else along:
                 plan.Vectorize(loop)
         nests.share(nests.fuse(self.steps, 3).loops[:2], work * self.rows * self.columns / width)
+
+
+def _is_scattered(kernel: Kernel, x: ir.Value, axes: Sequence[int]) -> bool:
+    """Whether neighbours in a line are apart in memory, as pixels are in a blocked image."""
+    point, in_range = any_point(shape_of(x))
+    last = max((axis for axis in axes if shape_of(x)[axis] > 1), default=None)
+    steps = {
+        Facts(in_range).simplify(each).coefficient(last) for each in kernel.addresses(x, point)
+    }
+    return bool(steps - {0}) and not steps & {1, -1}
 
 
 def reduction(kernel: Kernel, op: ops.Reduction) -> None:

@@ -1,73 +1,126 @@
-"""Kernels that compute each element on its own: elementwise ops, copies, gathers, concatenation."""
+"""Kernels that compute each element on its own: elementwise ops, copies, gathers, joins, frames."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 
 from mlir import ir
 
 from milliner.dialects.es import ops, shapes
+from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index, dense_strides, unflatten
-from milliner.lowering.kernels import nests
-from milliner.lowering.kernels.addressing import Point, address, any_point, size_of
+from milliner.dialects.nest.index import Index, unflatten
+from milliner.dialects.nest.number import Number
+from milliner.lowering.kernels import channels, nests
+from milliner.lowering.kernels.addressing import Point, any_point
 from milliner.lowering.kernels.kernel import Kernel
 
 _WORK = 4  # For a vector of elements.
 
 
 def pointwise(kernel: Kernel) -> None:
-    _sweep(kernel, kernel.result, kernel.produce)
+    sweep(
+        kernel,
+        shape_of(kernel.result),
+        kernel.produce,
+        lambda at: kernel.addresses(kernel.result, at),
+    )
 
 
 def concat(kernel: Kernel, op: ops.Concat) -> None:
-    axis, start = shapes.axis(op.axis, rank_of(op.y)), 0
-
-    def copy(part: ir.Value, start: int, point: Point) -> None:
-        moved = [index + start if along == axis else index for along, index in enumerate(point)]
-        kernel.write(moved, kernel.read(part, point))
-
-    for part in filter(size_of, op.xs):
-        _sweep(kernel, part, partial(copy, part, start), into=shape_of(op.y))
-        start += shape_of(part)[axis]
+    axis, start = shapes.axis(op.axis, rank_of(op.y)), [0] * rank_of(op.y)
+    for part in op.xs:
+        _fill(kernel, op.y, tuple(start), shape_of(part), part)
+        start[axis] += shape_of(part)[axis]
 
 
-def _sweep(
-    kernel: Kernel, value: ir.Value, logic: Callable[[Point], None], into: Sequence[int] = ()
+def pad(kernel: Kernel, op: ops.Pad) -> None:
+    _fill(kernel, op.y, op.before, shape_of(op.x), op.x)
+
+
+def frame(kernel: Kernel, op: ops.Pad) -> None:
+    """Write the padding itself, a slab on each side. Other nests write what lies within."""
+    start, size = [0] * rank_of(op.y), list(shape_of(op.y))
+    for axis, (before, inner, after) in enumerate(
+        zip(op.before, shape_of(op.x), op.after, strict=True)
+    ):
+        for offset, thickness in (0, before), (before + inner, after):
+            start[axis], size[axis] = offset, thickness
+            _fill(kernel, op.y, tuple(start), tuple(size), op.value)
+        start[axis], size[axis] = before, inner
+
+
+def _fill(
+    kernel: Kernel, whole: ir.Value, start: Sequence[int], shape: Shape, source: ir.Value | float
 ) -> None:
-    """Run `logic` at each point of `value`, as rows that are as long as its reads allow."""
-    shape = shape_of(value)
+    """Write a box of `whole`, from a tensor of the box's shape or with one number."""
+    if 0 in shape:
+        return
+    in_blocks = channels.is_blocked(kernel.result) and rank_of(kernel.result) == len(shape) + 1
+    block = channels.block_size(shape[1], kernel.machine, dtype_of(whole)) if in_blocks else 0
+
+    def inside(point: Point) -> Point:
+        return channels.unblocked_point(point, block) if block else point
+
+    def placed(point: Point) -> Point:
+        return [index + offset for index, offset in zip(inside(point), start, strict=True)]
+
+    def copy(point: Point) -> None:
+        if isinstance(source, ir.Value):
+            kernel.write(placed(point), kernel.read(source, inside(point)), whole)
+        else:
+            kernel.write(placed(point), Number.constant(source, dtype_of(whole)), whole)
+
+    def addresses(point: Point) -> Iterable[Index]:
+        read = kernel.addresses(source, inside(point)) if isinstance(source, ir.Value) else ()
+        return [*read, *kernel.addresses(kernel.result, kernel.follow(whole, placed(point)))]
+
+    sweep(kernel, channels.blocked_shape(shape, block) if block else shape, copy, addresses)
+
+
+def sweep(
+    kernel: Kernel,
+    shape: Sequence[int],
+    logic: Callable[[Point], None],
+    addresses: Callable[[Point], Iterable[Index]],
+) -> None:
+    """Run `logic` at each point of `shape`, in as few loops as its `addresses` allow."""
     point, in_range = any_point(shape)
-    addresses = [*kernel.addresses(value, point), address(point, into or shape)]
-    first = _start_of_run(shape, [Facts(in_range).simplify(each) for each in addresses])
-    rows, length = math.prod(shape[:first]), math.prod(shape[first:])
+    runs = _runs(shape, [Facts(in_range).simplify(each) for each in addresses(point)])
+    sizes = [math.prod(run) for run in runs]
     made = nests.nest(
-        [rows, length],
-        lambda row, column: logic(
-            [*unflatten(row, shape[:first]), *unflatten(column, shape[first:])]
+        sizes,
+        lambda *at: logic(
+            [i for flat, run in zip(at, runs, strict=True) for i in unflatten(flat, run)]
         ),
     )
-    lanes = kernel.machine.lanes(dtype_of(value).bytes)
-    stretch = nests.evenly(length, nests.per_task(_WORK) * lanes, 4 * lanes)
-    block, row = nests.split(made.loops[0], nests.per_task(_WORK * math.ceil(length / lanes)))
-    part, column = nests.split(made.loops[1], stretch)
-    plan.Order([block, part, row, column])
-    plan.Vectorize(column)
-    nests.share([block, part], rows * math.ceil(length / lanes) * _WORK)
+    lanes = kernel.machine.lanes(dtype_of(kernel.result).bytes)
+    vectors = [*sizes[:-1], math.ceil(sizes[-1] / lanes)]
+    # The first loop whose body is less than a task's work is cut into tasks.
+    cut = next(
+        n for n in range(len(sizes)) if nests.per_task(_WORK * math.prod(vectors[n + 1 :])) > 1
+    )
+    step = nests.evenly(vectors[cut], nests.per_task(_WORK * math.prod(vectors[cut + 1 :])))
+    loops = list(made.loops)
+    loops[cut : cut + 1] = nests.split(loops[cut], step * (lanes if cut == len(sizes) - 1 else 1))
+    plan.Vectorize(loops[-1])
+    nests.share(loops[: cut + 1], _WORK * math.prod(vectors))
 
 
-def _start_of_run(shape: Sequence[int], addresses: Sequence[Index]) -> int:
-    """The first of the trailing axes along which every address moves by one fixed step."""
-    strides = dense_strides(shape)
-    long = [axis for axis, size in enumerate(shape) if size > 1]
-    for axis, following in zip(reversed(long[:-1]), reversed(long), strict=False):
-        if not all(
-            each.is_linear_in(axis)
-            and each.is_linear_in(following)
-            and each.coefficient(axis) == each.coefficient(long[-1]) * strides[axis]
-            for each in addresses
-        ):
-            return following
-    return 0
+def _runs(shape: Sequence[int], addresses: Sequence[Index]) -> list[list[int]]:
+    """Group neighbouring axes along which every address moves by one fixed step."""
+    runs: list[list[int]] = [[]]
+    previous = None
+    for axis, size in enumerate(shape):
+        if size > 1:
+            if previous is not None and not all(
+                each.is_linear_in(previous)
+                and each.is_linear_in(axis)
+                and each.coefficient(previous) == each.coefficient(axis) * size
+                for each in addresses
+            ):
+                runs.append([])
+            previous = axis
+        runs[-1].append(size)
+    return runs

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mlir import ir
 
 from milliner.dialects.nest import ops as plan
-from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.index import Index, dense_strides, dot
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
@@ -44,14 +44,15 @@ class Tiling:
         shape = [self.batch, product.rows, product.columns]
         sums = Scratch.of(shape, self.dtype, zeroed=True)
 
-        def accumulate(n: Index, i: Index, j: Index, k: Index) -> None:
+        def accumulate(n: Index, i: Index, j: Index, *digits: Index) -> None:
+            k = dot(digits, dense_strides(product.summed))
             sums[n, i, j] += left(n, i, k) * right(n, k, j)
 
-        summing = nests.nest([*shape, product.depth], accumulate)
-        step = next(size for size in range(_UNROLL, 0, -1) if product.depth % size == 0)
-        depth = nests.split(summing.loops[3], step)
+        summing = nests.nest([*shape, *product.summed], accumulate)
+        step = next(size for size in range(_UNROLL, 0, -1) if product.summed[-1] % size == 0)
+        depth = [*summing.loops[3:-1], *nests.split(summing.loops[-1], step)]
         self._tile(summing, depth)
-        plan.Unroll(depth[1])
+        plan.Unroll(depth[-1])
         using = nests.nest(shape, lambda n, i, j: finish(n, i, j, sums[n, i, j]))
         self._tile(using, [])
         return nests.fuse([*before, summing, using], 4)

@@ -20,7 +20,11 @@ class Product:
 
     rows: int
     columns: int
-    depth: int
+    summed: Sequence[int]  # The loops that make up the depth.
+
+    @property
+    def depth(self) -> int:
+        return math.prod(self.summed)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ from milliner.dialects.constants import constant_attribute
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
-from milliner.dialects.kit import PACK, view
+from milliner.dialects.kit import PACK
 from milliner.dialects.naming import name_by_hash
 from milliner.dialects.navigate import (
     body,
     defined_within,
     defining_op,
     enclosing,
+    find_all,
     operations,
     producer,
 )
@@ -23,9 +24,9 @@ from milliner.dialects.nest import ops as nest
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.es.dce import GROUP
-from milliner.lowering.kernels import attention, lines, matmul, pointwise
+from milliner.lowering.kernels import attention, convolution, lines, matmul, pointwise
 from milliner.lowering.kernels.addressing import size_of
-from milliner.lowering.kernels.kernel import ANCHORS, Kernel
+from milliner.lowering.kernels.kernel import Kernel, anchor_of
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import IN_PLACE, Replacement, erase, rule
 
@@ -117,10 +118,9 @@ def _flat_type(tensor: ir.Value) -> ir.Type:
 
 
 def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
-    *members, terminator = operations(body(group))
-    result, graph = terminator.operands[0], enclosing(group, "func.func")
+    result, graph = operations(body(group))[-1].operands[0], enclosing(group, "func.func")
     assert graph
-    anchor = next((op for op in map(view, members) if isinstance(op, ANCHORS)), None)
+    anchor = anchor_of(group)
     with ir.InsertionPoint(graph):
         function = emit.function("kernel", [*map(_flat_type, [*inputs, result])], public=False)
     *buffers, output = body(function).arguments
@@ -128,11 +128,11 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
         schedule = nest.Schedule()
         emit.operation("func.return")
     with emit.inside(schedule.body):
-        _write_nests(
-            Kernel(
-                dict(zip(inputs, buffers, strict=True)), output, result, anchor, machine_of(group)
-            )
-        )
+        arguments = dict(zip(inputs, buffers, strict=True))
+        kernel = Kernel(arguments, output, result, anchor, machine_of(group))
+        for padding in find_all(group, ops.Pad):
+            pointwise.frame(kernel, padding)
+        _write_nests(kernel)
     if marks.PLAIN in graph.attributes:
         schedule.drop_transformations()
     name = name_by_hash(function, anchor.NAME.removeprefix("es.") if anchor else "pointwise")
@@ -154,6 +154,12 @@ def _write_nests(kernel: Kernel) -> None:
             lines.softmax(kernel, anchor)
         case ops.LayerNorm():
             lines.layer_norm(kernel, anchor)
+        case ops.Conv():
+            convolution.convolution(kernel, anchor)
+        case ops.Pool():
+            convolution.pool(kernel, anchor)
+        case ops.Pad():
+            pointwise.pad(kernel, anchor)
         case ops.Concat():
             pointwise.concat(kernel, anchor)
         case _:

@@ -1,0 +1,60 @@
+"""The channel-blocked layout: an image [N, C, *space] stored as [N, C / block, *space, block].
+
+A vector then holds neighbouring channels of one pixel. Both directions are plain views.
+"""
+
+from mlir import ir
+
+from milliner.dialects.es import ops
+from milliner.dialects.es.shapes import Shape
+from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import producer
+from milliner.dialects.nest.index import Index
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.kernels.addressing import Point
+from milliner.lowering.kernels.scalar_ops import working_type
+from milliner.lowering.kernels.tiles import panel_width
+
+
+def block_size(channels: int, machine: Machine, dtype: ScalarType) -> int:
+    """The width of a register tile; or all the channels, if that does not divide them."""
+    width = panel_width(machine, working_type(dtype))
+    return width if channels % width == 0 else channels
+
+
+def blocked_shape(shape: Shape, block: int) -> Shape:
+    batch, channels, *space = shape
+    return batch, channels // block, *space, block
+
+
+def unblocked_point(point: Point, block: int) -> list[Index]:
+    image, outer, *pixel, inner = point
+    return [image, outer * block + inner, *pixel]
+
+
+def to_blocked(image: ir.Value, machine: Machine) -> ir.Value:
+    batch, channels, *space = shape_of(image)
+    block = block_size(channels, machine, dtype_of(image))
+    split = ops.Reshape(image, (batch, channels // block, block, *space)).y
+    return ops.Transpose(split, _inner_last(rank_of(split))).y
+
+
+def from_blocked(stored: ir.Value) -> ir.Value:
+    batch, blocks, *space, block = shape_of(stored)
+    split = ops.Transpose(stored, (0, 1, len(space) + 2, *range(2, len(space) + 2))).y
+    return ops.Reshape(split, (batch, blocks * block, *space)).y
+
+
+def is_blocked(value: ir.Value) -> bool:
+    """Whether `value` looks like a result of `to_blocked`."""
+    turned = producer(value, ops.Transpose)
+    return bool(
+        turned
+        and producer(turned.x, ops.Reshape)
+        and tuple(turned.perm) == _inner_last(rank_of(value))
+    )
+
+
+def _inner_last(rank: int) -> tuple[int, ...]:
+    return 0, 1, *range(3, rank), 2
