@@ -1,5 +1,6 @@
 """From the LLVM dialect to object files."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter
@@ -10,6 +11,7 @@ from mlir.dialects.llvm import translate_module_to_llvmir
 from numpy.typing import NDArray
 
 from milliner.dialects import emit
+from milliner.dialects.attributes import encode
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import body, descendants
@@ -30,6 +32,10 @@ _PASSES = (
     f"gvn,dse,adce,sroa,{_TIDY},loop-mssa(licm))"
 )
 
+# MLIR promises LLVM that no subscript times a stride is negative, which a reversed array breaks.
+# The bindings cannot reach those flags in the dialect.
+_UNSIGNED_ADDRESSING = re.compile(r"(?m)^(  %\d+ = (?:add|mul|getelementptr inbounds)) nuw")
+
 
 def translate(program: Program, setter: str) -> str:
     """LLVM IR for a lowered program, to which this adds `void setter(int32_t threads)`."""
@@ -41,11 +47,12 @@ def translate(program: Program, setter: str) -> str:
                 raise UnsupportedError(message, describe(operation.location))
         with ir.InsertionPoint(program.module.body):
             _forward(setter, "milliner_set_num_threads")
-        return str(translate_module_to_llvmir(program.operation))
+        return _UNSIGNED_ADDRESSING.sub(r"\1", translate_module_to_llvmir(program.operation))
 
 
 def _forward(name: str, callee: str) -> None:
     function = abi.llvm_function(name, [abi.integer(32)], None)
+    function.attributes["passthrough"] = encode(["nounwind"])
     signature = function.attributes["function_type"]
     emit.operation("llvm.func", regions=1, sym_name=callee, function_type=signature)
     with ir.InsertionPoint(body(function)):

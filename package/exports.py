@@ -16,7 +16,7 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.program import Program, machine_of
 from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.llvm.temps import SCRATCH_BYTES
-from milliner.package.names import is_reserved, parameter_names, require_identifier
+from milliner.package.names import can_name_a_function, parameter_names, require_identifier
 from milliner.package.toolchain import BuildError
 
 MAX_CONSTANT_BYTES = 2_000_000_000  # Code reaches its constants by 32-bit offsets.
@@ -68,8 +68,10 @@ class Contents:
             require_identifier(export.name, "a function's name")
             if export.interface.base_name:
                 require_identifier(export.interface.base_name, "a base name")
-            if is_reserved(export.name) or export.name == self.thread_setter:
+            if not can_name_a_function(export.name) or export.name == self.thread_setter:
                 raise InputError(f"the name {export.name!r} is reserved: give the function another")
+        if not can_name_a_function(self.thread_setter):
+            raise InputError(f"the name {self.name!r} is reserved: give the package another")
         if self.constant_bytes > MAX_CONSTANT_BYTES:
             raise UnsupportedError(
                 f"the constants take {self.constant_bytes:,} bytes, and a package holds at most "

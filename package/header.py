@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from milliner.dialects.interface import Parameter, Status, Usage
 from milliner.package.exports import Contents, Export
-from milliner.package.names import is_reserved
+from milliner.package.names import can_name_a_function
 
 
 def declarations(contents: Contents) -> str:
@@ -60,7 +60,7 @@ def _aliases(contents: Contents) -> Iterator[str]:
     taken = {"", contents.thread_setter, *(export.name for export in exports)}
     for export in exports:
         alias = export.interface.base_name
-        if alias not in taken and not is_reserved(alias):
+        if alias not in taken and can_name_a_function(alias):
             taken.add(alias)
             types = ", ".join(map(_c_type, export.interface.parameters)) or "void"
             pointer = f"static {export.result} (*const {alias})({types}) = {export.name};"

@@ -37,8 +37,7 @@ def read_ir(
             message = "this stage has no graph or schedule left to check: compile an earlier one"
             raise InputError(message, str(path))
         for function in abi.defined_functions(program.operation):
-            private = lookup(function, "sym_visibility", str) not in (None, "public")
-            if not private and INTERFACE not in function.attributes:
+            if abi.is_public(function) and INTERFACE not in function.attributes:
                 with blaming(function):
                     _interface_from_types(function.attributes["function_type"].value).attach(
                         function
@@ -53,7 +52,9 @@ def _has_plain_meaning(program: Program) -> bool:
 
 def _interface_from_types(signature: ir.FunctionType) -> Interface:
     """A function on tensors is a graph. Any other may write to each of its arrays."""
-    is_graph = any(isinstance(each, ir.TensorType) for each in signature.results)
+    is_graph = any(
+        isinstance(each, ir.RankedTensorType | ir.UnrankedTensorType) for each in signature.results
+    )
     parameters = [
         _parameter(f"arg{n}", each, Usage.input) for n, each in enumerate(signature.inputs)
     ]

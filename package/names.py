@@ -8,18 +8,31 @@ from milliner.dialects.errors import InputError
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 # The keywords of both languages, and the macros that their compilers and usual headers define.
-_RESERVED = frozenset(
-    """
+_RESERVED = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
-    co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
-    decltype default delete do double dynamic_cast else enum errno explicit export extern false far
-    float for friend goto if imaginary inline int linux long main mutable namespace near new
-    noexcept not not_eq
-    nullptr operator or or_eq private protected public register reinterpret_cast requires
-    restrict return short signed sizeof static static_assert static_cast stderr stdin stdout struct
-    switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual
-    union unix unsigned using virtual void volatile while xor xor_eq EOF I INFINITY NAN NULL TOML
-    """.split()  # noqa: SIM905
+    co_return co_yield compl complex concept const const_cast consteval constexpr constinit
+    continue decltype default delete do double dynamic_cast else enum errno explicit export extern
+    false far float for friend goto if imaginary inline int linux long main mutable namespace near
+    new noexcept not not_eq nullptr operator or or_eq private protected public register
+    reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast
+    stderr stdin stdout struct switch template this thread_local throw true try typedef typeid
+    typename typeof typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq
+    EOF I INFINITY NAN NULL TOML
+"""
+_MATH = """
+    acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor fma
+    fmax fmin fmod log log10 log1p log2 nearbyint pow remainder rint round sin sinh sqrt tan tanh
+    trunc
+"""
+# What generated code and the runtime may call on every system.
+C_FUNCTIONS = (
+    *("abort", "free", "getenv", "malloc", "memcpy", "memmove", "memset", "strtol"),
+    *(name + suffix for name in _MATH.split() for suffix in ("", "f")),
+)
+_OTHER_FUNCTIONS = re.compile(
+    r"abs|atexit|clock_gettime|close|exit|getpid|open|read|roundevenf?|sigfillset|sysconf|write"
+    r"|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
+    r"|milliner_(abort|acquire|compare|copy|cpu_has|parallel|release|set_num_threads)"
 )
 _RESERVED_PATTERN = re.compile(r"\w+_t|__\w+|_[A-Z]\w*|(U?INT\w*|SIZE)_(MAX|MIN)")
 
@@ -38,7 +51,12 @@ def to_identifier(text: str) -> str:
 
 
 def is_reserved(name: str) -> bool:
-    return name in _RESERVED or bool(_RESERVED_PATTERN.fullmatch(name))
+    return name in _RESERVED.split() or bool(_RESERVED_PATTERN.fullmatch(name))
+
+
+def can_name_a_function(name: str) -> bool:
+    """A function named like one of the C library's would take the calls that are meant for that."""
+    return not (is_reserved(name) or name in C_FUNCTIONS or _OTHER_FUNCTIONS.fullmatch(name))
 
 
 def parameter_names(texts: Iterable[str]) -> dict[str, str]:

@@ -18,6 +18,8 @@ from milliner.dialects.es.graph import Graph
 from milliner.dialects.interface import Interface
 from milliner.dialects.naming import name_by_hash
 from milliner.dialects.nest import marks
+from milliner.dialects.nest.language.definition import define
+from milliner.dialects.nest.language.function import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
 from milliner.package import toml
@@ -27,14 +29,6 @@ from milliner.package.hat import Description
 from milliner.package.names import require_identifier
 from milliner.package.platform import Platform as _Platform
 from milliner.package.toolchain import BuildError
-
-
-@dataclasses.dataclass
-class Function:
-    name: str
-    base_name: str
-    target: Target
-    program: Program
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,7 +85,7 @@ class Package:
         """
         if base_name != "":
             require_identifier(base_name, "a base name")
-        toml.value(auxiliary or {})
+        added: Function | list[Function]
         if isinstance(source, Graph):
             if args or parameters or function_opts:
                 raise InputError("a graph takes no args, parameters or function_opts")
@@ -99,11 +93,7 @@ class Package:
         elif target is not None:
             raise InputError("only a graph takes a target here: use create_plan(target)")
         else:
-            from milliner.dialects.nest.language import define
-
-            added = define(
-                source, args, base_name, parameters or {}, function_opts or {}, auxiliary or {}
-            )
+            added = define(source, args, base_name, parameters, function_opts, auxiliary)
         functions = added if isinstance(added, list) else [added]
         first = next(iter(self._functions.values()), functions[0]).target
         if other := next(
@@ -152,6 +142,8 @@ class Package:
         """
         if not isinstance(mode, Package.Mode):
             raise InputError(f"expected a member of Package.Mode, not {mode!r}")
+        if tolerance is None:
+            raise InputError("the tolerance must be a number, 0 or more, not None")
         checked = tolerance if mode is Package.Mode.DEBUG else None
         build = Build(name, Path(output_dir or "."), format, platform, checked, self._description)
         header = build.run(self._program(platform, _opts))
@@ -186,6 +178,7 @@ def _graph_function(
         (function,) = program.functions().values()
         interface = Interface.of(function)
         assert interface is not None
-        text = json.dumps(auxiliary, default=str)
+        text = json.dumps(auxiliary, default=toml.plain)
         dataclasses.replace(interface, base_name=base_name, auxiliary=text).attach(function)
-        return Function(name_by_hash(function, base_name), base_name, target, program)
+        name = name_by_hash(function, base_name, target.machine, target.name)
+    return Function(name, base_name, program, target, (), dict(auxiliary), {})

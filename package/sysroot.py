@@ -10,6 +10,7 @@ from pathlib import Path
 
 from milliner.package import toolchain
 from milliner.package.cache import cache_folder
+from milliner.package.names import C_FUNCTIONS
 from milliner.package.platform import System
 
 GLIBC = "2.28"
@@ -25,12 +26,6 @@ _C_FLAGS = (
     *("-fvisibility=hidden", "-fno-stack-protector", "-fno-ident", "-ffp-contract=off"),
 )
 _ARCHITECTURE_FLAGS = {"aarch64": ["-mno-outline-atomics"], "arm": ["-mcpu=arm1176jzf-s"]}
-_MATH = """
-    acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor fma
-    fmax fmin fmod log log10 log1p log2 nearbyint pow remainder rint round sin sinh sqrt tan tanh
-    trunc
-"""
-_C_LIBRARY = "abort free getenv malloc memcpy memmove memset strtol __stdio_common_vsprintf"
 
 
 def sysroot(system: System, scratch: Path) -> Path:
@@ -47,7 +42,7 @@ def sysroot(system: System, scratch: Path) -> Path:
 
 @cache
 def _fingerprint() -> str:
-    digest = hashlib.sha256(version("ziglang").encode())
+    digest = hashlib.sha256(repr((version("ziglang"), C_FUNCTIONS)).encode())
     for source in (Path(__file__), *sorted(_SOURCES.glob("*.[ch]"))):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
@@ -110,7 +105,7 @@ def _glibc_stubs(system: System, folder: Path) -> None:
 def _import_libraries(folder: Path) -> None:
     declared = (_SOURCES / "windows.h").read_text()
     kernel = re.findall(r"^IMPORT .*?(\w+)\(", declared, re.MULTILINE)
-    crt = [*_C_LIBRARY.split(), *(name + suffix for name in _MATH.split() for suffix in ("", "f"))]
+    crt = [*C_FUNCTIONS, "__stdio_common_vsprintf"]
     for library, names in zip(WINDOWS_LIBRARIES, (kernel, crt), strict=True):
         listing = Path(library).with_suffix(".def")
         lines = [f"LIBRARY {listing.stem}.dll", "EXPORTS", *names]

@@ -26,9 +26,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, command in _COMMANDS.items():
         summary = command.__doc__
         command.declare(commands.add_parser(name, help=summary, description=summary))
-    options = parser.parse_args(arguments)
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    chosen = parser.parse_known_args(words)[0].command
+    # Only a command's own parser can take inputs on both sides of its options.
+    options = commands.choices[chosen].parse_intermixed_args(words[1:])
     try:
-        _COMMANDS[options.command].run(options)
+        _COMMANDS[chosen].run(options)
     except (MillinerError, OSError) as error:
         print(f"milliner: error: {error}", file=sys.stderr)
         return 1

@@ -111,8 +111,10 @@ def _laid_out(argument: Argument, value: Any) -> Any:
         return array.astype(argument.dtype)
     if argument.strides is None or array.ndim != len(argument.strides) or not array.size:
         return np.array(array, order="F" if argument.column_major else "C")
-    span = 1 + sum((n - 1) * step for n, step in zip(array.shape, argument.strides, strict=True))
+    reaches = [(n - 1) * step for n, step in zip(array.shape, argument.strides, strict=True)]
+    storage = np.zeros(1 + sum(map(abs, reaches)), array.dtype)
+    first = -sum(reach for reach in reaches if reach < 0)
     strides = [step * array.itemsize for step in argument.strides]
-    copy = np.lib.stride_tricks.as_strided(np.zeros(span, array.dtype), array.shape, strides)
+    copy = np.lib.stride_tricks.as_strided(storage[first:], array.shape, strides)
     copy[...] = array
     return copy

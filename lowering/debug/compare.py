@@ -35,7 +35,7 @@ def compare_versions(module: ir.Operation) -> None:
     renamed, wrappers = {}, []
     for name, function in functions.items():
         plain, interface = functions.get(name + PLAIN_SUFFIX), Interface.of(function)
-        if plain is not None and interface is not None and INTERFACE in plain.attributes:
+        if plain is not None and interface is not None and abi.is_public(plain):
             renamed[name] = symbols.fresh(f"{name}.checked")
             wrappers.append((name, function, interface))
             for version in (function, plain):
@@ -89,11 +89,11 @@ def _shadow(parameter: Parameter, array: ir.Value, symbols: abi.Symbols) -> _Sha
     _, offset, *axes = emit.operation("memref.extract_strided_metadata", [array], types).results
     sizes, strides = axes[: buffer.rank], axes[buffer.rank :]
 
-    one = emit.index_constant(1)
+    zero, one = emit.index_constant(0), emit.index_constant(1)
     span = emit.value("arith.addi", index, offset, one)
     for size, stride in zip(sizes, strides, strict=True):
         reach = emit.value("arith.muli", index, emit.value("arith.subi", index, size, one), stride)
-        span = emit.value("arith.addi", index, span, reach)
+        span = emit.value("arith.addi", index, span, emit.value("arith.maxsi", index, reach, zero))
     storage = ops.Temp(
         ir.MemRefType.get([ir.ShapedType.get_dynamic_size()], buffer.element_type), [span]
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import ancestors, body, operations, symbol_name
 from milliner.dialects.scalar_type import ScalarType
 
@@ -126,6 +127,10 @@ def defined_functions(module: ir.Operation) -> list[ir.Operation]:
     """The `func.func`s that have a body."""
     children = operations(body(module))
     return [each for each in children if each.name == "func.func" and len(each.regions[0].blocks)]
+
+
+def is_public(function: ir.Operation) -> bool:
+    return lookup(function, "sym_visibility", str) in (None, "public")
 
 
 def callee_name(call: ir.Operation) -> str:

@@ -21,6 +21,8 @@ def describe_functions(module: ir.Operation) -> None:
     machine = machine_of(module)
     features = ",".join(f"+{name}" for name in used_features(machine))
     tuned = [["target-features", features], ["tune-cpu", machine.cpu]]
+    calls = descendants(module, "func.call")
+    called_apart = {abi.callee_name(call) for call in calls if "no_inline" in call.attributes}
     for function in operations(body(module)):
         attributes = function.attributes
         if function.name not in ("func.func", "llvm.func") or "passthrough" in attributes:
@@ -28,7 +30,8 @@ def describe_functions(module: ir.Operation) -> None:
         if INTERFACE in attributes:  # An entry must run on any CPU, to say that it is unfit.
             attributes["passthrough"] = encode(_EVERYWHERE)
         elif len(function.regions[0].blocks):
-            apart = "no_inline" in attributes or descendants(function, "scf.for")
+            asked = "no_inline" in attributes or symbol_name(function) in called_apart
+            apart = asked or descendants(function, "scf.for")
             attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * bool(apart)])
             linkage = "llvm.linkage" if function.name == "func.func" else "linkage"
             attributes[linkage] = ir.Attribute.parse("#llvm.linkage<internal>")

@@ -8,21 +8,11 @@ from typing import NamedTuple
 from mlir import ir
 
 from milliner.dialects.navigate import defining_op, descendants, symbol_name
+from milliner.dialects.nest.accesses import VIEWS
 from milliner.lowering.llvm import abi
 from milliner.lowering.passes import module_pass
 
 OVERLAPPING = "milliner.overlapping"
-
-VIEWS = (
-    "memref.cast",
-    "memref.collapse_shape",
-    "memref.expand_shape",
-    "memref.extract_strided_metadata",
-    "memref.reinterpret_cast",
-    "memref.subview",
-    "memref.transpose",
-    "memref.view",
-)
 
 
 class _Extent(NamedTuple):

@@ -9,9 +9,10 @@ from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError
 from milliner.dialects.navigate import body, defining_op, descendants, operations, symbol_name
 from milliner.dialects.nest import marks
+from milliner.dialects.nest.accesses import VIEWS
 from milliner.dialects.program import blaming
 from milliner.lowering.llvm import abi
-from milliner.lowering.llvm.overlaps import OVERLAPPING, VIEWS, may_overlap
+from milliner.lowering.llvm.overlaps import OVERLAPPING, may_overlap
 from milliner.lowering.passes import module_pass
 
 # These are made again in the task, so that LLVM sees constants, and which buffers are one.
