@@ -23,6 +23,7 @@ class ConstantStore:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder
+        self.has_grown = False  # Since `keep_only`, which is costly to prepare.
         self._bytes: dict[str, NDArray[np.uint8]] = {}
 
     def add(self, array: NDArray[Any]) -> str:
@@ -30,6 +31,7 @@ class ConstantStore:
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         digest = hashlib.sha256(data.data).hexdigest()[:32]
         self._bytes.setdefault(digest, data)
+        self.has_grown = True
         return digest
 
     def __getitem__(self, digest: str) -> NDArray[np.uint8]:
@@ -45,6 +47,7 @@ class ConstantStore:
 
     def keep_only(self, digests: Iterable[str]) -> None:
         self._bytes = {digest: self._bytes[digest] for digest in digests if digest in self._bytes}
+        self.has_grown = False
 
 
 active_store: ContextVar[ConstantStore] = ContextVar("active_store")

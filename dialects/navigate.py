@@ -41,6 +41,10 @@ def descendants(root: ir.Operation, *names: str) -> list[ir.Operation]:
     return found
 
 
+def functions_in(module: ir.Operation) -> list[ir.Operation]:
+    return [child for child in operations(body(module)) if child.name == "func.func"]
+
+
 def find_all(root: ir.Operation, cls: type[_OpT]) -> list[_OpT]:
     return [found for child in descendants(root, cls.NAME) if (found := cls.match(child))]
 

@@ -106,6 +106,11 @@ class Program:
         values = (holder.attributes[key] for holder, key in keys if key in holder.attributes)
         return {value.value for value in values if isinstance(value, ir.StringAttr)}
 
+    def release_constants(self) -> None:
+        """Free the large constants that newer ones have replaced."""
+        if self.constants.has_grown:
+            self.constants.keep_only(self.digests())
+
     def merge(self, other: Program) -> None:
         """Copy in the functions of `other`, but for those whose name is already here."""
         with self.active(), ir.InsertionPoint(self.module.body):

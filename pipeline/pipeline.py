@@ -58,7 +58,7 @@ def _run_pass(name: str, program: Program) -> None:
         if raised:
             raise raised[0] from None
         raise
-    program.constants.keep_only(program.digests())
+    program.release_constants()
 
 
 def _manager(name: str, raised: list[BaseException]) -> PassManager:

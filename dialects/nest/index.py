@@ -28,11 +28,13 @@ class Quotient:
 class Index:
     """A constant plus a sum of atoms with integer coefficients. Immutable."""
 
-    __slots__ = ("constant", "terms")
+    __slots__ = ("_hash", "_variables", "constant", "terms")
 
     def __init__(self, constant: int = 0, terms: Mapping[Atom, int] | None = None) -> None:
         self.constant = constant
         self.terms = {atom: factor for atom, factor in terms.items() if factor} if terms else {}
+        self._hash: int | None = None
+        self._variables: list[Atom] | None = None
 
     @staticmethod
     def variable(atom: Hashable) -> Index:
@@ -68,11 +70,11 @@ class Index:
 
     def variables(self) -> list[Atom]:
         """The atoms at the leaves, those inside quotients too, each once."""
-        found: dict[Atom, None] = {}
-        for atom in self.terms:
-            leaves = atom.dividend.variables() if isinstance(atom, Quotient) else [atom]
-            found.update(dict.fromkeys(leaves))
-        return list(found)
+        if self._variables is None:
+            self._variables = list(
+                dict.fromkeys(leaf for atom in self.terms for leaf in _leaves(atom))
+            )
+        return self._variables
 
     def is_linear_in(self, atom: Atom) -> bool:
         """Whether `atom` stays out of every quotient."""
@@ -81,11 +83,10 @@ class Index:
 
     def part(self, wanted: Callable[[Atom], bool]) -> Index:
         """The terms whose variables are all `wanted`, without the constant."""
-        terms = self.terms.items()
-        return Index(0, {a: n for a, n in terms if all(map(wanted, Index.variable(a).variables()))})
+        return Index(0, {a: n for a, n in self.terms.items() if all(map(wanted, _leaves(a)))})
 
     def evaluate(self, value_of: Callable[[Atom], Any]) -> Any:
-        """Compute with any kind of number, such as NumPy arrays or other indices."""
+        """Compute with any kind of number, such as NumPy arrays."""
         total = self.constant
         for atom, factor in self.terms.items():
             if isinstance(atom, Quotient):
@@ -95,7 +96,18 @@ class Index:
         return total
 
     def substitute(self, values: Mapping[Atom, IndexLike]) -> Index:
-        return as_index(self.evaluate(lambda a: values[a] if a in values else Index.variable(a)))
+        if not any(atom in values for atom in self.variables()):
+            return self
+        constant, terms = self.constant, dict[Atom, int]()
+        for atom, factor in self.terms.items():
+            if isinstance(atom, Quotient):
+                value = atom.dividend.substitute(values) // atom.divisor
+            else:
+                value = as_index(values[atom]) if atom in values else Index.variable(atom)
+            constant += value.constant * factor
+            for inner, inner_factor in value.terms.items():
+                terms[inner] = terms.get(inner, 0) + inner_factor * factor
+        return Index(constant, terms)
 
     def emit(self) -> ir.Value:
         """Build the value. Every variable must be an IR value."""
@@ -165,7 +177,9 @@ class Index:
         return self.constant == other.constant and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash((self.constant, frozenset(self.terms.items())))
+        if self._hash is None:
+            self._hash = hash((self.constant, frozenset(self.terms.items())))
+        return self._hash
 
     def __repr__(self) -> str:
         return self.text(str)
@@ -203,6 +217,10 @@ def terms_of(value: ir.Value, extremum: str) -> list[Index]:
 
 def emit_extremum(indices: Sequence[Index], extremum: str) -> ir.Value:
     return indices[0].emit() if len(indices) == 1 else _emit_map(f"affine.{extremum}", indices)
+
+
+def _leaves(atom: Atom) -> list[Atom]:
+    return atom.dividend.variables() if isinstance(atom, Quotient) else [atom]
 
 
 def _map_results(operation: ir.Operation) -> list[Index]:

@@ -15,7 +15,13 @@ from milliner.dialects import emit
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import rank_of, shape_of, tensor_op
 from milliner.dialects.kit import PACK, view
-from milliner.dialects.navigate import blocks, defining_op, descendants, operations, users
+from milliner.dialects.navigate import (
+    blocks,
+    defining_op,
+    functions_in,
+    operations,
+    users,
+)
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.facts import Facts
 from milliner.lowering.es.dce import GROUP, erase_dead_ops
@@ -30,7 +36,7 @@ _MAX_VIEWS = 8
 @module_pass("es-fuse")
 def fuse(module: ir.Operation) -> None:
     """Fuse elementwise chains, views, reductions and matmul epilogues into kernels."""
-    for function in descendants(module, "func.func"):
+    for function in functions_in(module):
         for block in filter(_returns_tensors, blocks(function)):
             erase_dead_ops(function)
             _copy_shared_outputs(block)

@@ -15,7 +15,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import lookup
-from milliner.dialects.navigate import blocks, defining_op, descendants, operations
+from milliner.dialects.navigate import blocks, defining_op, descendants, functions_in, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.control import ForLoop, emit_condition, entry_conditions, read_condition
 from milliner.dialects.nest.facts import Facts
@@ -34,7 +34,7 @@ _RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)
 @module_pass("nest-specialize")
 def specialize(module: ir.Operation) -> None:
     """Give full and partial tiles their own code, and drop the limits that then cannot bite."""
-    for function in descendants(module, "func.func"):
+    for function in functions_in(module):
         for block in blocks(function):
             _Specializer().visit_block(block, Facts())
 

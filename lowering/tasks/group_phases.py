@@ -3,7 +3,7 @@
 from mlir import ir
 
 from milliner.dialects.attributes import encode
-from milliner.dialects.navigate import descendants
+from milliner.dialects.navigate import functions_in
 from milliner.dialects.nest import marks
 from milliner.lowering.passes import module_pass
 from milliner.lowering.tasks.calls import kernel_calls
@@ -14,7 +14,7 @@ _MAX_CALLS = 8  # All the buffers of a phase are alive together.
 @module_pass("nest-group-phases")
 def group_phases(module: ir.Operation) -> None:
     """Number the kernel calls by phase: a run of neighbours that may work side by side."""
-    for function in descendants(module, "func.func"):
+    for function in functions_in(module):
         calls = kernel_calls(function)
         if any(call.phase is not None for call in calls):
             continue

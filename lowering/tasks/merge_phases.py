@@ -6,7 +6,7 @@ from itertools import groupby
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.navigate import body, descendants, operations, symbol_name
+from milliner.dialects.navigate import body, functions_in, operations, symbol_name
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, is_pure
 from milliner.dialects.nest.index import Index
@@ -18,7 +18,7 @@ from milliner.lowering.tasks.calls import KernelCall, kernel_calls
 def merge_phases(module: ir.Operation) -> None:
     """Share among the threads the tasks of all the kernels in a phase."""
     symbols = ir.SymbolTable(module)
-    for function in descendants(module, "func.func"):
+    for function in functions_in(module):
         for phase, members in groupby(kernel_calls(function), lambda call: call.phase):
             calls = list(members)
             kernels = [

@@ -8,7 +8,7 @@ import numpy as np
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.navigate import body, descendants, operations, users
+from milliner.dialects.navigate import body, functions_in, operations, users
 from milliner.dialects.nest import ops
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.passes import module_pass
@@ -28,7 +28,7 @@ class _Buffer:
 @module_pass("nest-plan-arena")
 def plan_arena(module: ir.Operation) -> None:
     """Let buffers that are never alive in the same phase share the bytes of one arena."""
-    for function in filter(kernel_calls, descendants(module, "func.func")):
+    for function in filter(kernel_calls, functions_in(module)):
         buffers = [found for child in operations(body(function)) if (found := _plannable(child))]
         if not buffers:
             continue
