@@ -22,6 +22,7 @@ from milliner.dialects.nest.language.enums import (
 from milliner.dialects.nest.language.function import Function
 from milliner.dialects.nest.language.fusion import FusedSchedule, fuse
 from milliner.dialects.nest.language.grid import create_parameter_grid
+from milliner.dialects.nest.language.indices import Dimension, LoopIndex, create_dimensions
 from milliner.dialects.nest.language.intrinsics import (
     abs,
     ceil,
@@ -53,14 +54,7 @@ from milliner.dialects.nest.language.logic import LogicFunction, logic_function
 from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.parameters import DelayedParameter, create_parameters
 from milliner.dialects.nest.language.plan import Plan
-from milliner.dialects.nest.language.scalar import (
-    Dimension,
-    LoopIndex,
-    Scalar,
-    as_index,
-    cast,
-    create_dimensions,
-)
+from milliner.dialects.nest.language.scalar import Scalar, as_index, cast
 from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.target import KNOWN_CPUS, KNOWN_DEVICES, KNOWN_GPUS, Target

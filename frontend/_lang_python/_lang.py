@@ -2,7 +2,8 @@
 
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.control import ForRange, If
-from milliner.dialects.nest.language.scalar import Dimension, Scalar, as_index
+from milliner.dialects.nest.language.indices import Dimension
+from milliner.dialects.nest.language.scalar import Scalar, as_index
 from milliner.dialects.target.enums import MemorySpace
 
 _If = If

@@ -16,9 +16,10 @@ from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language import layouts
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.enums import Layout, Role
+from milliner.dialects.nest.language.indices import Dimension, LoopIndex
 from milliner.dialects.nest.language.memrefs import memref_type
 from milliner.dialects.nest.language.parameters import resolve, whole_number
-from milliner.dialects.nest.language.scalar import Dimension, LoopIndex, Scalar, stored_as
+from milliner.dialects.nest.language.scalar import Scalar, stored_as
 from milliner.dialects.nest.language.storage import Computed, InMemory
 from milliner.dialects.nest.language.trace import Trace
 from milliner.dialects.nest.language.view import View

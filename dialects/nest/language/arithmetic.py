@@ -1,6 +1,7 @@
 """What each operator computes, on operands of one type. None has undefined behaviour."""
 
 from collections.abc import Callable
+from functools import partial
 
 from milliner.dialects.errors import MillinerError
 from milliner.dialects.navigate import defining_op
@@ -11,6 +12,8 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
 Binary = Callable[[Number, Number], Number]
+
+_MAX_COEFFICIENT = 2**31  # Beyond this a sum may be meant to wrap, which an affine one must not.
 
 
 class DivisionByZeroError(MillinerError, ZeroDivisionError):
@@ -46,8 +49,17 @@ def _keeping_sign(function: Binary) -> Binary:
     return compute
 
 
-add = _keeping_sign(Number.__add__)
-subtract = Number.__sub__
+def _sum(left: Number, right: Number, sign: int) -> Number:
+    """A sum of indices is written out flat, so that a long chain of them is no deeper than one."""
+    if left.dtype is ScalarType.index:
+        total = Index.of(left.value) + Index.of(right.value) * sign
+        if all(abs(n) < _MAX_COEFFICIENT for n in (total.constant, *total.terms.values())):
+            return Number(total.emit(), left.dtype)
+    return left + right if sign > 0 else left - right
+
+
+add = _keeping_sign(partial(_sum, sign=1))
+subtract = partial(_sum, sign=-1)
 multiply = _keeping_sign(Number.__mul__)
 
 

@@ -16,8 +16,8 @@ from milliner.dialects.nest.language import layouts
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.conversions import holds_every_value, scalar_type
 from milliner.dialects.nest.language.enums import AUTO, Layout, Role
+from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
-from milliner.dialects.nest.language.scalar import LoopIndex
 from milliner.dialects.nest.language.space import Space, one_index
 
 

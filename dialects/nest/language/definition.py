@@ -25,11 +25,11 @@ from milliner.dialects.nest.language.arguments import Arguments
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.calls import retype
 from milliner.dialects.nest.language.function import Function
+from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.logic import logic_function
 from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.parameters import DelayedParameter, given
 from milliner.dialects.nest.language.plan import Plan
-from milliner.dialects.nest.language.scalar import LoopIndex
 from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.nest.language.sites import Site
 from milliner.dialects.nest.language.trace import Trace

@@ -8,8 +8,8 @@ from typing import Any
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.enums import k_dynamic_size
+from milliner.dialects.nest.language.indices import LoopIndex, name_indices
 from milliner.dialects.nest.language.parameters import delay, resolve, whole_number
-from milliner.dialects.nest.language.scalar import LoopIndex, name_indices
 from milliner.dialects.nest.language.schedule import Range, Rule, Schedule, is_fixed
 from milliner.dialects.nest.language.sites import Site, assignment_targets
 from milliner.dialects.nest.language.space import Space

@@ -6,8 +6,9 @@ import random
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from milliner.dialects.nest.language.array import Array
+from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import DelayedParameter
-from milliner.dialects.nest.language.scalar import LoopIndex
 
 
 def create_parameter_grid(
@@ -31,7 +32,7 @@ def create_parameter_grid(
 
 
 def _choices(given: Any) -> list[Any]:
-    if isinstance(given, str) or not isinstance(given, Iterable):
+    if isinstance(given, str | Array) or not isinstance(given, Iterable):
         return [given]
     choices = list(given)
     if choices and all(isinstance(each, LoopIndex) for each in choices):

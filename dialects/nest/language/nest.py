@@ -9,9 +9,10 @@ from milliner.dialects import emit
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import checked_size
+from milliner.dialects.nest.language.indices import LoopIndex, name_indices
 from milliner.dialects.nest.language.logic import LogicFunction, logic_function
 from milliner.dialects.nest.language.plan import Plan
-from milliner.dialects.nest.language.scalar import LoopIndex, integer_of, name_indices
+from milliner.dialects.nest.language.scalar import integer_of
 from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.nest.language.sites import Site, assignment_targets
 from milliner.dialects.nest.language.space import Space

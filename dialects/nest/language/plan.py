@@ -11,9 +11,9 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
 from milliner.dialects.nest.language.enums import AUTO, CacheIndexing, Role
+from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
 from milliner.dialects.nest.language.printing import describe_plan
-from milliner.dialects.nest.language.scalar import LoopIndex
 from milliner.dialects.nest.language.space import Space, Step, some_indices
 from milliner.dialects.target import Target
 from milliner.dialects.target.enums import MemorySpace

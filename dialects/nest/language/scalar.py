@@ -1,4 +1,4 @@
-"""Single values: arguments, variables, loop indices, run-time sizes and whatever logic computes."""
+"""Single values: arguments, variables, constants and whatever logic computes."""
 
 from __future__ import annotations
 
@@ -17,10 +17,8 @@ from milliner.dialects.nest.language import arithmetic, conversions
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.parameters import DelayedParameter
 from milliner.dialects.nest.language.sites import (
-    Targets,
     TraceError,
     TraceTypeError,
-    assignment_targets,
 )
 from milliner.dialects.nest.language.storage import (
     Computed,
@@ -131,7 +129,6 @@ class Scalar:
         """Assign to a variable, a written argument or an array element."""
         self.storage.write(stored_as(value, self.type))
 
-    @traced
     def copy(self) -> Scalar:
         """A new variable that starts with this value."""
         return Scalar(self)
@@ -236,54 +233,13 @@ class Scalar:
         return self.name or f"{builtins.type(self).__name__}({self.type.name})"
 
 
-class Dimension(Scalar):
-    """A size that is known only at run time."""
-
-    def __init__(self, name: str | Role = "", role: Role = Role.INPUT, value: Any = None) -> None:
-        if isinstance(name, Role):
-            role, name = name, ""
-        if not isinstance(name, str):
-            name, value = "", name
-        super().__init__(ScalarType.index, role, name, value=value)
-
-
-class LoopIndex(Scalar):
-    """Names a loop. In the logic of its nest, it is that loop's counter."""
-
-    def __init__(self, name: str = "") -> None:
-        super().__init__(ScalarType.index, name=name)
-
-    @property
-    def is_live(self) -> bool:
-        return (trace := active_trace()) is not None and self in trace.bindings
-
-    def _why_unbound(self, name: str) -> str:
-        return f"the index {name} does not come from get_indices() of the nest with this logic"
-
-
-def create_dimensions(role: Role = Role.INPUT) -> Any:
-    """One dimension for each variable that the result is assigned to, named after it."""
-    targets = assignment_targets()
-    if targets is None:
-        raise TraceError("assign the result directly, as in `M, N = create_dimensions()`")
-    made = tuple(Dimension(name, role) for name in targets.names)
-    return made if targets.unpacked else made[0]
-
-
-def name_indices(indices: list[LoopIndex], targets: Targets | None) -> None:
-    """Name new indices after the variables that they are assigned to."""
-    if targets and len(targets.names) == len(indices):
-        for index, name in zip(indices, targets.names, strict=True):
-            index.name = index.name if name in ("", "_") else name
-
-
 def as_scalar(value: Any) -> Scalar:
     match value:
         case Scalar():
             return value
         case DelayedParameter():
             return as_scalar(value.get_value())
-        case [LoopIndex() as only]:  # What get_indices() gives for one loop.
+        case [Scalar() as only]:  # What get_indices() gives for one loop.
             return only
         case np.generic() | np.ndarray(ndim=0):
             return as_scalar(value.item())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.enums import k_dynamic_size
+from milliner.dialects.nest.language.indices import LoopIndex, name_indices
 from milliner.dialects.nest.language.parameters import (
     delay,
     is_delayed,
@@ -17,7 +18,7 @@ from milliner.dialects.nest.language.parameters import (
     whole_number,
 )
 from milliner.dialects.nest.language.plan import Plan
-from milliner.dialects.nest.language.scalar import LoopIndex, Scalar, name_indices
+from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.nest.language.sites import assignment_targets
 from milliner.dialects.nest.language.space import Space, Step, one_index, some_indices
 from milliner.dialects.target import Target

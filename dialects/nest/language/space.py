@@ -9,7 +9,7 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects.errors import InputError
-from milliner.dialects.nest.language.scalar import LoopIndex
+from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.sites import Site
 
 

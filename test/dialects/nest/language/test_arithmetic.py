@@ -189,3 +189,15 @@ def test_refusals_name_the_line(logic, error):
 def test_functions_that_hide_pythons_still_do_its_work():
     found = acc.max(2, 3), acc.min([4, 1]), acc.abs(-2), acc.round(2.567, 1)
     assert found == (3, 1, 2, 2.6)
+
+
+def test_a_long_chain_of_index_arithmetic():
+    A = like(a := np.zeros(2003, np.int32))
+
+    def logic(i):
+        for _ in range(2000):
+            i = i + 1
+        A[i] = 1
+
+    compiled(nest_of((3,), logic), [A])(a)
+    assert_array_equal(a.nonzero()[0], [2000, 2001, 2002])

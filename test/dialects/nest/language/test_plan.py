@@ -14,7 +14,7 @@ from support.loop_language import (
 )
 
 import milliner as acc
-from milliner import Array, Nest, ScalarType
+from milliner import Array, Nest, Role, ScalarType
 
 
 def tiled(**options):
@@ -187,3 +187,27 @@ def test_gpus_are_refused():
         nest.create_plan().bind({})
     with pytest.raises(NotImplementedError, match="GPU"):
         nest.create_plan().tensorize(nest.get_indices(), acc.MMAShape.M16xN16xK4_B1)
+
+
+def test_a_cache_filled_outside_a_parallel_loop_lasts_through_it():
+    matmul = Matmul()
+    plan = matmul.schedule.create_plan()
+    plan.parallelize(matmul.indices[1])
+    plan.cache(matmul.A, matmul.indices[1])
+    matmul.check(plan)
+
+
+def test_many_small_caches_in_like_branches():
+    """Merging those branches once gave LLVM lifetime markers that it could not accept."""
+    a, most = numbers(3, 7, dtype=np.int32), np.int32([-99])
+    A, Most = like(a, Role.INPUT, layout=Array.Layout.LAST_MAJOR), like(most)
+    nest = nest_of((3, 7), lambda i, j: Most[0].set(acc.max(Most[0], A[i, j])))
+    schedule, j = nest.create_schedule(), nest.get_indices()[1]
+    schedule.pad(j, 2)
+    inner, middle = schedule.split(j, 2), schedule.split(j, 3)
+    plan = schedule.create_plan()
+    plan.vectorize(inner)
+    outer = plan.cache(A, middle, layout=Array.Layout.FIRST_MAJOR, thrifty=True)
+    plan.cache(outer, inner, thrifty=True, double_buffer=True)
+    compiled(plan, [A, Most])(np.asfortranarray(a), most)
+    assert most[0] == a.max()

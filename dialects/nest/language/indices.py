@@ -1,0 +1,50 @@
+"""The scalars of type `index` that users declare: run-time sizes and loop indices."""
+
+from typing import Any
+
+from milliner.dialects.nest.language.enums import Role
+from milliner.dialects.nest.language.scalar import Scalar
+from milliner.dialects.nest.language.sites import Targets, TraceError, assignment_targets
+from milliner.dialects.nest.language.trace import active_trace
+from milliner.dialects.scalar_type import ScalarType
+
+
+class Dimension(Scalar):
+    """A size that is known only at run time."""
+
+    def __init__(self, name: str | Role = "", role: Role = Role.INPUT, value: Any = None) -> None:
+        if isinstance(name, Role):
+            role, name = name, ""
+        if not isinstance(name, str):
+            name, value = "", name
+        super().__init__(ScalarType.index, role, name, value=value)
+
+
+class LoopIndex(Scalar):
+    """Names a loop. In the logic of its nest, it is that loop's counter."""
+
+    def __init__(self, name: str = "") -> None:
+        super().__init__(ScalarType.index, name=name)
+
+    @property
+    def is_live(self) -> bool:
+        return (trace := active_trace()) is not None and self in trace.bindings
+
+    def _why_unbound(self, name: str) -> str:
+        return f"the index {name} does not come from get_indices() of the nest with this logic"
+
+
+def create_dimensions(role: Role = Role.INPUT) -> Any:
+    """One dimension for each variable that the result is assigned to, named after it."""
+    targets = assignment_targets()
+    if targets is None:
+        raise TraceError("assign the result directly, as in `M, N = create_dimensions()`")
+    made = tuple(Dimension(name, role) for name in targets.names)
+    return made if targets.unpacked else made[0]
+
+
+def name_indices(indices: list[LoopIndex], targets: Targets | None) -> None:
+    """Name new indices after the variables that they are assigned to."""
+    if targets and len(targets.names) == len(indices):
+        for index, name in zip(indices, targets.names, strict=True):
+            index.name = index.name if name in ("", "_") else name
