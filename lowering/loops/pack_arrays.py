@@ -10,6 +10,7 @@ from milliner.dialects import emit
 from milliner.dialects.constants import constant_array, constant_attribute
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.interface import Interface, Parameter, Usage
+from milliner.dialects.locations import warn
 from milliner.dialects.navigate import body, descendants, producer, symbol_name, users
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import buffer_name
@@ -32,13 +33,11 @@ def pack(cached: ops.Cached) -> Replacement:
     array, name = cached.array, buffer_name(cached.array)
     found = accesses_to(array, cached.operation)
     if not found or any(access.writes or not access.is_direct for access in found):
-        raise UnsupportedError(
-            f"to pack {name}, the logic must read it, directly, and not write it"
-        )
+        return _give_up(cached, f"to pack {name}, the logic must only read it, and directly")
     layout = Layout.choose(cached, found, None)
     needed = Facts([*layout.source, *layout.conditions, *layout.shape]).variables()
     if not all(atom in layout.axes for atom in needed):
-        raise UnsupportedError(f"to pack {name}, its sizes and subscripts must be fixed")
+        return _give_up(cached, f"to pack {name}, its sizes and subscripts must be fixed")
     dtype = ScalarType.from_mlir(array.type.element_type)
     if "pack_function" in cached.request:
         if len(users(array)) != len(found) + 1:
@@ -49,6 +48,15 @@ def pack(cached: ops.Cached) -> Replacement:
     else:
         raise UnsupportedError(f"{name} is not a constant, so it needs a packing function")
     Copier(array, packed, layout, dtype, dtype).serve(found)
+    emit.inline_body(cached.operation)
+    return []
+
+
+def _give_up(cached: ops.Cached, reason: str) -> Replacement:
+    """A constant can stay as it is, but a caller is promised its packing function."""
+    if "pack_function" in cached.request:
+        raise UnsupportedError(reason)
+    warn(cached.operation.location, f"this constant is not packed: {reason}")
     emit.inline_body(cached.operation)
     return []
 

@@ -230,3 +230,14 @@ def test_deferred_layout():
         matmul.B.deferred_layout(of_b)
     assert "packed(B)" in str(plan)
     matmul.check(plan)
+
+
+def test_a_constant_that_cannot_be_stored_in_blocks_is_read_in_place():
+    rows, data = Dimension(), numbers(6, 7)
+    A = Array(Role.CONST, data=data, layout=Array.Layout.DEFERRED)
+    B = like(b := np.zeros((6, 6), np.float32))
+    plan = nest_of((rows, 6), lambda i, j: B[i, j].set(A[i, j] + A[i, j + 1])).create_plan()
+    A.deferred_layout(plan.cache(A, level=1))
+    with pytest.warns(acc.ScheduleWarning, match="not packed"):
+        compiled(plan, [rows, B])(6, b)
+    assert_array_equal(b, data[:, :-1] + data[:, 1:])
