@@ -32,6 +32,12 @@ def Ceil(x: TensorLike) -> Tensor:
 def Concat(xs: Sequence[TensorLike], axis: int) -> Tensor:
     """Join `xs` along `axis`."""
 
+def Conv(x: TensorLike, w: TensorLike, strides: int | Sequence[int] = (), dilations: int | Sequence[int] = (), pads: int | Sequence[int] = (), group: int = 1) -> Tensor:
+    """Correlate the image `x`, padded with zeros, with the filters `w`, [M, C / group, *window].
+
+    `pads` lists the begins of the spatial axes, then their ends. Left out, pads are 0, and strides
+    and dilations 1."""
+
 def Cos(x: TensorLike) -> Tensor:
     """The cosine of `x` radians."""
 
@@ -81,6 +87,9 @@ def MatMul(a: TensorLike, b: TensorLike) -> Tensor:
 def Max(a: TensorLike, b: TensorLike) -> Tensor:
     """The greater of `a` and `b`, or NaN if either is."""
 
+def MaxPool(x: TensorLike, window: int | Sequence[int], strides: int | Sequence[int] = (), dilations: int | Sequence[int] = ()) -> Tensor:
+    """The greatest in each `window` of an image, or NaN if any is. Steps are 1 if left out."""
+
 def Min(a: TensorLike, b: TensorLike) -> Tensor:
     """The lesser of `a` and `b`, or NaN if either is."""
 
@@ -95,6 +104,9 @@ def Not(x: TensorLike) -> Tensor:
 
 def Or(a: TensorLike, b: TensorLike) -> Tensor:
     """`a | b`."""
+
+def Pad(x: TensorLike, before: int | Sequence[int], after: int | Sequence[int], value: float = 0.0) -> Tensor:
+    """Put `before[i]` and `after[i]` elements equal to `value` at the ends of each axis `i`."""
 
 def Pow(a: TensorLike, b: TensorLike) -> Tensor:
     """`a` to the power `b`, as C's `pow`."""
@@ -149,6 +161,9 @@ def Sqrt(x: TensorLike) -> Tensor:
 
 def Sub(a: TensorLike, b: TensorLike) -> Tensor:
     """`a - b`. Integers wrap."""
+
+def SumPool(x: TensorLike, window: int | Sequence[int], strides: int | Sequence[int] = (), dilations: int | Sequence[int] = ()) -> Tensor:
+    """The sum of each `window` of an image. Steps are 1 if left out."""
 
 def Tanh(x: TensorLike) -> Tensor:
     """The hyperbolic tangent."""

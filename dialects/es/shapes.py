@@ -150,3 +150,50 @@ def attention(q: Shape, k: Shape, v: Shape, mask: Shape = ()) -> Shape:
         )
     expand(mask, (*q[:-1], k[-2]))
     return (*q[:-1], v[-1])
+
+
+def pad(shape: Shape, before: Sequence[int], after: Sequence[int]) -> Shape:
+    if not len(shape) == len(before) == len(after) or min([0, *before, *after]) < 0:
+        raise InputError(f"needs two pads, 0 or more, for each of {len(shape)} axes")
+    return tuple(map(sum, zip(shape, before, after, strict=True)))
+
+
+def span(window: int, dilation: int) -> int:
+    """How many elements lie from a window's first to its last."""
+    return (window - 1) * dilation + 1
+
+
+def pool(
+    shape: Shape, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
+) -> Shape:
+    sizes = shape[2:]
+    if not 1 <= len(sizes) <= 3:
+        raise InputError(f"an image is [N, C] and 1 to 3 more axes, not {list(shape)}")
+    for name, numbers in {"window": window, "strides": strides, "dilations": dilations}.items():
+        if len(numbers) != len(sizes) or min(numbers) < 1:
+            raise InputError(
+                f"needs {len(sizes)} positive numbers for '{name}', not {list(numbers)}"
+            )
+    spare = [size - reach for size, reach in zip(sizes, map(span, window, dilations), strict=True)]
+    if min(spare) < 0:
+        raise InputError(f"the window {list(window)} does not fit in {list(sizes)}")
+    return shape[:2] + tuple(room // step + 1 for room, step in zip(spare, strides, strict=True))
+
+
+def image_pads(pads: Sequence[int]) -> tuple[Shape, Shape]:
+    """The pads before and after every axis, from the begins and then ends of the spatial ones."""
+    half = len(pads) // 2
+    return (0, 0, *pads[:half]), (0, 0, *pads[half:])
+
+
+def conv(
+    x: Shape,
+    w: Shape,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    pads: Sequence[int],
+    group: int,
+) -> Shape:
+    if len(x) != len(w) or len(x) < 3 or group < 1 or x[1] != w[1] * group or w[0] % group:
+        raise InputError(f"weights {list(w)} in {group} groups do not fit the image {list(x)}")
+    return resized(pool(pad(x, *image_pads(pads)), w[2:], strides, dilations), 1, w[0])

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
+from support.onnx_models import run_in_onnxruntime
 
 from milliner import UnsupportedError, from_onnx
 
@@ -19,11 +20,16 @@ def node_cases():
 
 
 def _corrected(case):
-    """Twenty cases expect what a correctly rounded run of their own graph does not give."""
+    """A few cases expect what a correctly rounded run of their own graph does not give."""
     if re.fullmatch(r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?", case.name):
         # The graph computes log(1 + tiny), which is 0, but the data comes from log1p.
         ((inputs, _),) = case.data_sets
         outputs = ReferenceEvaluator(case.model).run(None, {"x": inputs[0]})
+        return replace(case, data_sets=[(inputs, outputs)])
+    if case.name == "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True":
+        # The data counts the last window's overhang as padding, which the other cases do not.
+        ((inputs, _),) = case.data_sets
+        outputs = run_in_onnxruntime(case.model, {"x": inputs[0]})
         return replace(case, data_sets=[(inputs, outputs)])
     if case.name.startswith("test_attention_4d_causal_fp16"):
         # The data rounds each step of softmax to float16, and the usual rtol is under one unit.

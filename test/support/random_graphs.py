@@ -1,4 +1,4 @@
-"""Random graphs over every es op, with the results that NumPy gives for them one op at a time.
+"""Random graphs over the es ops, with the results that NumPy gives for them one op at a time.
 
 Rounding may differ, and an op such as Floor would magnify that. So most ops take only operands that
 are exact: integers, bools, and small multiples of 1/4 that no rounding has touched.
@@ -16,6 +16,7 @@ from milliner.dialects.es.numerics import extremes, is_float, wide
 from milliner.dialects.es.types import ANY
 
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
+ON_IMAGES = (ops.Pad, ops.Conv, ops.MaxPool, ops.SumPool)  # `every_op` does not draw these.
 ROUNDING = (
     *(ops.Exp, ops.Log, ops.Sqrt, ops.Erf, ops.Tanh, ops.Sin, ops.Cos, ops.Sigmoid, ops.Gelu),
     *(ops.Pow, ops.Div, ops.ReduceMean, ops.Softmax, ops.LayerNorm, ops.Attention),
@@ -227,5 +228,9 @@ def dtypes_of(kind):
 
 def every_op(dtype, seed):
     """Steps that apply each op that takes `dtype`, in a random order."""
-    found = [(cls, dtype) for cls in callable_ops() if dtype in cls.TAKES.members]
+    found = [
+        (cls, dtype)
+        for cls in callable_ops()
+        if dtype in cls.TAKES.members and cls not in ON_IMAGES
+    ]
     return [found[at] for at in np.random.default_rng(seed).permutation(len(found))]

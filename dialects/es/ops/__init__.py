@@ -62,6 +62,7 @@ from milliner.dialects.es.ops.unary import (
     Tanh,
     Unary,
 )
+from milliner.dialects.es.ops.windows import Conv, MaxPool, Pad, Pool, SumPool
 
 __all__ = [
     "Abs",
@@ -74,6 +75,7 @@ __all__ = [
     "Comparison",
     "Concat",
     "Constant",
+    "Conv",
     "Cos",
     "Div",
     "Elementwise",
@@ -91,11 +93,14 @@ __all__ = [
     "Log",
     "MatMul",
     "Max",
+    "MaxPool",
     "Min",
     "Mul",
     "Neg",
     "Not",
     "Or",
+    "Pad",
+    "Pool",
     "Pow",
     "ReduceMax",
     "ReduceMean",
@@ -115,6 +120,7 @@ __all__ = [
     "Softmax",
     "Sqrt",
     "Sub",
+    "SumPool",
     "Tanh",
     "TensorOp",
     "Transpose",

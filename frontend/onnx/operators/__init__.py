@@ -10,6 +10,7 @@ from milliner.onnx.operators import (
     layers,
     reductions,
     reshaping,
+    windows,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "layers",
     "reductions",
     "reshaping",
+    "windows",
 ]

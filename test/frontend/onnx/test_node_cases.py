@@ -16,4 +16,4 @@ def test_no_case_gives_a_wrong_answer():
         except Exception as error:
             error.add_note(case.name)
             raise
-    assert passed >= 1500
+    assert passed >= 1600

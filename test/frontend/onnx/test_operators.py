@@ -87,6 +87,33 @@ def test_formulas_hold_at_the_extremes(name, function):
         np.testing.assert_allclose(found, function(x.astype("f8")).astype("f4"), 1e-6, 1e-44)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Conv<group=2, strides=[2, 1], dilations=[1, 2], pads=[0, 2, 1, 1]>(x, w, b)",
+        'Conv<group=2, strides=[3, 2], auto_pad="SAME_LOWER">(x, w)',
+        "ConvTranspose<group=2, strides=[2, 3], pads=[1, 0, 0, 2], output_padding=[1, 2]>(x, w, b)",
+        "ConvTranspose<strides=[3, 2], dilations=[2, 3]>(x, w)",
+        'ConvTranspose<strides=[2, 2], auto_pad="SAME_UPPER">(x, w)',
+        'ConvTranspose<strides=[2, 2], auto_pad="SAME_LOWER">(x, w)',
+        "MaxPool<kernel_shape=[3, 2], strides=[3, 2], pads=[1, 1, 1, 1], ceil_mode=1>(x)",
+        "AveragePool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 1]>(x)",
+        "AveragePool<kernel_shape=[3, 3], strides=[3, 2], pads=[1, 0, 0, 0], ceil_mode=1,"
+        " count_include_pad=1>(x)",
+        "LpPool<kernel_shape=[2, 3], p=3>(x)",
+        "LRN<size=3, alpha=0.5>(x)",
+    ],
+)
+def test_windows(body):
+    model = model_of(
+        f"g (float[2,4,7,6] x) => (float[] y) {{ y = {body} }}",
+        19,
+        w=normal(4, 2, 3, 2),
+        b=normal(4),
+    )
+    check(model, x=normal(2, 4, 7, 6))
+
+
 def test_integer_powers_are_exact():
     model = model_of("g (int64[7] a, int64[7] b) => (int64[7] y) { y = Pow(a, b) }")
     found = from_onnx(model).evaluate(

@@ -1,0 +1,177 @@
+"""Convolution and pooling."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from milliner import es
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es import numerics, shapes
+from milliner.dialects.es.types import Array
+from milliner.es import Tensor
+from milliner.onnx.node import Node, converts
+from milliner.onnx.operators.common import along, counting, precise, with_rank
+
+
+class _Window:
+    """The attributes that these operators share, with one entry for each spatial axis."""
+
+    def __init__(self, node: Node, window: shapes.Shape = ()) -> None:
+        self.sizes = with_rank(node[0], 3).shape[2:]
+        if (rank := len(self.sizes)) > 3:
+            raise UnsupportedError("an image has at most 3 spatial axes")
+        self.window = tuple(node.attribute("kernel_shape", window))
+        if window and window != self.window:
+            raise InputError(f"'kernel_shape' is not that of the weights, {list(window)}")
+        self.strides = node.attribute("strides") or [1] * rank
+        self.dilations = node.attribute("dilations") or [1] * rank
+        self.pads = node.attribute("pads") or [0, 0] * rank
+        self.mode = node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+        steps = self.window, self.strides, self.dilations
+        if len(self.pads) != 2 * rank or any(len(each) != rank or min(each) < 1 for each in steps):
+            raise InputError(f"the window, its steps or its pads do not fit {rank} spatial axes")
+        self.spans = list(map(shapes.span, self.window, self.dilations))
+
+    def axes(self) -> list[tuple[int, int, int]]:
+        """The size, span and stride of each."""
+        return list(zip(self.sizes, self.spans, self.strides, strict=True))
+
+    def split(self, totals: list[int]) -> list[int]:
+        begins = [x // 2 if self.mode == "SAME_UPPER" else x - x // 2 for x in totals]
+        return begins + [total - begin for total, begin in zip(totals, begins, strict=True)]
+
+    def padding(self) -> list[int]:
+        if not self.mode.startswith("SAME"):
+            return list(self.pads)
+        return self.split([max(span - 1 - (n - 1) % step, 0) for n, span, step in self.axes()])
+
+
+@converts("Conv")
+def conv(node: Node) -> Tensor:
+    x, w = node[0], with_rank(node[1], 3)
+    how = _Window(node, w.shape[2:])
+    y = es.Conv(x, w, how.strides, how.dilations, how.padding(), node.attribute("group"))
+    return _with_bias(y, node.optional(2))
+
+
+def _with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
+    return y if bias is None else y + bias.reshape(y.shape[1:2] + (1,) * (y.ndim - 2))
+
+
+@converts("ConvTranspose")
+def conv_transpose(node: Node) -> Tensor:
+    x, w = node[0], with_rank(node[1], node[0].ndim, node[0].ndim)
+    how, rank = _Window(node, w.shape[2:]), x.ndim - 2
+    extra, wanted = node.attribute("output_padding") or [0] * rank, node.attribute("output_shape")
+    if how.mode.startswith("SAME") and not wanted:
+        wanted = [size * step for size, _, step in how.axes()]
+    if len(extra) != rank or (wanted and len(wanted) < rank):
+        raise InputError(f"the output's shape or padding does not fit {rank} spatial axes")
+    full = [(n - 1) * step + span + e for (n, span, step), e in zip(how.axes(), extra, strict=True)]
+    pads = how.pads
+    if wanted:
+        totals = [size - kept for size, kept in zip(full, wanted[-rank:], strict=True)]
+        pads = how.split(totals)
+    y = _scatter_windows(x, w, how, node.attribute("group"))
+    for axis, (size, begin, end) in enumerate(zip(full, pads, pads[rank:], strict=False), 2):
+        y = _padded_along(y, axis, max(-begin, 0), max(size - end - y.shape[axis], 0))
+        y = along(y, axis, slice(max(begin, 0), max(begin, 0) + size - begin - end))
+    return _with_bias(y, node.optional(2))
+
+
+def _scatter_windows(x: Tensor, w: Tensor, how: _Window, group: int) -> Tensor:
+    """One convolution makes a channel for each phase of the strides; a shuffle interleaves them."""
+    if group < 1:
+        raise InputError(f"there cannot be {group} groups")
+    (channels, filters), rank = w.shape[:2], len(how.sizes)
+    taps = [-(-span // step) for _, span, step in how.axes()]
+    for axis, (count, step, gap) in enumerate(
+        zip(taps, how.strides, how.dilations, strict=True), 2
+    ):
+        spaced = _padded_along(w[(*[slice(None)] * (axis + 1), None)], axis + 1, 0, gap - 1)
+        w = spaced.reshape(shapes.resized(w.shape, axis, w.shape[axis] * gap))
+        w = along(_padded_along(w, axis, 0, step), axis, slice(count * step))
+    pairs = [size for pair in zip(taps, how.strides, strict=True) for size in pair]
+    w = w.reshape((group, channels // group, filters, *pairs))
+    w = w.transpose((0, 2, *range(4, w.ndim, 2), 1, *range(3, w.ndim, 2)))
+    w = w.reshape((group * filters * math.prod(how.strides), channels // group, *taps))
+    flipped = w[(..., *[slice(None, None, -1)] * rank)]
+    y = es.Conv(x, flipped, pads=[count - 1 for count in taps] * 2, group=group)
+    front, sizes = (y.shape[0], group * filters), y.shape[2:]
+    order = [axis for at in range(2, 2 + rank) for axis in (at + rank, at)]
+    y = y.reshape((*front, *how.strides, *sizes)).transpose((0, 1, *order))
+    return y.reshape((*front, *(n * step for n, step in zip(sizes, how.strides, strict=True))))
+
+
+def _padded_along(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    ends = [shapes.resized((0,) * x.ndim, axis, count) for count in (before, after)]
+    return es.Pad(x, ends[0], ends[1]) if before or after else x
+
+
+@converts("MaxPool", "AveragePool", "LpPool")
+def pool(node: Node) -> Tensor:
+    x, how = node[0], _Window(node)
+    pads = how.padding()
+    reach = _to_last_window(how, pads) if node.attribute("ceil_mode") else pads
+
+    def padded(x: Tensor, value: float = 0) -> Tensor:
+        return es.Pad(x, *shapes.image_pads(reach), value) if any(reach) else x
+
+    steps = how.window, how.strides, how.dilations
+    if node.op_type == "MaxPool":
+        if node.output_count > 1:
+            raise UnsupportedError("the indices of the maxima are not supported")
+        node.ignore("storage_order")
+        return es.MaxPool(padded(x, numerics.extremes(x.dtype)[0]), *steps)
+    if node.op_type == "LpPool":
+        p = node.attribute("p")
+        return _root(es.SumPool(padded(abs(precise(x)) ** p), *steps), p).astype(x.dtype)
+    total = es.SumPool(padded(precise(x)), *steps)
+    counts = _counts(how, pads, total.shape[2:], node.attribute("count_include_pad"))
+    return (total / x.builder.constant(counts, total.dtype)).astype(x.dtype)
+
+
+def _to_last_window(how: _Window, pads: list[int]) -> list[int]:
+    """Longer ends, for a last window that starts before the padding but runs past it."""
+    begins, ends = pads[: len(how.sizes)], pads[len(how.sizes) :]
+    for axis, (size, span, step) in enumerate(how.axes()):
+        room = begins[axis] + size + ends[axis] - span
+        if room + -room % step < begins[axis] + size:
+            ends[axis] += -room % step
+    return begins + ends
+
+
+def _counts(how: _Window, pads: list[int], outputs: shapes.Shape, with_pads: bool) -> Array:
+    """How many elements each window averages; one number if they all agree."""
+    counts = []
+    for axis, size in enumerate(how.sizes):
+        begin, end = pads[axis :: len(how.sizes)]
+        starts = counting(outputs[axis])[:, None] * how.strides[axis] - begin
+        places = starts + counting(how.window[axis]) * how.dilations[axis]
+        inside = places < size + end if with_pads else (places >= 0) & (places < size)
+        counts.append(inside.sum(1))
+    table: Array = reduce(np.multiply.outer, counts)
+    return table if np.ptp(table) else np.asarray(table.flat[0])
+
+
+def _root(x: Tensor, degree: float) -> Tensor:
+    if degree <= 0:
+        raise InputError(f"'p' must be positive, not {degree}")
+    return x ** (1 / degree)
+
+
+@converts("GlobalLpPool")
+def global_lp_pool(node: Node) -> Tensor:
+    x, p = with_rank(node[0], 2), node.attribute("p")
+    total = es.ReduceSum(abs(precise(x)) ** p, range(2, x.ndim), keepdims=True)
+    return _root(total, p).astype(x.dtype)
+
+
+@converts("LRN")
+def local_response_normalization(node: Node) -> Tensor:
+    x, size = precise(with_rank(node[0], 2)), node.attribute("size")
+    squares = (x * x).reshape(x.shape[0], 1, x.shape[1], math.prod(x.shape[2:]))
+    total = es.SumPool(_padded_along(squares, 2, (size - 1) // 2, size // 2), (size, 1))
+    base = node.attribute("bias") + node.attribute("alpha") / size * total.reshape(x.shape)
+    return (x / es.Pow(base, node.attribute("beta"))).astype(node[0].dtype)
