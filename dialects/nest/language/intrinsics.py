@@ -6,6 +6,7 @@ from functools import partial, reduce
 from typing import Any
 
 from milliner.dialects.nest.language import arithmetic, conversions
+from milliner.dialects.nest.language.parameters import delay
 from milliner.dialects.nest.language.scalar import Scalar, as_scalar, cast, combine, common_type
 from milliner.dialects.nest.language.sites import TraceTypeError
 from milliner.dialects.nest.language.storage import Untyped
@@ -72,7 +73,7 @@ def _or_pythons(function: Callable[..., Scalar]) -> Callable[..., Any]:
     def either(*values: Any, **options: Any) -> Any:
         if any(isinstance(value, Scalar) for value in values):
             return function(*values, **options)
-        return getattr(builtins, function.__name__)(*values, **options)
+        return delay(partial(getattr(builtins, function.__name__), **options), *values)
 
     either.__name__ = either.__qualname__ = function.__name__
     either.__doc__ = function.__doc__

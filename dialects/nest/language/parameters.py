@@ -87,13 +87,19 @@ class DelayedParameter:
 
 class _Expression(DelayedParameter):
     def __init__(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> None:
-        super().__init__(f"{function.__name__}({', '.join(map(repr, operands))})")
+        name = getattr(function, "func", function).__name__
+        super().__init__(f"{name}({', '.join(map(repr, operands))})")
         self._function, self._operands = function, operands
 
     def get_value(self) -> Any:
         if self._default is not _UNSET or self in (_values.get() or {}):
             return super().get_value()
         return self._function(*resolve(self._operands))
+
+    def __bool__(self) -> bool:
+        """Python's `min(P, 4)` must not pick a side before `P` has a value."""
+        ordering = self._function in (operator.lt, operator.le, operator.gt, operator.ge)
+        return bool(self.get_value()) if ordering else super().__bool__()
 
 
 @contextmanager

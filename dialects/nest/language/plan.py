@@ -125,10 +125,8 @@ class Plan:
             *(source, index, level, trigger_index, trigger_level, max_elements),
             *(layout, element_type, thrifty, double_buffer, vectorize),
         )
-        if not made.is_delayed:
-            by_level = level is not None or trigger_index is not None or isinstance(source, Cache)
-            if self.schedule.order_is_known or not by_level:
-                made = made.settled(self.schedule.get_indices())
+        if self.schedule.order_is_known and not made.is_delayed:
+            made = made.settled(self.schedule.get_indices())
         self._sources.append(source)
         self._array_steps.append(Step(lambda space: made.build(space, self._vectorizes)))
         return made

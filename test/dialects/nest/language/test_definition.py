@@ -104,3 +104,15 @@ def test_ir_of_format_1_still_compiles(tmp_path):
     expected = np.maximum(a @ b + np.arange(20), 0) * 0.5
     assert_array_equal(c, expected)
     assert positives[0] == np.count_nonzero(expected)
+
+
+def test_the_import_paths_of_accera():
+    from milliner._lang_python import _lang
+    from milliner.Constants import AUTO, inf, k_dynamic_size
+    from milliner.Targets import Target
+
+    assert (AUTO, inf, k_dynamic_size, Target) == (acc.AUTO, float("inf"), -1, acc.Target)
+    assert (_lang._If, _lang.as_index) == (acc.If, acc.as_index)
+    exec("from milliner import *", names := {})
+    assert names["jit"] is acc.jit and callable(acc.jit)
+    assert len(acc.MMAShape) == 14 and re.match(r"\d+\.\d+", acc.__version__)

@@ -101,3 +101,23 @@ def test_grids():
     sample = values(choices, sample=5, seed=3)
     assert len(set(sample)) == 5
     assert sample == values(choices, sample=5, seed=3) != values(choices, sample=5, seed=4)
+
+
+def test_the_least_of_a_parameter_and_a_number_waits_for_its_value():
+    size = acc.create_parameters()
+    least = acc.min(size, 4)
+    with pytest.raises(ValueError, match="size has no value"):
+        min(size, 4)
+    size.set_value(3)
+    assert least.get_value() == 3
+
+
+def test_a_cache_hierarchy_is_checked_against_the_order_that_is_given():
+    order, matmul = acc.DelayedParameter("order"), Matmul()
+    i, j, k = matmul.indices
+    matmul.schedule.reorder(order)
+    plan = matmul.schedule.create_plan()
+    plan.cache(plan.cache(matmul.A, k), j)
+    matmul.check(plan, parameters={order: (k, i, j)})
+    with pytest.raises(ValueError, match="inside its source"):
+        matmul.check(plan, parameters={order: (i, j, k)})
