@@ -17,11 +17,12 @@ def Add(a: TensorLike, b: TensorLike) -> Tensor:
 def And(a: TensorLike, b: TensorLike) -> Tensor:
     """`a & b`."""
 
-def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | None = None, *, scale: float) -> Tensor:
+def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | None = None, *, scale: float, zero_nan_rows: bool = False) -> Tensor:
     """`softmax(q @ k^T * scale + mask) @ v`.
 
     `q` is [..., Sq, D], `k` is [..., Sk, D] and `v` is [..., Sk, Dv], with equal leading sizes.
-    `mask` broadcasts to the scores, [..., Sq, Sk]."""
+    `mask` broadcasts to the scores, [..., Sq, Sk]. With `zero_nan_rows`, weights that are NaN, as
+    those of a row masked wholly by minus infinity are, count as zero."""
 
 def Cast(x: TensorLike, to: DType) -> Tensor:
     """Convert as C does. A float outside an integer type's range saturates; NaN gives 0."""

@@ -18,6 +18,7 @@ from milliner.dialects.program import Program
 from milliner.dialects.target import Target, baseline_machine
 from milliner.lowering.debug.clone import DebugMode
 from milliner.package import codegen
+from milliner.lowering.tasks.profile import request_profile
 from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker
@@ -70,6 +71,7 @@ class Build:
     tolerance: float | None = None
     description: Description = field(default_factory=Description)
     pipeline: Pipeline = field(default_factory=Pipeline)
+    profile: bool = False
 
     def __post_init__(self) -> None:
         require_identifier(self.name, "a package's name")
@@ -94,6 +96,8 @@ class Build:
         assert program.machine is not None
         system = self.platform.system(program.machine.architecture)
         libraries = self.libraries(system)
+        if self.profile:
+            request_profile(program)
         with _writing(self.folder):  # Find out now, and not after a long compilation.
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
@@ -110,9 +114,9 @@ class Build:
             header = scratch / f"{self.name}.hat"
             header.write_text(hat_text(contents, self.description, system, libraries))
             begin("machine code")
-            root = _compile(program, contents, system, scratch, stages)
+            linker = _compile(program, contents, system, scratch, stages)
             begin("linking")
-            Linker(contents, system, scratch, root).link(libraries)
+            linker.link(libraries)
             begin("writing")
             files = [*(scratch / library for library in libraries.values()), header]
             trees = {stages.folder: self.stages_folder} if stages and self.stages_folder else {}
@@ -161,18 +165,16 @@ class Build:
 
 def _compile(
     program: Program, contents: Contents, system: System, scratch: Path, stages: StageWriter | None
-) -> Path:
-    """Write the object files into `scratch`, and return the folder of those that they need."""
+) -> Linker:
+    """Write the object files into `scratch`."""
     with ThreadPoolExecutor() as pool:
         root = pool.submit(sysroot, system, scratch)
         constants = pool.submit(codegen.assemble_constants, contents.constants, system, scratch)
-        codegen.compile_code(
-            codegen.translate(program, contents.thread_setter), system, scratch, stages
-        )
-        constants.result()
+        llvm_ir = codegen.translate(program, contents.thread_setter)
+        code = codegen.compile_code(llvm_ir, len(contents.exports), system, scratch, stages)
     if stages:
         stages.write_page()
-    return root.result()
+    return Linker(contents, system, scratch, root.result(), [*code, *constants.result()])
 
 
 @contextmanager

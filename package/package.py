@@ -29,6 +29,7 @@ from milliner.package.hat import Description
 from milliner.package.names import require_identifier
 from milliner.package.platform import Platform as _Platform
 from milliner.package.toolchain import BuildError
+from milliner.pipeline import Pipeline
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +44,7 @@ class BuiltPackage:
     translated_ll_filepath: Path | None = None
     optimized_ll_filepath: Path | None = None
     asm_filepath: Path | None = None
-    object_filepath: None = None  # Object files are not kept.
+    object_filepath: Path | None = None  # Object files are not kept.
 
 
 class Options(Flag):
@@ -135,17 +136,31 @@ class Package:
         profile: bool = False,
         _opts: Options = Options.NONE,
         _quiet: bool = True,
+        *,
+        pipeline: Pipeline | None = None,
     ) -> list[BuiltPackage]:
         """Write `name.hat` and its library into `output_dir`, by default the current folder.
 
-        `fail_on_error`, `profile` and `_quiet` are accepted for Accera's sake, and change nothing.
+        With `profile`, each graph gets a twin that times its kernels, for `milliner bench`.
+        `fail_on_error` and `_quiet` are accepted for Accera's sake, and change nothing.
         """
         if not isinstance(mode, Package.Mode):
             raise InputError(f"expected a member of Package.Mode, not {mode!r}")
         if tolerance is None:
             raise InputError("the tolerance must be a number, 0 or more, not None")
+        if not isinstance(pipeline, Pipeline | None):
+            raise InputError(f"expected a milliner.pipeline.Pipeline, not {pipeline!r}")
         checked = tolerance if mode is Package.Mode.DEBUG else None
-        build = Build(name, Path(output_dir or "."), format, platform, checked, self._description)
+        build = Build(
+            name,
+            Path(output_dir or "."),
+            format,
+            platform,
+            checked,
+            self._description,
+            pipeline or Pipeline(),
+            bool(profile),
+        )
         header = build.run(self._program(platform, _opts))
         if build.stages_folder is None:
             return [BuiltPackage(name, build.folder, header)]

@@ -6,6 +6,7 @@ GRAPH: Sequence[str] = (
     "es-dce",
     "es-fold-constants",
     "es-cse",
+    "es-expand-operators",
     "es-recognise-layer-norm",
     "es-simplify",
     "es-recognise-gelu",
@@ -17,6 +18,7 @@ GRAPH: Sequence[str] = (
 )
 
 KERNELS: Sequence[str] = (
+    "es-expand-operators",
     "es-separate-padding",
     "es-pack-weights",
     "es-fuse",
@@ -45,7 +47,7 @@ LOOPS: Sequence[str] = (
     "cse",
 )
 
-TASKS: Sequence[str] = ("nest-group-phases", "nest-plan-arena", "nest-merge-phases")
+TASKS: Sequence[str] = ("nest-group-phases", "nest-plan-arena", "nest-profile", "nest-merge-phases")
 
 LLVM: Sequence[str] = (
     "debug-compare",
@@ -69,4 +71,16 @@ LLVM: Sequence[str] = (
     "llvm-mark-noalias",
 )
 
-STANDARD = ("debug-clone", *GRAPH, *KERNELS, *LOOPS, *TASKS, *LLVM)
+STAGES = {
+    "debug": ("debug-clone",),
+    "graph": GRAPH,
+    "kernels": KERNELS,
+    "loops": LOOPS,
+    "tasks": TASKS,
+    "llvm": LLVM,
+}
+
+STANDARD = tuple(name for stage in STAGES.values() for name in stage)
+
+# Here a graph is as it was written, less its dead code, repeats and constant arithmetic.
+PLUGINS_GO_BEFORE = "es-expand-operators"

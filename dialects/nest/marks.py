@@ -14,6 +14,7 @@ NAME = "nest.name"  # On a temporary or constant: what messages call it.
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
 PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
 OUTPUTS = "nest.outputs"  # On a kernel call: its last so many operands are written, others read.
+WORK = "nest.work"  # On a kernel call: a `Work`.
 PHASE = "nest.phase"  # On a kernel call: calls with the same number may run side by side.
 
 
@@ -23,3 +24,11 @@ class Sharing:
 
     dynamic: bool = False
     max_threads: int | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a kernel must do at the least: arithmetic in its products, and traffic."""
+
+    flops: int
+    bytes: int

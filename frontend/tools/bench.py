@@ -13,6 +13,7 @@ import numpy as np
 from milliner.dialects.errors import InputError
 from milliner.package.manifest import Argument
 from milliner.tools.inputs import call_arguments, chosen_functions, declare_call
+from milliner.tools.kernel_report import is_profile, report
 
 _MIN_CALLS = 3
 
@@ -26,6 +27,8 @@ def run(options: argparse.Namespace) -> None:
     if not 0 <= options.seconds < math.inf:
         raise InputError(f"--seconds must be 0 or more, not {options.seconds}")
     functions = chosen_functions(options)
+    profiled = [each for each in functions if is_profile(each.signature)]
+    functions = [each for each in functions if each not in profiled]
     width = max(len(name) for name in ("function", *(each.name for each in functions)))
     print(f"{'function':<{width}}  {'median':>10}  {'fastest':>10}  {'calls':>8}")
     for function in functions:
@@ -33,6 +36,9 @@ def run(options: argparse.Namespace) -> None:
         times = _time(partial(function, *arguments.values()), options.seconds)
         median, fastest = _duration(statistics.median(times)), _duration(min(times))
         print(f"{function.name:<{width}}  {median:>10}  {fastest:>10}  {len(times):>8}")
+    for function in profiled:
+        call = partial(function, *call_arguments(function.signature, options, _example).values())
+        report(function.signature, call, options.seconds, options.threads)
 
 
 def _example(argument: Argument, shape: Sequence[int]) -> Any:

@@ -31,6 +31,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--platform", choices=_PLATFORMS, type=lambda text: text.lower().replace("_", "-"))
     add("--target", metavar="CPU", help="such as x86-64-v3, znver3 or 'Raspberry Pi 4B'")
     add("--debug", action="store_true", help="check each call against the unoptimised version")
+    add("--profile", action="store_true", help="let `milliner bench` time each kernel")
     add("--tolerance", type=float, help=f"for --debug (default: {_TOLERANCE})")
 
 
@@ -59,11 +60,20 @@ def run(options: argparse.Namespace) -> None:
         if options.shape or options.dim:
             raise InputError("--shape and --dim are for ONNX models; IR has its shapes already")
         program, platform = read_ir(options.file, platform, target, debug=options.debug)
-        Build(name, folder, wanted, platform, tolerance if options.debug else None).run(program)
+        checked = tolerance if options.debug else None
+        Build(name, folder, wanted, platform, checked, profile=options.profile).run(program)
     else:
         package = Package()
         shapes, dims = unique(options.shape, "--shape"), unique(options.dim, "--dim")
         package.add(from_onnx(options.file, shapes, dims), base_name=name, target=target)
         mode = Package.Mode.DEBUG if options.debug else Package.Mode.RELEASE
-        package.build(name, wanted, mode, platform or Platform.HOST, tolerance, folder)
+        package.build(
+            name,
+            wanted,
+            mode,
+            platform or Platform.HOST,
+            tolerance,
+            folder,
+            profile=options.profile,
+        )
     print(f"Wrote {folder / name}.hat")

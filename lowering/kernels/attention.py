@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable
 
+from milliner.dialects import emit
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest import ops as plan
+from milliner.dialects.nest.control import emit_loop
 from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
@@ -53,6 +55,11 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
 
     def invert(n: Index, i: Index) -> None:
         total[n, i] = 1 / total[n, i] if keys else 0
+        if op.zero_nan_rows:
+            with emit.when(total[n, i].compare("!=", total[n, i]).value):
+                total[n, i] = 0
+                with emit_loop([Index(0)], [Index(keys)]) as j:
+                    scores[n, i, j] = 0
 
     def on_rows(logic: Callable[..., None], *along: int) -> plan.Nest:
         made = nests.nest([heads, queries, *along], logic)

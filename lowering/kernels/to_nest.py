@@ -23,10 +23,11 @@ from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.es.dce import GROUP
+from milliner.lowering.es.graphs import GROUP
 from milliner.lowering.kernels import attention, convolution, lines, matmul, pointwise
 from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.kernel import Kernel, anchor_of
+from milliner.lowering.kernels.work import work_of
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import IN_PLACE, Replacement, erase, rule
 
@@ -94,6 +95,7 @@ def group_to_call(group: ir.Operation) -> Replacement:
         buffers = [value.owner.operands[0] for value in inputs]
         call = emit.call(_define_kernel(group, inputs), [*buffers, output])
         call.attributes[marks.OUTPUTS] = encode(1)
+        call.attributes[marks.WORK] = encode(work_of(group))
     return emit.value(_AS_TENSOR, group.result.type, output)
 
 

@@ -9,6 +9,7 @@
 enum {
   MAX_THREADS = 256,
   DYNAMIC_CHUNKS = 32,  // For each thread.
+  SELFISH_MICROSECONDS = 20,
   WORKER_SPIN_MICROSECONDS = 200,
   CALLER_SPIN_MICROSECONDS = 1000,
 };
@@ -54,7 +55,7 @@ static struct {
 } settings;
 
 // Use `count` threads from now on; the default if it is not positive.
-void milliner_set_num_threads(int32_t count) {
+void milliner_use_threads(int32_t count) {
   const char *text = getenv("MILLINER_NUM_THREADS");
   long wanted = count > 0 ? count : text ? strtol(text, NULL, 10) : 0;
   int cores = settings.cores = usable_cores();
@@ -71,15 +72,18 @@ static bool loop_is_over(struct thread *self) { return (void)self, loop.unfinish
 
 // Spin, then sleep, until `ready` or woken. False if the thread has left the pool.
 static inline bool await(struct thread *self, bool ready(struct thread *), uint32_t spin) {
-  uint32_t began = 0;
+  int64_t began = 0;
   for (uint32_t round = 0; !ready(self); round++) {
     if (round % 32 != 31) {
       relax();
       continue;
     }
-    if (round == 31) began = microseconds();
-    if (settings.threads > settings.cores) yield_processor();
-    if (microseconds() - began < spin) continue;
+    if (round == 31) began = milliner_nanoseconds();
+    int64_t waited = milliner_nanoseconds() - began;
+    // The thread that we wait for may be waiting for this very core.
+    if (waited > 1000 * SELFISH_MICROSECONDS || settings.threads > settings.cores)
+      yield_processor();
+    if (waited < 1000 * spin) continue;
 
     bool stays = true;
     gate_lock(&self->gate);
@@ -162,7 +166,7 @@ static void summon(struct thread *worker) {
 void milliner_parallel(task_function *task, void *context, int64_t start, int64_t stop,
                        int32_t dynamic, int32_t max_threads) {
   if (stop <= start) return;
-  if (!settings.threads) milliner_set_num_threads(0);
+  if (!settings.threads) milliner_use_threads(0);
   uint64_t trips = (uint64_t)stop - (uint64_t)start;
   int count = settings.threads;
   if (count > max_threads) count = max_threads;

@@ -46,10 +46,10 @@ static uintptr_t thread_id(void) { return pthread_self(); }
 static void yield_processor(void) { sched_yield(); }
 static void write_error(const char *text, size_t size) { write(2, text, size); }
 
-static uint32_t microseconds(void) {
+int64_t milliner_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint32_t)now.seconds * 1000000 + (uint32_t)now.nanoseconds / 1000;
+  return (int64_t)now.seconds * 1000000000 + now.nanoseconds;
 }
 
 static void gate_init(struct gate *gate) {

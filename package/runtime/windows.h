@@ -69,11 +69,11 @@ static int vsnprintf(char *text, size_t size, const char *format, va_list argume
   return __stdio_common_vsprintf(AS_IN_C99, text, size, format, NULL, arguments);
 }
 
-static uint32_t microseconds(void) {
+int64_t milliner_nanoseconds(void) {
   int64_t ticks, rate;
   QueryPerformanceCounter(&ticks);
   QueryPerformanceFrequency(&rate);
-  return (uint32_t)(ticks / rate * 1000000 + ticks % rate * 1000000 / rate);
+  return ticks / rate * 1000000000 + ticks % rate * 1000000000 / rate;
 }
 
 static void gate_init(struct gate *gate) { gate->lock = gate->condition = NULL; }

@@ -82,7 +82,8 @@ class Attention(TensorOp):
     """`softmax(q @ k^T * scale + mask) @ v`.
 
     `q` is [..., Sq, D], `k` is [..., Sk, D] and `v` is [..., Sk, Dv], with equal leading sizes.
-    `mask` broadcasts to the scores, [..., Sq, Sk].
+    `mask` broadcasts to the scores, [..., Sq, Sk]. With `zero_nan_rows`, weights that are NaN, as
+    those of a row masked wholly by minus infinity are, count as zero.
     """
 
     TAKES = FLOATS
@@ -93,6 +94,7 @@ class Attention(TensorOp):
     mask: Value | None = operand(TENSOR, default=None)
     _: KW_ONLY
     scale: float
+    zero_nan_rows: bool = False
 
     def result_shape(self) -> Shape:
         return shapes.attention(*map(shape_of, self.inputs()))
@@ -102,4 +104,5 @@ class Attention(TensorOp):
         if mask is not None:
             # A mask of -3e38 absorbs a float32 score, and a fully masked row comes out uniform.
             scores = wide(scores.astype(np.promote_types(q.dtype, np.float32)) + mask)
-        return numerics.softmax(scores, -1) @ wide(v)
+        weights = numerics.softmax(scores, -1)
+        return (np.nan_to_num(weights) if self.zero_nan_rows else weights) @ wide(v)
