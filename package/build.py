@@ -17,8 +17,8 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target, baseline_machine
 from milliner.lowering.debug.clone import DebugMode
-from milliner.package import codegen
 from milliner.lowering.tasks.profile import request_profile
+from milliner.package import codegen
 from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker

@@ -1,7 +1,9 @@
 """From the LLVM dialect to object files."""
 
+import os
 import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
 
@@ -22,7 +24,9 @@ from milliner.package import toolchain
 from milliner.package.platform import System
 from milliner.package.stages import StageWriter
 
-CODE, CONSTANTS = "code.o", "constants.o"
+_LLC = ("llc", "-O2", "-relocation-model=pic", "-disable-verify")
+_ENTRIES_PER_PART = 4
+_MAX_PARTS = 8
 
 # Loops are scheduled already, so LLVM only tidies: it neither unrolls nor vectorises.
 _TIDY = "early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
@@ -46,7 +50,7 @@ def translate(program: Program, setter: str) -> str:
                 message = f"'{operation.name}' could not be lowered to machine code"
                 raise UnsupportedError(message, describe(operation.location))
         with ir.InsertionPoint(program.module.body):
-            _forward(setter, "milliner_set_num_threads")
+            _forward(setter, "milliner_use_threads")
         return _UNSIGNED_ADDRESSING.sub(r"\1", translate_module_to_llvmir(program.operation))
 
 
@@ -66,8 +70,10 @@ def _forward(name: str, callee: str) -> None:
         emit.operation("llvm.return")
 
 
-def compile_code(llvm_ir: str, system: System, folder: Path, stages: StageWriter | None) -> None:
-    """Write `CODE` into `folder`."""
+def compile_code(
+    llvm_ir: str, entries: int, system: System, folder: Path, stages: StageWriter | None
+) -> list[str]:
+    """Write object files into `folder`, and return their names."""
 
     def run(tool: str, *options: str) -> float:
         start = perf_counter()
@@ -75,23 +81,35 @@ def compile_code(llvm_ir: str, system: System, folder: Path, stages: StageWriter
         toolchain.llvm(tool, *target, *options, folder=folder)
         return perf_counter() - start
 
-    (folder / "translated.ll").write_text(llvm_ir, encoding="utf-8")
-    tidying = run("opt", f"-passes={_PASSES}", "-S", "translated.ll", "-o", "optimized.ll")
-    llc = ("llc", "-O2", "-relocation-model=pic", "-disable-verify", "optimized.ll")
-    selecting = run(*llc, "-filetype=obj", "-o", CODE)
+    def compile_part(source: str) -> str:
+        run("opt", f"-passes={_PASSES}", source, "-o", f"{source}.bc")
+        run(*_LLC, f"{source}.bc", "-filetype=obj", "-o", f"{Path(source).stem}.o")
+        return f"{Path(source).stem}.o"
+
+    (folder / "code.ll").write_text(llvm_ir, encoding="utf-8")
     if stages:
-        run(*llc, "-o", "assembly.s")
-        stages.add_listing(folder / "translated.ll")
-        stages.add_listing(folder / "optimized.ll", tidying)
-        stages.add_listing(folder / "assembly.s", selecting)
+        tidying = run("opt", f"-passes={_PASSES}", "-S", "code.ll", "-o", "tidy.ll")
+        selecting = run(*_LLC, "tidy.ll", "-o", "code.s")
+        stages.add_listing("translated", folder / "code.ll")
+        stages.add_listing("optimized", folder / "tidy.ll", tidying)
+        stages.add_listing("assembly", folder / "code.s", selecting)
+    # The bytes must not depend on this machine, so its cores have no say in the number of parts.
+    parts = min(entries // _ENTRIES_PER_PART, _MAX_PARTS)
+    if parts < 2:
+        return [compile_part("code.ll")]
+    toolchain.llvm(
+        "llvm-split", f"-j={parts}", "--preserve-locals", "-o=code", "code.ll", folder=folder
+    )
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(compile_part, [f"code{part}" for part in range(parts)]))
 
 
 def assemble_constants(
     constants: Mapping[str, NDArray[np.uint8]], system: System, folder: Path
-) -> None:
-    """Write `CONSTANTS` into `folder`. LLVM's assembler copies files far faster than IR."""
+) -> list[str]:
+    """Like `compile_code`. LLVM's assembler copies files far faster than it could read IR."""
     if not constants:
-        return
+        return []
     section = "__TEXT,__const" if system.is_apple else ".rodata"
     lines = ['.section .rdata,"dr"' if system.os == "windows" else f".section {section}"]
     for digest, data in constants.items():
@@ -103,7 +121,8 @@ def assemble_constants(
     if system.hat_os == "linux":
         lines.append('.section .note.GNU-stack,"",%progbits')
     (folder / "constants.s").write_text("\n".join(lines) + "\n")
-    options = (f"-triple={system.triple}", "-filetype=obj", "constants.s", "-o", CONSTANTS)
+    options = (f"-triple={system.triple}", "-filetype=obj", "constants.s", "-o", "constants.o")
     toolchain.llvm("llvm-mc", *options, folder=folder)
     for digest in constants:
         (folder / f"{digest}.bin").unlink()
+    return ["constants.o"]

@@ -70,8 +70,6 @@ class Contents:
                 require_identifier(export.interface.base_name, "a base name")
             if not can_name_a_function(export.name) or export.name == self.thread_setter:
                 raise InputError(f"the name {export.name!r} is reserved: give the function another")
-        if not can_name_a_function(self.thread_setter):
-            raise InputError(f"the name {self.name!r} is reserved: give the package another")
         if self.constant_bytes > MAX_CONSTANT_BYTES:
             raise UnsupportedError(
                 f"the constants take {self.constant_bytes:,} bytes, and a package holds at most "

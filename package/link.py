@@ -1,26 +1,26 @@
 """Making libraries of object files."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from milliner.lowering.llvm.constants import constant_symbol
 from milliner.package import sysroot, toolchain
-from milliner.package.codegen import CODE, CONSTANTS
 from milliner.package.exports import Contents
 from milliner.package.platform import System
 
 
 @dataclass(frozen=True)
 class Linker:
-    """Links the object files in `folder` with the runtime, which is in `root`."""
+    """Links `objects`, which are in `folder`, with the runtime, which is in `root`."""
 
     contents: Contents
     system: System
     folder: Path
     root: Path
+    objects: Sequence[str]
 
     def link(self, libraries: Mapping[str, str]) -> None:
         with ThreadPoolExecutor() as pool:
@@ -31,10 +31,6 @@ class Linker:
                 self._dynamic(libraries["dynamic"], libraries.get("import"))
             if archive:
                 archive.result()
-
-    @property
-    def objects(self) -> list[str]:
-        return [CODE, CONSTANTS] if self.contents.constants else [CODE]
 
     def _dynamic(self, library: str, import_library: str | None) -> None:
         if self.system.os == "windows":

@@ -32,7 +32,7 @@ C_FUNCTIONS = (
 _OTHER_FUNCTIONS = re.compile(
     r"abs|atexit|clock_gettime|close|exit|getpid|open|read|roundevenf?|sigfillset|sysconf|write"
     r"|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
-    r"|milliner_(abort|acquire|compare|copy|cpu_has|parallel|release|set_num_threads)"
+    r"|milliner_(abort|acquire|compare|copy|cpu_has|parallel|release|use_threads)"
 )
 _RESERVED_PATTERN = re.compile(r"\w+_t|__\w+|_[A-Z]\w*|(U?INT\w*|SIZE)_(MAX|MIN)")
 
@@ -56,6 +56,8 @@ def is_reserved(name: str) -> bool:
 
 def can_name_a_function(name: str) -> bool:
     """A function named like one of the C library's would take the calls that are meant for that."""
+    if re.fullmatch(r"\w*_[0-9a-f]{8}", name):
+        return True
     return not (is_reserved(name) or name in C_FUNCTIONS or _OTHER_FUNCTIONS.fullmatch(name))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from milliner.dialects.navigate import descendants
-from milliner.dialects.program import CONSTANTS_FOLDER, Program
+from milliner.dialects.program import Program
 
 STAGES_FOLDER = "_tmp"
 PAGE = "index.html"
@@ -37,21 +37,19 @@ class StageWriter:
     def add_program(self, program: Program, name: str, seconds: float | None) -> None:
         with program.active():
             counts = Counter(each.name for each in descendants(program.operation)[1:])
-            for digest in program.digests():
-                file = self.folder / CONSTANTS_FOLDER / f"{digest}.bin"
-                if not file.exists():
-                    file.parent.mkdir(exist_ok=True)
-                    file.write_bytes(program.constants[digest].data)
-        self._add(name, ".mlir", program.text(), counts, seconds)
+            # Aliases such as #map7 are renumbered at every turn, which would bury the differences.
+            text = program.operation.get_asm(use_local_scope=True) + "\n"
+        program.save_constants(self.folder)
+        self._add(name, ".mlir", text, counts, seconds)
 
-    def add_listing(self, source: Path, seconds: float | None = None) -> None:
+    def add_listing(self, name: str, source: Path, seconds: float | None = None) -> None:
         """Add LLVM IR or assembly, whose instructions count as its ops."""
         text = source.read_text(encoding="utf-8")
         pattern = (
             r"^  (?:%\S+ = )?(?:tail )?([a-z]+)" if source.suffix == ".ll" else r"^\t([a-z][\w.]*)"
         )
         counts = Counter(re.findall(pattern, text, re.MULTILINE))
-        self._add(source.stem, source.suffix, text, counts, seconds)
+        self._add(name, source.suffix, text, counts, seconds)
 
     def _add(
         self, name: str, suffix: str, text: str, counts: Counter[str], seconds: float | None

@@ -105,8 +105,7 @@ def _glibc_stubs(system: System, folder: Path) -> None:
 def _import_libraries(folder: Path) -> None:
     declared = (_SOURCES / "windows.h").read_text()
     kernel = re.findall(r"^IMPORT .*?(\w+)\(", declared, re.MULTILINE)
-    crt = [*C_FUNCTIONS, "__stdio_common_vsprintf"]
-    for library, names in zip(WINDOWS_LIBRARIES, (kernel, crt), strict=True):
+    for library, names in zip(WINDOWS_LIBRARIES, (kernel, C_FUNCTIONS), strict=True):
         listing = Path(library).with_suffix(".def")
         lines = [f"LIBRARY {listing.stem}.dll", "EXPORTS", *names]
         (folder / listing).write_text("\n".join(lines) + "\n")

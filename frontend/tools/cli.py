@@ -1,26 +1,19 @@
 """`milliner`: compile a model, and run, time or describe a package."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from typing import NoReturn
 
 from milliner.dialects.errors import MillinerError
 from milliner.tools import bench, compile, inspect, run
+from milliner.tools.options import Parser
 
 # Each has `declare(parser)` and `run(options)`, and imports the compiler only when it runs.
 _COMMANDS = {"compile": compile, "run": run, "bench": bench, "inspect": inspect}
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        """A wrong option ends with status 1, like any other bad input."""
-        self.exit(1, f"{self.prog}: error: {message}; see {self.prog} --help\n")
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser("milliner", description="Compile models to C libraries.")
+    parser = Parser("milliner", description="Compile models to C libraries.")
     parser.add_argument("--version", action="version", version=f"milliner {version('milliner')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in _COMMANDS.items():

@@ -55,10 +55,11 @@ def call_arguments(
 ) -> dict[str, Any]:
     """What to call with, by C name. `make` supplies what the command line does not."""
     wanted = [a for a in signature.arguments if a.usage == "input" or not signature.is_graph]
-    given = {**unique(options.dim, "--dim"), **_given(wanted, options.inputs)}
+    given = _given(wanted, options.inputs)
     if unknown := given.keys() - {each.name for each in wanted}:
         names = ", ".join(each.source_name for each in wanted)
         raise InputError(f"it has no input '{min(unknown)}'; it takes {names}", signature.name)
+    given = {**unique(options.dim, "--dim"), **given}
     for each in wanted:
         if each.name in given:
             found = zip(each.shape, np.shape(given[each.name]), strict=False)

@@ -3,11 +3,17 @@
 import argparse
 import re
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from milliner.dialects.errors import InputError
 
 _T = TypeVar("_T")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """A wrong option ends with status 1, like any other bad input."""
+        self.exit(1, f"{self.prog}: error: {message}; see {self.prog} --help\n")
 
 
 def named_size(text: str) -> tuple[str, int]:

@@ -7,7 +7,13 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError
-from milliner.dialects.navigate import body, defining_op, descendants, operations, symbol_name
+from milliner.dialects.navigate import (
+    blocks,
+    body,
+    defining_op,
+    descendants,
+    symbol_name,
+)
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import VIEWS
 from milliner.dialects.program import blaming
@@ -53,7 +59,8 @@ def _outline(loop: ir.Operation, function: ir.Operation, symbols: abi.Symbols) -
     ):
         raise InputError("a parallel loop counts an index in steps of one, and carries no values")
     del loop.attributes[marks.PARALLEL]
-    repeated, captured = _surroundings(loop)
+    uses = _outside_uses(loop)
+    repeated, captured = _sort_out([step, *(value for value, _, _ in uses)])
     if (status := abi.status_pointer(loop)) is not None:
         captured = [*(value for value in captured if value != status), status]
     fields = ", ".join(str(abi.llvm_type(value.type)) for value in captured)
@@ -73,9 +80,7 @@ def _outline(loop: ir.Operation, function: ir.Operation, symbols: abi.Symbols) -
         mapping = dict(zip(captured, arguments, strict=True))
         for operation in repeated:
             emit.clone(operation, mapping)
-        copy = emit.clone(loop, mapping)
-        copy.operands[0], copy.operands[1] = first, last
-        emit.operation("func.return")
+        end = emit.operation("func.return")
 
     context = abi.stack_slot(function, context_type, _CONTEXT_ALIGNMENT)
     with ir.InsertionPoint(loop):
@@ -85,16 +90,28 @@ def _outline(loop: ir.Operation, function: ir.Operation, symbols: abi.Symbols) -
         threads = min(sharing.max_threads or _ANY_THREADS, _ANY_THREADS)
         policy = [abi.constant(sharing.dynamic, 32), abi.constant(threads, 32)]
         symbols.call_runtime("parallel", [abi.address_of(task), context, start, stop, *policy])
-    loop.erase()
+    loop.move_before(end)
+    for position, bound in enumerate((first, last, mapping[step])):
+        loop.operands[position] = bound
+    for value, user, position in uses:
+        user.operands[position] = mapping[value]
     return ranged
 
 
-def _surroundings(loop: ir.Operation) -> tuple[list[ir.Operation], list[ir.Value]]:
-    """What the loop's body needs from outside: operations to repeat, and values to pass."""
-    inner = [each for child in operations(body(loop)) for each in descendants(child)]
-    known = {result for each in inner for result in each.results}
-    for each in (loop, *inner):
-        known.update(a for region in each.regions for block in region for a in block.arguments)
+def _outside_uses(loop: ir.Operation) -> list[tuple[ir.Value, ir.Operation, int]]:
+    """Each operand in the loop's body that comes from outside it, with its user and position."""
+    inside, uses = set(body(loop).arguments), []
+    for user in descendants(loop)[1:]:
+        uses += [(value, user, n) for n, value in enumerate(user.operands) if value not in inside]
+        inside.update(user.results)
+        for block in blocks(user):
+            inside.update(block.arguments)
+    return uses
+
+
+def _sort_out(needed: Sequence[ir.Value]) -> tuple[list[ir.Operation], list[ir.Value]]:
+    """The operations to repeat in a task, and the values to pass to it."""
+    known: set[ir.Value] = set()
     repeated, captured = [], []
 
     def need(value: ir.Value) -> None:
@@ -109,10 +126,8 @@ def _surroundings(loop: ir.Operation) -> tuple[list[ir.Operation], list[ir.Value
             need(operand)
         repeated.append(maker)
 
-    need(loop.operands[2])
-    for each in inner:
-        for operand in each.operands:
-            need(operand)
+    for value in needed:
+        need(value)
     return repeated, captured
 
 

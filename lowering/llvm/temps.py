@@ -50,8 +50,6 @@ class _Lifetime:
 @module_pass("llvm-place-temps")
 def place_temps(module: ir.Operation) -> None:
     """Put small temporaries on the stack, and borrow blocks from the runtime for the others."""
-    if not descendants(module, ops.Temp.NAME):
-        return
     symbols = abi.Symbols(module)
     functions = {symbol_name(function): function for function in abi.defined_functions(module)}
     callees = _call_graph(module)
@@ -69,8 +67,12 @@ def place_temps(module: ir.Operation) -> None:
                 stacked, borrowed = _place(functions[name], MAX_STACK - stack[name], symbols)
             stack[name] += stacked
             scratch[name] += borrowed
-    for entry in descendants(module, "llvm.func"):
-        if INTERFACE in entry.attributes:
+    for entry in operations(body(module)):
+        if (
+            entry.name == "llvm.func"
+            and INTERFACE in entry.attributes
+            and scratch[symbol_name(entry)]
+        ):
             entry.attributes[SCRATCH_BYTES] = encode(min(scratch[symbol_name(entry)], _TOO_LARGE))
 
 

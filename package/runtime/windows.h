@@ -27,7 +27,8 @@ IMPORT void *GetCurrentProcess(void);
 IMPORT int GetProcessAffinityMask(void *, uint64_t *, uint64_t *);
 IMPORT void *GetStdHandle(uint32_t);
 IMPORT int WriteFile(void *, const void *, uint32_t, uint32_t *, void *);
-int __stdio_common_vsprintf(uint64_t, char *, size_t, const char *, void *, va_list);
+IMPORT void *LoadLibraryA(const char *);
+IMPORT void *GetProcAddress(void *, const char *);
 int atexit(void (*)(void));
 
 enum { IDLE_MILLISECONDS = 1000, MODULE_FROM_ADDRESS = 4, STD_ERROR_HANDLE = -12 };
@@ -64,9 +65,13 @@ static void write_error(const char *text, size_t size) {
   WriteFile(GetStdHandle((uint32_t)STD_ERROR_HANDLE), text, (uint32_t)size, &written, NULL);
 }
 
+// Windows's C libraries share no function for this, and a static link may be with any of them.
 static int vsnprintf(char *text, size_t size, const char *format, va_list arguments) {
   enum { AS_IN_C99 = 2 };
-  return __stdio_common_vsprintf(AS_IN_C99, text, size, format, NULL, arguments);
+  void *library = LoadLibraryA("ucrtbase.dll");
+  int (*print)(uint64_t, char *, size_t, const char *, void *, va_list) =
+      library ? GetProcAddress(library, "__stdio_common_vsprintf") : NULL;
+  return print ? print(AS_IN_C99, text, size, format, NULL, arguments) : 0;
 }
 
 int64_t milliner_nanoseconds(void) {

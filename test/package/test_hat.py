@@ -115,7 +115,8 @@ def test_names(built):
 def test_several_sources_include_the_header(compiler, built, tmp_path):
     hat, functions, _ = built
     (tmp_path / "other.c").write_text(
-        f'#include "pack.hat"\nvoid other(const float *a, float *b) {{ {functions[1].name}(a, b); }}\n'
+        '#include "pack.hat"\n'
+        f"void other(const float *a, float *b) {{ {functions[1].name}(a, b); }}\n"
     )
     (tmp_path / "main.c").write_text("""
     #include <complex.h>

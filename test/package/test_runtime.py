@@ -110,7 +110,7 @@ def test_max_threads_holds_in_a_larger_pool(tmp_path):
 
 def test_scratch_in_a_long_loop_fits_a_small_stack(tmp_path):
     """Fifty tiles of 4 KiB are alive at once, in a loop of a million trips."""
-    tiles = range(50)
+    tiles, types = range(50), "(memref<1024xi32>, index, memref<i32>) -> ()"
     text = f"""
     func.func @f(%sum: memref<i32>) {{
       {INDICES}
@@ -121,11 +121,12 @@ def test_scratch_in_a_long_loop_fits_a_small_stack(tmp_path):
         %at = arith.remui %i, %size : index
         {" ".join(f'%t{n} = "nest.temp"() : () -> memref<1024xi32>' for n in tiles)}
         {" ".join(f"memref.store %one, %t{n}[%at] : memref<1024xi32>" for n in tiles)}
-        {" ".join(f"func.call @count(%t{n}, %at, %sum) : (memref<1024xi32>, index, memref<i32>) -> ()" for n in tiles)}
+        {" ".join(f"func.call @count(%t{n}, %at, %sum) : {types}" for n in tiles)}
       }}
       return
     }}
-    func.func private @count(%tile: memref<1024xi32>, %at: index, %sum: memref<i32>) attributes {{no_inline}} {{
+    func.func private @count(%tile: memref<1024xi32>, %at: index, %sum: memref<i32>)
+        attributes {{no_inline}} {{
       %value = memref.load %tile[%at] : memref<1024xi32>
       %before = memref.load %sum[] : memref<i32>
       %after = arith.addi %before, %value : i32
@@ -241,7 +242,8 @@ def test_vectors_need_only_their_elements_alignment(tmp_path):
       %rest = arith.subi %n, %19 : index
       %mask = vector.create_mask %rest : vector<8xi1>
       %zeros = arith.constant dense<0.0> : vector<8xf32>
-      %c = vector.maskedload %x[%19], %mask, %zeros : memref<?xf32>, vector<8xi1>, vector<8xf32> into vector<8xf32>
+      %c = vector.maskedload %x[%19], %mask, %zeros
+        : memref<?xf32>, vector<8xi1>, vector<8xf32> into vector<8xf32>
       vector.maskedstore %y[%19], %mask, %c : memref<?xf32>, vector<8xi1>, vector<8xf32>
       return
     }}"""

@@ -17,7 +17,10 @@ import milliner as acc
 from milliner.package.manifest import Manifest
 from milliner.tools.cli import main
 
-MODEL = "m (float[n, 3] x, float[3] y) => (float[n, 3] total, float[3] file) { total = Add(x, y) file = Neg(y) }"
+MODEL = """m (float[n, 3] x, float[3] y) => (float[n, 3] total, float[3] file) {
+  total = Add(x, y)
+  file = Neg(y)
+}"""
 X, Y = np.arange(6, dtype=np.float32).reshape(2, 3), np.float32([1, 2, 3])
 
 
@@ -97,7 +100,8 @@ def test_run_and_bench_a_nest(milliner):
 
 def test_inspect(milliner):
     milliner(
-        "compile my-model.onnx --name m --shape x=5x3 --platform windows --target x86-64-v3 --format hat-static --debug --tolerance 1e-3"
+        "compile my-model.onnx --name m --shape x=5x3 --platform windows --target x86-64-v3 "
+        "--format hat-static --debug --tolerance 1e-3"
     )
     printed = re.sub(" +", " ", milliner("inspect m.hat"))
     for line in (
