@@ -48,6 +48,10 @@ def converter(argument: Argument) -> Converter:
             and array.strides == strides
             and (array.flags.behaved if written else array.flags.aligned)
         ):
+            if isinstance(array, np.generic) and not written:
+                copy = np.array(array)
+                _check_array(argument, dtype, copy, sizes)
+                return copy.ctypes.data_as(ctypes.c_void_p)  # This keeps the copy alive.
             _check_array(argument, dtype, array, sizes)
         return _pointer_at(id(array) + _ADDRESS_OFFSET)
 
@@ -64,7 +68,7 @@ def _check_array(argument: Argument, dtype: np.dtype[Any], array: Any, sizes: Si
         raise ArgumentError(f"{name} must be a NumPy array, not {type(array).__name__}")
     if array.dtype != dtype:
         raise ArgumentError(f"{name} must have the dtype {dtype}, not {array.dtype}")
-    if argument.shape:
+    if argument.shape or (argument.is_array and not argument.written):
         _check_shape(argument, array.shape, sizes)
         _check_layout(argument, array)
     elif array.size != 1:

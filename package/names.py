@@ -32,7 +32,7 @@ C_FUNCTIONS = (
 _OTHER_FUNCTIONS = re.compile(
     r"abs|atexit|clock_gettime|close|exit|getpid|open|read|roundevenf?|sigfillset|sysconf|write"
     r"|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
-    r"|milliner_(abort|acquire|compare|copy|cpu_has|parallel|release|use_threads)"
+    r"|milliner_(abort|acquire|compare|copy|cpu_has|nanoseconds|parallel|release|use_threads)"
 )
 _RESERVED_PATTERN = re.compile(r"\w+_t|__\w+|_[A-Z]\w*|(U?INT\w*|SIZE)_(MAX|MIN)")
 

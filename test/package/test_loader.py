@@ -54,6 +54,11 @@ func.func @reversed(%a: memref<3xi32, strided<[-2], offset: 4>>) {
   }
   return
 }
+func.func @same(%a: memref<f64>, %b: memref<f64>) {
+  %v = memref.load %a[] : memref<f64>
+  memref.store %v, %b[] : memref<f64>
+  return
+}
 func.func @size() -> i64 {
   %n = arith.constant 8589934592 : i64
   return %n : i64
@@ -80,6 +85,7 @@ INTERFACES = {
         scalar("y", "bfloat16", "output"),
     ),
     "reversed": nest(output("a", "int32", 3, strides=(-2,), offset=4)),
+    "same": graph(array("a", "float64"), output("b", "float64")),
     "size": nest(result=milliner.ScalarType.int64),
 }
 A, B = np.zeros((2, 3), np.float32), np.array([7])
@@ -134,6 +140,13 @@ def test_a_graph_takes_inputs_by_position_or_name(library):
 def test_a_graph_refuses(arguments, message, library):
     with pytest.raises(InputError, match=f"pair_1: .*{message}"):
         library.pair(*arguments)
+
+
+def test_an_input_of_rank_zero(library):
+    assert library.same(np.array(0.1)) == library.same(np.float64(0.1)) == 0.1
+    for wrong in (np.float32(0.1), np.array([0.1]), 0.1):
+        with pytest.raises(InputError, match="'a' must"):
+            library.same(wrong)
 
 
 def test_names_must_fit(library):

@@ -3,11 +3,12 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
-from support.cross import SYSTEMS, call_from_c, require
+from support.cross import SYSTEMS, call_from_c, link_client, require
 from support.packages import (
     affine_graph,
     array,
@@ -96,6 +97,14 @@ def test_threads_really_share_a_loop(system, tmp_path):
     hat = build_for(system, program, tmp_path)
     _, (flags,) = call_from_c(system, hat, "meet", [[0, 0]], calls=5, env=THREADS)
     assert flags.tolist() == [5, 5]
+
+
+@pytest.mark.parametrize("system", ["windows"], indirect=True)
+def test_a_dll_outlives_its_idle_workers_and_then_unloads(system, tmp_path):
+    hat = build_for(system, affine_graph("f", 1), tmp_path)
+    shutil.copy(Path(__file__).parent / "c" / "unload_dll.c", tmp_path / "client.c")
+    command = link_client(system, tmp_path, hat.with_suffix(".dll"))
+    run(*command, cwd=tmp_path, env={**os.environ, **THREADS})
 
 
 def _awkward(dtype, rng):

@@ -83,7 +83,7 @@ def call_from_c(system, hat, function, values, calls=1, env=None):
     )
     (folder / "client.c").write_text(source)
     (folder / "in.bin").write_bytes(b"".join(value.tobytes() for value in values))
-    command = _link(system, folder, manifest.library)
+    command = link_client(system, folder, manifest.library)
     finished = run(*command, cwd=folder, check=False, env={**os.environ, **(env or {})})
     data, results = (folder / "out.bin").read_bytes(), []
     for value in values if data else ():
@@ -92,8 +92,8 @@ def call_from_c(system, hat, function, values, calls=1, env=None):
     return finished, results
 
 
-def _link(system, folder, library):
-    """Build the client with no compiler's support library, and return how to run it."""
+def link_client(system, folder, library):
+    """Build `client.c` with no compiler's support library, and return how to run it."""
     options = ("-std=c99", *STRICT, "-ffreestanding", "-nostdlibinc", "-isystem", zig_headers())
     zig("clang", f"--target={system.triple}", *options, "-c", "client.c", "-o", "client.o", folder=folder)
     if system.platform is Platform.WINDOWS:
@@ -111,10 +111,15 @@ def _link(system, folder, library):
 
 def _link_for_windows(folder, library):
     root = sysroot(Platform.WINDOWS.system("x86_64"), folder)
-    names = "\n".join(["fopen", "fread", "fwrite", "fclose", "exit", "atexit == _crt_atexit"])
-    (folder / "stdio.def").write_text(f"LIBRARY ucrtbase.dll\nEXPORTS\n{names}\n")
-    llvm("llvm-dlltool", "-m", "i386:x86-64", "-d", "stdio.def", "-l", "stdio.lib", folder=folder)
-    libraries = [library.with_suffix(".lib"), "stdio.lib", *(root / name for name in WINDOWS_LIBRARIES)]
+    imports = {
+        "ucrtbase": ["fopen", "fread", "fwrite", "fclose", "exit", "atexit == _crt_atexit"],
+        "kernel32": ["GetModuleHandleA", "Sleep"],
+    }
+    libraries = [library.with_suffix(".lib"), *(root / name for name in WINDOWS_LIBRARIES)]
+    for dll, names in imports.items():
+        (folder / "more.def").write_text("\n".join([f"LIBRARY {dll}.dll", "EXPORTS", *names]))
+        libraries.append(f"more_{dll}.lib")
+        llvm("llvm-dlltool", "-m", "i386:x86-64", "-d", "more.def", "-l", libraries[-1], folder=folder)
     options = ("/entry:start", "/subsystem:console", "/nodefaultlib", "/out:client.exe")
     zig("lld-link", *options, "client.o", *libraries, folder=folder)
     return ["wine", "client.exe"]
