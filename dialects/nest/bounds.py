@@ -9,7 +9,7 @@ from milliner.dialects.locations import describe
 from milliner.dialects.navigate import defining_op, descendants
 from milliner.dialects.nest.accesses import LOAD, STORE, accesses_of, buffer_name, size_of
 from milliner.dialects.nest.control import always_reached, facts_at
-from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.facts import Facts, covers, negation
 from milliner.dialects.nest.index import Atom, Index
 
 
@@ -35,8 +35,8 @@ def check_subscript(
     low, high = facts.range(subscript)
     past_end = facts.range(subscript - size)[1]
     # A finite extreme is reached; an infinite one depends on sizes that the caller chooses.
-    before = -math.inf < low < 0
-    after = 0 <= past_end < math.inf and _for_every_size(facts, subscript, size)
+    before = -math.inf < low < 0 and _for_all_arguments(facts, negation(subscript))
+    after = 0 <= past_end < math.inf and _for_all_arguments(facts, subscript - size)
     if (before or after) and all(map(_is_known, facts.assuming([subscript]).variables())):
         span = f"from {low} to {high}" if high < math.inf else f"from {low}"
         end = f"0 to {size.constant - 1}" if size.is_constant else "0 to its size less one"
@@ -48,9 +48,12 @@ def check_subscript(
         )
 
 
-def _for_every_size(facts: Facts, subscript: Index, size: Index) -> bool:
-    """Rule out a fixed subscript that only too small a run-time size would make wrong."""
-    return size.is_constant or facts.range(subscript)[1] == math.inf
+def _for_all_arguments(facts: Facts, fault: Index) -> bool:
+    """Whether no choice of the function's arguments reaches the access but avoids the fault."""
+    faulty = facts.assuming([fault])
+    counters = filter(_is_known, faulty.variables())
+    arguments = [atom for atom in counters if atom.owner.owner.operation.name == "func.func"]
+    return covers(([], faulty), ([], facts), arguments)
 
 
 def _is_known(atom: Atom) -> bool:

@@ -241,3 +241,14 @@ def test_a_constant_that_cannot_be_stored_in_blocks_is_read_in_place():
     with pytest.warns(acc.ScheduleWarning, match="not packed"):
         compiled(plan, [rows, B])(6, b)
     assert_array_equal(b, data[:, :-1] + data[:, 1:])
+
+
+def test_a_subscript_is_refused_only_if_no_arguments_keep_it_in_range():
+    N = Dimension()
+    Fixed, Sized = Array(Role.INPUT, shape=(4,)), Array(Role.INPUT, shape=(N,))
+    args = N, Fixed, Sized
+    traced(lambda i: acc.If(i < N, lambda: Fixed[i] + Fixed[3 - i]), *args, shape=(7,))
+    traced(lambda i: Fixed[i] + Sized[3], *args, shape=(N,))
+    for logic in (lambda i: Sized[i + 1], lambda i: Fixed[i - 1], lambda i: Fixed[4]):
+        with pytest.raises(ValueError, match="outside its range"):
+            traced(logic, *args, shape=(N,))
