@@ -1,6 +1,7 @@
 """The MLIR context, with `es` and `nest` registered from their declarations."""
 
 import dataclasses
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,6 +35,16 @@ def _create_context() -> ir.Context:
     with context, ir.Location.unknown():
         irdl.load_dialects(ir.Module.parse(irdl_text()))
     return context
+
+
+def upstream_dialects() -> list[str]:
+    """The bindings cannot list their dialects, but the parser does when it meets an unknown one."""
+    with ir.Context():
+        try:
+            ir.Module.parse("no.op")
+        except ir.MLIRError as error:
+            listed = error.error_diagnostics[0].notes[0].message
+    return re.findall(r"\w+", listed.partition(":")[2].partition(";")[0])
 
 
 def irdl_text() -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,17 +14,17 @@ from milliner.dialects.constants import DIGEST, ConstantStore, active_store
 from milliner.dialects.context import mlir_context
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.kit import OPS, view
+from milliner.dialects.limits import check_text, read_limited
 from milliner.dialects.locations import describe
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import descendants, operations, symbol_name
 
 FORMAT_VERSION = 1
-MAX_NESTING = 500  # MLIR's parser recurses, and overflows the stack at a few thousand.
+BYTECODE_MAGIC = b"ML\xefR"
 CONSTANTS_FOLDER = "constants"
 
 _VERSION = "milliner.version"
 _MACHINE = "milliner.machine"
-_BRACKETS = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|->|>=|<=|([(\[{<])|([)\]}>])')
 
 
 class Program:
@@ -41,9 +40,9 @@ class Program:
                 self.operation.attributes[_VERSION] = encode(FORMAT_VERSION)
 
     @staticmethod
-    def parse(text: str, folder: Path | None = None) -> Program:
-        """Read and verify IR. Its large constants are looked for under `folder`."""
-        _check_nesting(text, "-")
+    def parse(text: str | bytes, folder: Path | None = None) -> Program:
+        """Read and verify text or bytecode. Its large constants are looked for under `folder`."""
+        _check_limits(text, "-")
         with mlir_context(), reported():
             return Program._verified(ir.Module.parse(text), folder)
 
@@ -51,7 +50,8 @@ class Program:
     def read(path: Path) -> Program:
         """Like `parse`, with locations in `path` and the constants beside it."""
         try:
-            _check_nesting(path.read_text(encoding="utf-8", errors="replace"), str(path))
+            with path.open("rb") as stream:
+                _check_limits(read_limited(stream, str(path)), str(path))
         except OSError as error:
             raise InputError(f"cannot read it: {error.strerror}", str(path)) from None
         with mlir_context(), reported(str(path)):
@@ -131,9 +131,20 @@ class Program:
                     assert typed is not None
                     typed.verify()
 
-    def text(self, *, locations: bool = False) -> str:
+    def text(self, *, locations: bool = False, generic: bool = False) -> str:
         with mlir_context():
-            return str(self.operation.get_asm(enable_debug_info=locations))
+            return str(
+                self.operation.get_asm(enable_debug_info=locations, print_generic_op_form=generic)
+            )
+
+    def save_constants(self, folder: Path) -> None:
+        """Write the large constants where a file of IR in `folder` will find them."""
+        with self.active():
+            for digest in self.digests():
+                data, path = self.constants[digest], folder / CONSTANTS_FOLDER / f"{digest}.bin"
+                if not path.is_file() or path.stat().st_size != data.size:
+                    path.parent.mkdir(exist_ok=True)
+                    data.tofile(path)
 
 
 def machine_of(operation: ir.Operation) -> Machine:
@@ -169,10 +180,8 @@ def reported(file: str = "") -> Iterator[None]:
         raise InputError(first.message, describe(first.location) or file) from None
 
 
-def _check_nesting(text: str, file: str) -> None:
-    depth = 0
-    for token in _BRACKETS.finditer(text):
-        depth += bool(token[1]) - bool(token[2])
-        if depth > MAX_NESTING:
-            line = text.count("\n", 0, token.start()) + 1
-            raise InputError(f"brackets nest more than {MAX_NESTING} deep", f"{file}:{line}")
+def _check_limits(source: str | bytes, file: str) -> None:
+    if isinstance(source, str):
+        check_text(source, file)
+    elif not source.startswith(BYTECODE_MAGIC):
+        check_text(source.decode(errors="replace"), file)

@@ -6,7 +6,6 @@ import builtins
 from enum import Enum
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from mlir import ir
 
@@ -36,7 +35,8 @@ class ScalarType(Enum):
     @staticmethod
     def from_numpy(dtype: Any) -> ScalarType:
         """The type that holds the same values as a NumPy dtype, or the name of one."""
-        name = np.dtype(dtype).name
+        is_named = isinstance(dtype, str) and dtype == "bfloat16"  # NumPy may not know it yet.
+        name = "bfloat16" if is_named else np.dtype(dtype).name
         if name == "void" or name not in ScalarType.__members__:
             raise UnsupportedError(f"elements of type {name} are not supported")
         return ScalarType[name]
@@ -59,13 +59,15 @@ class ScalarType(Enum):
 
     @property
     def bytes(self) -> int:
-        return self.numpy.itemsize
+        return 2 if self is ScalarType.bfloat16 else self.numpy.itemsize
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        unusual = {"index": np.int64, "bfloat16": ml_dtypes.bfloat16}
-        dtype: np.dtype[Any] = np.dtype(unusual.get(self.name, self.name))
-        return dtype
+        if self is ScalarType.bfloat16:
+            from ml_dtypes import bfloat16  # Importing it takes most of a second.
+
+            return np.dtype(bfloat16)
+        return np.dtype("int64" if self is ScalarType.index else self.name)
 
     @property
     def c_name(self) -> str:

@@ -8,19 +8,28 @@ A rule gets its root (a typed view if it named a declared op, else the operation
 insertion point before it and its location current. It returns the values that replace the root's
 results, `IN_PLACE` if it changed the IR and the root stays, or None for no match. It may move
 operations, but only the driver erases: return `[]` for a root without results, or call `erase`.
+
+Rules on graphs are easier to write on tensors: see `es/scope.py` and `es/patterns.py`.
 '''
 
-from collections.abc import Callable, Iterable, Sequence
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final, TypeAlias
 
 from mlir import ir, rewrite
 
-from milliner.dialects.errors import MillinerError
-from milliner.dialects.kit import Op
+from milliner.dialects.kit import OPS, Op
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import blaming
+from milliner.lowering import guards
+from milliner.lowering.es.graphs import erase_dead_sources, is_used, sources_of
+from milliner.lowering.es.scope import op_of, with_node
+from milliner.lowering.guards import RuleError
 
 
 class InPlace:
@@ -30,109 +39,205 @@ class InPlace:
 IN_PLACE: Final = InPlace()
 
 Replacement: TypeAlias = ir.Value | Sequence[ir.Value] | InPlace | None
+Filter: TypeAlias = Callable[[ir.Operation], object]
 
-# Rules that undo each other would run for ever. No sound set rewrites each op this often.
-_REWRITES_PER_OP = 100
-_MIN_REWRITES = 100_000
-
-_rewriter: ContextVar[rewrite.PatternRewriter] = ContextVar("rewriter")
-
-
-class RuleError(MillinerError):
-    """A rule broke the contract above."""
+# Rules that undo each other would run for ever. No sound set comes back to each op this often.
+_VISITS_PER_OP = 100
+_MIN_VISITS = 2_000
+_VISITS_TO_LOWER = 5_000_000  # A few ops of a schedule unroll into thousands.
+_SUSPECTS = 50
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Rule:
-    name: str
-    roots: tuple[type[Op] | str, ...]
-    function: Callable[[Any], Replacement]
+    """What `rule` and `pattern` make of a function."""
+
+    function: Callable[..., Any]  # As it was written.
+    roots: tuple[str, ...] | Filter
+    apply: Callable[[ir.Operation], Any]
+    on_tensors: bool = False
+
+    def __post_init__(self) -> None:
+        if self.is_built_in:
+            BUILT_IN_RULES.append(self)
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def is_built_in(self) -> bool:
+        return guards.is_built_in(self.function)
+
+    @property
+    def is_for_graphs(self) -> bool:
+        return not callable(self.roots) and all(name.startswith("es.") for name in self.roots)
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.name}>"
 
 
-def rule(*roots: type[Op] | str) -> Callable[[Callable[[Any], Replacement]], Rule]:
-    """Declare a rule on the ops `roots`: declared classes, or names such as `scf.for`."""
-    return lambda function: Rule(function.__name__, roots, function)
+BUILT_IN_RULES: list[Rule] = []
+
+
+def rule(*roots: Callable[..., Any] | str) -> Callable[[Callable[[Any], Any]], Rule]:
+    """Declare a rule on the ops `roots`.
+
+    | Roots                                 | The rule gets           | and returns |
+    | ES functions, such as `es.Relu`       | a `Node`                | a tensor    |
+    | op classes                            | a typed view            | MLIR values |
+    | names such as "scf.for", or one test  | an `mlir.ir.Operation`  | MLIR values |
+    """
+
+    def declare(function: Callable[[Any], Any]) -> Rule:
+        guards.require_function(function, "@rule(es.Relu)")
+        if roots and all(map(op_of, roots)):
+            names = tuple(dict.fromkeys(cls.NAME for cls in map(op_of, roots) if cls))
+            return Rule(function, names, with_node(function, roots), on_tensors=True)
+        classes = {x.NAME: x for x in roots if isinstance(x, type) and issubclass(x, Op)}
+        others = [root for root in roots if isinstance(root, str)]
+        if roots and len(classes) + len(others) == len(roots):
+
+            def apply(operation: ir.Operation) -> Any:
+                cls = classes.get(operation.name)
+                return function(cls.match(operation) if cls else operation)
+
+            return Rule(function, (*classes, *others), apply)
+        if len(roots) == 1 and callable(roots[0]):
+            return Rule(function, roots[0], function)
+        raise guards.misuse("@rule takes ES functions, or names of ops, or one test of an op")
+
+    return declare
 
 
 def erase(operation: ir.Operation) -> None:
     """Erase an unused operation, other than the root, from within a rule."""
-    if any(True for result in operation.results for _ in result.uses):
+    if (run := _run.get(None)) is None:
+        raise guards.misuse("erase is for rules; a pass calls operation.erase()")
+    if is_used(operation):
         raise RuleError(f"cannot erase '{operation.name}' while it has uses")
-    _rewriter.get().erase_op(operation.operation)
+    if not run.rule.is_built_in and run.root in descendants(operation):
+        raise RuleError("cannot erase the root: return what replaces its results, or []")
+    run.rewriter.erase_op(operation.operation)
+    operation.operation._set_invalid()
 
 
-def apply_rules(root: ir.Operation, rules: Iterable[Rule]) -> None:
-    """Rewrite within `root`, top down, to a fixed point. Earlier rules are tried first."""
-    rules = list(rules)
-    run = _Run(max(_MIN_REWRITES, _REWRITES_PER_OP * len(descendants(root))))
+@dataclass
+class Tally:
+    """What the rules did, by name."""
+
+    disabled: Collection[str] = ()
+    fired: Counter[str] = field(default_factory=Counter)
+    declined: Counter[str] = field(default_factory=Counter)
+
+
+@contextmanager
+def tallying(disabled: Collection[str]) -> Iterator[Tally]:
+    """Count what the rules do in a block, and switch off those that `disabled` names."""
+    token = _tally.set(Tally(disabled))
+    try:
+        yield _tally.get()
+    finally:
+        _tally.reset(token)
+
+
+def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False) -> None:
+    """Rewrite within `root`, top down, to a fixed point. Earlier rules are tried first.
+
+    With `once` there is a single sweep, and the ops that it builds are left as they are.
+    """
+    tally = _tally.get(None) or Tally()
+    rules = [each for each in rules if each.name not in tally.disabled]
+    lowers = all(each.is_built_in and not each.on_tensors for each in rules)
+    present = [] if lowers else [operation.name for operation in descendants(root)]
+    visits = _VISITS_TO_LOWER if lowers else _VISITS_PER_OP * len(present) + _MIN_VISITS
+    run = _Run(tally, visits)
     patterns = rewrite.RewritePatternSet()
-    for position, each in enumerate(rules):
-        for kind in each.roots:
-            name = kind if isinstance(kind, str) else kind.NAME
-            patterns.add(name, run.pattern(each, kind), benefit=len(rules) - position)
+    for name, candidates in _by_root(rules, present).items():
+        patterns.add(name, run.pattern(candidates))
     config = rewrite.GreedyRewriteConfig()
-    config.max_iterations = run.budget  # The driver meets new ops only on its next sweep.
+    config.max_iterations = 1 if once else visits  # The driver meets new ops on its next sweep.
+    if once:
+        config.strictness = rewrite.GreedyRewriteStrictness.EXISTING_OPS
     config.use_top_down_traversal = True
     config.enable_folding = False
     config.enable_constant_cse = False
     config.region_simplification_level = rewrite.GreedySimplifyRegionLevel.DISABLED
-    rewrite.apply_patterns_and_fold_greedily(root, patterns.freeze(), config)
+    token = _run.set(run)
+    try:
+        rewrite.apply_patterns_and_fold_greedily(root, patterns.freeze(), config)
+    except RuntimeError:  # Its way to say that the last sweep changed something.
+        if not once:
+            raise
+    finally:
+        _run.reset(token)
     if run.error:
         raise run.error
+
+
+def _by_root(rules: Sequence[Rule], present: Iterable[str]) -> dict[str, list[Rule]]:
+    table: dict[str, list[Rule]] = {}
+    for each in rules:
+        for name in dict.fromkeys([*present, *OPS]) if callable(each.roots) else each.roots:
+            if not each.is_built_in:
+                guards.require_op_name(name, each.function)
+            table.setdefault(name, []).append(each)
+    return table
 
 
 class _Run:
     """Keeps exceptions out of MLIR's frames: after the first, nothing matches."""
 
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
+    rewriter: rewrite.PatternRewriter
+    root: ir.Operation
+    rule: Rule
+
+    def __init__(self, tally: Tally, visits: int) -> None:
+        self.tally, self.visits_left = tally, visits
+        self.latest: deque[str] = deque(maxlen=_SUSPECTS)
         self.error: BaseException | None = None
 
-    def pattern(self, each: Rule, kind: type[Op] | str) -> Callable[..., bool]:
+    def pattern(self, rules: Sequence[Rule]) -> Callable[..., bool]:
         def failed(operation: ir.Operation, rewriter: rewrite.PatternRewriter) -> bool:
             if self.error:
                 return True
-            token = _rewriter.set(rewriter)
+            self.root, self.rewriter = operation.operation, rewriter
+            self.visits_left -= 1
             try:
-                return not self._apply(each, kind, operation.operation, rewriter)
+                with ir.InsertionPoint(self.root), self.root.location, blaming(self.root):
+                    return not any(map(self._apply, rules))
             except BaseException as error:
                 self.error = error
                 return True
-            finally:
-                _rewriter.reset(token)
 
         return failed
 
-    def _apply(
-        self,
-        each: Rule,
-        kind: type[Op] | str,
-        operation: ir.Operation,
-        rewriter: rewrite.PatternRewriter,
-    ) -> bool:
-        with ir.InsertionPoint(operation), operation.location, blaming(operation):
-            replacement = each.function(
-                operation if isinstance(kind, str) else kind.match(operation)
-            )
-            if replacement is None:
+    def _apply(self, each: Rule) -> bool:
+        self.rule, root, trusted = each, self.root, each.is_built_in
+        watched = not trusted and not each.on_tensors
+        with nullcontext() if trusted else guards.answerable("rule", each.function):
+            if callable(each.roots) and not each.roots(root):
                 return False
-            self.budget -= 1
-            if self.budget == 0:
-                raise RuleError(f"the rules never settle; '{each.name}' keeps firing")
-            if not isinstance(replacement, InPlace):
-                rewriter.replace_op(operation, _checked(each, operation, replacement))
+            with guards.lent(root, erase) if watched else nullcontext(root) as handle:
+                replacement = each.apply(handle)
+        if replacement is None:
+            self.tally.declined[each.name] += 1
+            return False
+        self.tally.fired[each.name] += 1
+        self.latest.append(each.name)
+        if self.visits_left < 0:
+            names = ", ".join(f"'{name}'" for name in sorted(set(self.latest)))
+            raise RuleError(f"the rules never settle; these keep firing: {names}")
+        function = guards.function_around(root) if watched else None
+        if not isinstance(replacement, InPlace):
+            values = guards.checked_replacement(each.name, root, replacement, function)
+            sources = sources_of(root) if each.is_for_graphs else []
+            self.rewriter.replace_op(root, values)
+            erase_dead_sources(sources, self.rewriter.erase_op)
+        if function:
+            guards.require_valid(function, f"rule '{each.name}'")
         return True
 
 
-def _checked(each: Rule, operation: ir.Operation, replacement: Any) -> list[ir.Value]:
-    values = [replacement] if isinstance(replacement, ir.Value) else replacement
-    if not isinstance(values, Sequence) or not all(isinstance(v, ir.Value) for v in values):
-        raise RuleError(f"rule '{each.name}' returned {replacement!r}, not values")
-    results = list(operation.results)
-    if [value.type for value in values] != [result.type for result in results]:
-        found = ", ".join(str(value.type) for value in values)
-        wanted = ", ".join(str(result.type) for result in results)
-        raise RuleError(f"rule '{each.name}' replaced ({wanted}) with ({found})")
-    if any(value in results for value in values):
-        raise RuleError(f"rule '{each.name}' replaced an op with its own result")
-    return list(values)
+_run: ContextVar[_Run] = ContextVar("run")
+_tally: ContextVar[Tally] = ContextVar("tally")

@@ -1,5 +1,6 @@
 """Which passes run in which order."""
 
 from milliner.pipeline.pipeline import Pipeline
+from milliner.pipeline.report import PassReport, Report
 
-__all__ = ["Pipeline"]
+__all__ = ["PassReport", "Pipeline", "Report"]

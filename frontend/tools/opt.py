@@ -1,102 +1,209 @@
 """`milliner-opt`: run passes on IR and print the result, as `mlir-opt` does."""
 
 import argparse
+import inspect
+import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from milliner.dialects.context import irdl_text
+from milliner.dialects.context import DIALECT_TYPES, irdl_text, mlir_context, upstream_dialects
 from milliner.dialects.errors import InputError, MillinerError
-from milliner.dialects.program import Program
-from milliner.lowering.passes import registered_passes
-from milliner.pipeline import Pipeline
+from milliner.dialects.limits import read_limited
+from milliner.dialects.program import BYTECODE_MAGIC, Program
+from milliner.lowering.passes import registered_rules
+from milliner.pipeline import Pipeline, Report
+from milliner.pipeline.standard import STAGES
+from milliner.pipeline.text import name_of
 from milliner.tools.diagnostics import Diagnostic, collecting, mismatches
+from milliner.tools.options import Parser
 
 _SEPARATOR = "// -----"
+_SWITCHES = {
+    "--split-input-file": f"treat each part between '{_SEPARATOR}' lines on its own",
+    "--verify-diagnostics": "check errors and warnings against expected-* comments",
+    "--mlir-print-ir-before-all": "print the IR to standard error before each pass",
+    "--mlir-print-ir-after-all": "print the IR to standard error after each pass",
+    "--mlir-print-op-generic": "print every op in the generic form",
+    "--mlir-print-debuginfo": "print locations",
+    "--mlir-timing": "print the time of each pass to standard error",
+    "--mlir-pass-statistics": "print how often each rule fired to standard error",
+    "--emit-bytecode": "write MLIR's binary form",
+    "--list-passes": "list the passes, with a plugin's, and the stages",
+    "--list-rules": "list the rules, with a plugin's",
+    "--show-dialects": "list the dialects",
+    "--print-irdl": "print Milliner's dialects, for mlir-opt --irdl-file",
+}
+_LISTS = {
+    "--mlir-print-ir-before": ("PASS,...", "print the IR to standard error before these passes"),
+    "--mlir-print-ir-after": ("PASS,...", "print the IR to standard error after these passes"),
+    "--disable": ("NAME,...", "switch off rules or passes"),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options, pass_flags = _parser().parse_known_args(arguments)
+    options, pass_flags = _parse(sys.argv[1:] if arguments is None else arguments)
     try:
-        if options.list_passes:
-            for name, each in sorted(registered_passes().items()):
-                print(f"--{name:<28} {each.summary}")
+        pipeline = _pipeline(options, pass_flags)
+        if listing := "\n".join(_listing(options, pipeline)):
+            print(listing)
             return 0
-        if options.print_irdl:
-            print(irdl_text(), end="")
-            return 0
-        return _run(options, _pipeline(options.pass_pipeline, pass_flags))
-    except (MillinerError, OSError, UnicodeDecodeError) as error:
-        print(f"milliner-opt: error: {error}", file=sys.stderr)
+        return _run(options, pipeline)
+    except (MillinerError, OSError) as error:
+        where = getattr(error, "where", "") or "milliner-opt"
+        print(f"{where}: error: {getattr(error, 'message', error)}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    """The options, and the flags that name passes. As in LLVM, one dash is as good as two."""
+    parser = Parser(
         "milliner-opt",
         description="Run passes on IR. Name each, Milliner's or MLIR's, as --PASS[=OPTIONS].",
         allow_abbrev=False,
     )
-    parser.add_argument("input", nargs="?", default="-", help="a file, or - for standard input")
-    parser.add_argument("-o", dest="output", default="-", help="where to write the result")
-    parser.add_argument("--pass-pipeline", default="", help="the passes, in MLIR's textual form")
-    for flag, text in {
-        "--split-input-file": f"treat each part between '{_SEPARATOR}' lines on its own",
-        "--verify-diagnostics": "check errors and warnings against expected-* comments",
-        "--mlir-print-ir-after-all": "print the IR to standard error after each pass",
-        "--mlir-print-debuginfo": "print locations",
-        "--list-passes": "list Milliner's passes",
-        "--print-irdl": "print the dialects, for mlir-opt --irdl-file",
-    }.items():
-        parser.add_argument(flag, action="store_true", help=text)
-    return parser
+    add = parser.add_argument
+    add("input", nargs="?", default="-", help="a file, or - for standard input")
+    add("-o", dest="output", default="-", metavar="FILE", help="where to write the result")
+    add("--pass-pipeline", default="", metavar="TEXT", help="the passes, in MLIR's textual form")
+    add("--load-pass-plugin", action="append", default=[], metavar="FILE.py", help="load a plugin")
+    for flag, text in _SWITCHES.items():
+        add(flag, action="store_true", help=text)
+    for flag, (metavar, text) in _LISTS.items():
+        add(flag, action="extend", default=[], type=_names, metavar=metavar, help=text)
+    own = {"--pass-pipeline", "--load-pass-plugin", "--help", *_SWITCHES, *_LISTS}
+    known: list[str] = []
+    pass_flags: list[str] = []
+    for argument in arguments:
+        flag = re.sub(r"^-(?=\w[\w-])", "--", argument)
+        is_pass = flag.startswith("--") and flag.partition("=")[0] not in own
+        (pass_flags if is_pass else known).append(flag)
+    return parser.parse_args(known), pass_flags
 
 
-def _pipeline(text: str, flags: Sequence[str]) -> Pipeline:
-    if text and flags:
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _pipeline(options: argparse.Namespace, flags: Sequence[str]) -> Pipeline:
+    """Plugins extend the standard pipeline, so a stage's name takes in what they add to it."""
+    if options.pass_pipeline and flags:
         raise InputError(f"give either --pass-pipeline or flags such as {flags[0]}, not both")
+    standard = Pipeline()
+    for plugin in options.load_pass_plugin:
+        standard.load_plugin(plugin)
     named = (flag.lstrip("-").partition("=") for flag in flags)
-    return Pipeline.parse(text or ",".join(n + (f"{{{o}}}" if o else "") for n, _, o in named))
+    steps = [name + (f"{{{given}}}" if given else "") for name, _, given in named]
+    pipeline = standard.with_passes([options.pass_pipeline, *steps]).disable(*options.disable)
+    for name in (*options.mlir_print_ir_before, *options.mlir_print_ir_after):
+        if name not in map(name_of, pipeline):
+            raise InputError(f"cannot print the IR at '{name}': no such pass is to run")
+    return pipeline
+
+
+def _listing(options: argparse.Namespace, pipeline: Pipeline) -> Iterator[str]:
+    if options.list_passes:
+        passes = sorted(pipeline.available().items())
+        yield from (f"--{name:<28} {each.summary}" for name, each in passes)
+        yield from (f"--{name:<28} The stage from {x[0]} to {x[-1]}." for name, x in STAGES.items())
+    if options.list_rules:
+        of_passes = (rule for each in pipeline.available().values() for rule in each.rules)
+        for rule in sorted({*registered_rules(), *of_passes}, key=lambda rule: rule.name):
+            summary = (inspect.getdoc(rule.function) or "").partition("\n")[0]
+            yield f"{rule.name:<30} {summary}".rstrip()
+    if options.show_dialects:
+        yield "Available Dialects: " + ",".join(sorted([*DIALECT_TYPES, *upstream_dialects()]))
+    if options.print_irdl:
+        yield irdl_text().rstrip()
 
 
 def _run(options: argparse.Namespace, pipeline: Pipeline) -> int:
     from_file = options.input != "-"
     name = options.input if from_file else "<stdin>"
-    text = Path(name).read_text(encoding="utf-8") if from_file else sys.stdin.read()
-    outputs, failed = [], False
-    for part in _parts(text) if options.split_input_file else [text]:
+    with Path(name).open("rb") if from_file else sys.stdin.buffer as stream:
+        data = read_limited(stream, name)
+    if options.emit_bytecode and options.split_input_file:
+        raise InputError("--emit-bytecode writes one module, so it cannot split its input")
+    outputs, failed, report = [], False, Report()
+    for part in _parts(data, name, split=options.split_input_file):
         diagnostics: list[Diagnostic] = []
         with collecting(diagnostics):
             program = Program.parse(part, Path(name).parent)
-            outputs.append(_transform(program, pipeline, options))
-        if options.verify_diagnostics:
+            try:
+                _transform(program, pipeline, options)
+            finally:
+                report.passes += pipeline.report.passes
+            outputs.append(_result(program, options))
+        if options.verify_diagnostics and isinstance(part, str):
             diagnostics = mismatches(part, diagnostics)
         for diagnostic in diagnostics:
             print(diagnostic.text(name), file=sys.stderr)
             failed |= diagnostic.severity == "error"
-    result = f"\n{_SEPARATOR}\n".join(outputs)
+    result = f"{_SEPARATOR}\n".encode().join(outputs)
     if options.output == "-":
-        print(result)
+        sys.stdout.flush()
+        sys.stdout.buffer.write(result)
     elif not failed:
-        Path(options.output).write_text(result, encoding="utf-8")
+        Path(options.output).write_bytes(result)
+    if options.mlir_pass_statistics:
+        print(report.statistics_text(), file=sys.stderr)
+    if options.mlir_timing:
+        print(report.timing_text(), file=sys.stderr)
     return int(failed)
 
 
-def _transform(program: Program, pipeline: Pipeline, options: argparse.Namespace) -> str:
+def _transform(program: Program, pipeline: Pipeline, options: argparse.Namespace) -> None:
+    upcoming = map(name_of, pipeline)
+
+    def dump(when: str, name: str | None) -> None:
+        option = f"mlir_print_ir_{when.lower()}"
+        if name and (getattr(options, f"{option}_all") or name in getattr(options, option)):
+            print(f"// -----// IR Dump {when} {name} //----- //", file=sys.stderr)
+            print(_text(program, options), file=sys.stderr)
+
     def after_pass(name: str, _seconds: float) -> None:
         program.verify()
-        if options.mlir_print_ir_after_all:
-            print(f"// -----// IR Dump After {name} //----- //", file=sys.stderr)
-            print(program.text(locations=options.mlir_print_debuginfo), file=sys.stderr)
+        dump("After", name)
+        dump("Before", next(upcoming, None))
 
+    dump("Before", next(upcoming, None))
     pipeline.run(program, after_pass)
-    return program.text(locations=options.mlir_print_debuginfo)
 
 
-def _parts(text: str) -> Iterator[str]:
+def _text(program: Program, options: argparse.Namespace) -> str:
+    return program.text(
+        locations=options.mlir_print_debuginfo, generic=options.mlir_print_op_generic
+    )
+
+
+def _result(program: Program, options: argparse.Namespace) -> bytes:
+    if options.output != "-":  # The file is of no use without the constants that it names.
+        program.save_constants(Path(options.output).parent)
+    if not options.emit_bytecode:
+        return f"{_text(program, options)}\n".encode()
+    with mlir_context():
+        program.operation.write_bytecode(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def _parts(data: bytes, name: str, *, split: bool) -> Iterator[str | bytes]:
     """Each part after as many empty lines as came before it, so that line numbers hold."""
-    lines = 0
-    for part in re.split(rf"^{_SEPARATOR}$", text, flags=re.MULTILINE):
+    if data.startswith(BYTECODE_MAGIC):
+        yield data
+        return
+    try:
+        text, lines = data.decode(), 0
+    except UnicodeDecodeError as error:
+        before = data[: error.start].split(b"\n")
+        where = f"{name}:{len(before)}:{len(before[-1]) + 1}"
+        raise InputError("this is not UTF-8 text", where) from None
+    for part in re.split(rf"^{_SEPARATOR}\r?$", text, flags=re.MULTILINE) if split else [text]:
         yield "\n" * lines + part
         lines += part.count("\n")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

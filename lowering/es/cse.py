@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from mlir import ir
 
-from milliner.lowering.es.dce import es_ops
+from milliner.lowering.es.graphs import es_ops, graphs_in
 from milliner.lowering.passes import module_pass
 
 
@@ -12,7 +12,7 @@ from milliner.lowering.passes import module_pass
 def cse(module: ir.Operation) -> None:
     """Keep the first of the es ops in a block that have equal operands and attributes."""
     seen: dict[Hashable, ir.Value] = {}
-    for operation in es_ops(module):
+    for operation in (each for function in graphs_in(module) for each in es_ops(function)):
         attributes = tuple(operation.attributes.items())
         result = operation.result
         key = operation.block, operation.name, tuple(operation.operands), attributes, result.type

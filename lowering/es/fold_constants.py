@@ -8,8 +8,7 @@ from mlir import ir
 from milliner.dialects.es import ops
 from milliner.dialects.es.functions import callable_ops
 from milliner.dialects.es.values import constant, constant_value, dtype_of, shape_of
-from milliner.lowering.es.dce import rewrite_graphs
-from milliner.lowering.passes import module_pass
+from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import rule
 
 # A result larger than this, and than its operands together, is cheaper to compute than to store.
@@ -40,7 +39,9 @@ def no_elements(op: ops.TensorOp) -> ir.Value | None:
     return constant(np.empty(shape_of(op.y), dtype_of(op.y).numpy))
 
 
-@module_pass("es-fold-constants")
-def fold_constants(module: ir.Operation) -> None:
-    """Evaluate the es ops whose operands are all constants."""
-    rewrite_graphs(module, [no_elements, evaluate])
+rule_pass(
+    "es-fold-constants",
+    "Evaluate the es ops whose operands are all constants.",
+    no_elements,
+    evaluate,
+)

@@ -9,9 +9,8 @@ from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant, constant_value, shape_of
 from milliner.dialects.navigate import users
-from milliner.lowering.es.dce import rewrite_graphs
-from milliner.lowering.es.matching import either_order, has_one_user
-from milliner.lowering.passes import module_pass
+from milliner.lowering.es.scope import is_private
+from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import erase, rule
 
 
@@ -63,9 +62,9 @@ def _layer(product: ops.MatMul) -> _Layer | None:
     if weights is None or weights.ndim != 2:
         return None
     row = weights.shape[1:]
-    add = ops.Add.match(users(product.y)[0]) if has_one_user(product.y) else None
+    add = ops.Add.match(users(product.y)[0]) if is_private(product.y) else None
     if add and add.y.type == product.y.type:
-        for _, other in either_order(add):
+        for other in (add.b, add.a):
             bias = constant_value(other)
             if bias is not None and all(size == 1 for size in bias.shape[:-1]):
                 return _Layer(product, weights, add, np.broadcast_to(bias.reshape(-1), row))
@@ -83,7 +82,8 @@ def _merged(a: ir.Value, layers: list[_Layer]) -> list[ir.Value]:
     return parts
 
 
-@module_pass("es-merge-matmuls")
-def merge_matmuls(module: ir.Operation) -> None:
-    """Merge the matrix products of one value with several constant matrices."""
-    rewrite_graphs(module, [merge_siblings])
+rule_pass(
+    "es-merge-matmuls",
+    "Merge the matrix products of one value with several constant matrices.",
+    merge_siblings,
+)

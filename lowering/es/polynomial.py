@@ -1,14 +1,12 @@
 """Reading a few sums and products as a polynomial, whatever their order and grouping."""
 
+import math
 from typing import TypeAlias
 
-from mlir import ir
+from milliner.dialects.es.tensor import Tensor
+from milliner.lowering.es.scope import es, has_one_user, producer
 
-from milliner.dialects.es import ops
-from milliner.dialects.es.values import tensor_op
-from milliner.lowering.es.matching import has_one_user, scalar
-
-Monomial: TypeAlias = tuple[ir.Value, ...]
+Monomial: TypeAlias = tuple[Tensor, ...]
 Polynomial: TypeAlias = dict[Monomial, float]
 
 _MAX_DEPTH = 5
@@ -17,34 +15,40 @@ _MAX_TERMS = 2
 _MAX_COEFFICIENT = 64
 
 
-def monomial(*factors: ir.Value) -> Monomial:
-    return tuple(sorted(factors, key=hash))
+def scalar(x: Tensor) -> float | None:
+    """The element of a constant that has just one. Its rank may still widen a broadcast."""
+    array = x.known_value() if math.prod(x.shape) == 1 else None
+    return None if array is None else float(array.item())
 
 
-def polynomial_of(op: ops.TensorOp | None, depth: int = _MAX_DEPTH) -> Polynomial | None:
-    """`op` in terms of the values that are shared with other ops, or are not arithmetic."""
-    if not isinstance(op, ops.Add | ops.Mul | ops.Div | ops.Pow):
+def monomial(*factors: Tensor) -> Monomial:
+    return tuple(sorted(factors, key=id))
+
+
+def polynomial_of(y: Tensor, depth: int = _MAX_DEPTH) -> Polynomial | None:
+    """`y` in terms of the tensors that are shared with other ops, or are not arithmetic."""
+    if not (op := producer(y, es.Add, es.Mul, es.Div, es.Pow)):
         return None
     a, b = expand(op.a, depth - 1), expand(op.b, depth - 1)
     number = b.get(()) if len(b) == 1 else None
-    match op:
-        case ops.Add():
+    match op.function:
+        case es.Add:
             return _sum([*a.items(), *b.items()])
-        case ops.Mul():
+        case es.Mul:
             return _product(a, b)
-        case ops.Div() if number:
+        case es.Div if number:
             return _product(a, {(): 1 / number})
-        case ops.Pow() if number in (2, 3) and len(a) == 1:
+        case es.Pow if number in (2, 3) and len(a) == 1:
             ((factors, coefficient),) = a.items()
             return {monomial(*factors * int(number)): coefficient**number}
     return None
 
 
-def expand(value: ir.Value, depth: int = _MAX_DEPTH) -> Polynomial:
-    if (number := scalar(value)) and 1 / _MAX_COEFFICIENT <= number <= _MAX_COEFFICIENT:
+def expand(x: Tensor, depth: int = _MAX_DEPTH) -> Polynomial:
+    if (number := scalar(x)) and 1 / _MAX_COEFFICIENT <= number <= _MAX_COEFFICIENT:
         return {(): number}
-    found = polynomial_of(tensor_op(value), depth) if depth and has_one_user(value) else None
-    return found or {(value,): 1}
+    found = polynomial_of(x, depth) if depth and has_one_user(x) else None
+    return found or {(x,): 1}
 
 
 def _product(a: Polynomial, b: Polynomial) -> Polynomial | None:

@@ -1,60 +1,79 @@
-"""Scaled dot-product attention.
+"""Scaled dot-product attention."""
 
-A mask applied by `Where` is left alone: it hides a NaN or infinite score, and a sum does not.
-"""
+from typing import Any
 
-from collections.abc import Iterator
+import numpy as np
 
-from mlir import ir
-from mlir.ir import Value
-
-from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.values import rank_of, shape_of
-from milliner.lowering.es.dce import rewrite_graphs
-from milliner.lowering.es.matching import either_order, private, scalar
-from milliner.lowering.passes import module_pass
-from milliner.lowering.rewrite import rule
+from milliner.dialects.es import shapes
+from milliner.dialects.es.tensor import Tensor
+from milliner.lowering.es.patterns import Captures, named, number, one_of, pattern
+from milliner.lowering.es.polynomial import scalar
+from milliner.lowering.es.scope import constant_of, es, has_one_user, producer
+from milliner.lowering.passes import rule_pass
 
 # A factor further than this from 1 may be there to keep a product from overflowing.
 _MAX_FACTOR = 2**10
 
 
-@rule(ops.MatMul)
-def attention(op: ops.MatMul) -> Value | None:
+def _is_moderate(factor: float) -> bool:
+    return 1 / _MAX_FACTOR <= factor <= _MAX_FACTOR
+
+
+def _formula(c: Captures) -> Any:
+    scores: Any = named(c.product, c.q @ c.keys)
+    times, over = number(c.times.where(_is_moderate)), number(c.over.where(_is_moderate))
+    scores = one_of(scores * times, scores / over, scores)
+
+    def selected(x: Any) -> Any:
+        return one_of(es.Where(c.shown, x, c.fill), es.Where(c.hidden, c.fill, x))
+
+    added = scores + c.mask
+    masked = added, added + c.late, selected(one_of(added, scores)), selected(scores) + c.late
+    softmax = named(c.weights, es.Softmax(one_of(scores, *masked), axis=-1))
+    is_number = softmax == softmax
+    guards = es.Where(is_number, softmax, 0), es.Where(~is_number, 0, softmax)
+    return one_of(softmax, named(c.guarded, one_of(*guards))) @ c.v
+
+
+@pattern(_formula, grouped=True)
+def attention(c: Captures) -> Tensor | None:
     """`softmax(q @ k^T * scale + mask) @ v`, with the scale on the scores, on q or on k."""
-    softmax, v, rank = private(op.a, ops.Softmax), op.b, rank_of(op.b)
-    if not softmax or rank < 2 or softmax.axis not in (-1, rank - 1) or v == op.a:
+    batches = {(x.ndim, x.shape[:-2]) for x in (c.q, c.keys, c.v)}
+    if c.v.ndim < 2 or len(batches) > 1 or c.product.shape != c.weights.shape:
         return None
-    for scaled, mask in _without_mask(softmax.x):
-        scores, scale = _without_scale(scaled)
-        product = private(scores, ops.MatMul)
-        if not product or scores.type != softmax.x.type or (mask is not None and mask == scaled):
-            continue
-        (q, q_scale), (keys, k_scale) = _without_scale(product.a), _without_scale(product.b)
-        if all(rank_of(x) == rank and shape_of(x)[:-2] == shape_of(v)[:-2] for x in (q, keys)):
-            k = ops.Transpose(keys, shapes.swap_last_axes(rank)).y
-            return ops.Attention(q, k, v, mask, scale=scale * q_scale * k_scale).y
-    return None
+    mask, shown = c.mask, c.shown if c.hidden is None else ~c.hidden
+    if shown is not None:
+        mask = es.Where(shown, 0 if mask is None else mask, c.fill)
+    if c.late is not None:
+        if _may_cancel(c.fill if c.mask is None else c.mask, c.late):
+            return None
+        mask = mask + c.late
+    (q, q_scale), (keys, k_scale) = _without_scale(c.q), _without_scale(c.keys)
+    k = es.Transpose(keys, shapes.swap_last_axes(keys.ndim))
+    scale = (c.times or 1) / (c.over or 1) * q_scale * k_scale
+    return es.Attention(q, k, c.v, mask, shown, scale=scale, zero_nan_rows=c.guarded is not None)
 
 
-def _without_mask(value: Value) -> Iterator[tuple[Value, Value | None]]:
-    if masked := private(value, ops.Add):
-        yield from either_order(masked)
-    else:
-        yield value, None
+def _may_cancel(first: Tensor, second: Tensor) -> bool:
+    """Whether constant masks would first absorb a score, and then take each other away."""
+    a, b = constant_of(first), constant_of(second)
+    if a is None or b is None:
+        return False
+    return bool(((np.minimum(a, b) < -_MAX_FACTOR) & (np.maximum(a, b) > _MAX_FACTOR)).any())
 
 
-def _without_scale(value: Value) -> tuple[Value, float]:
-    """`value` as another of the same type, times a number."""
-    if scaling := private(value, ops.Mul) or private(value, ops.Div):
-        for x, other in either_order(scaling):
-            factor = scalar(other)
-            if factor and 1 / _MAX_FACTOR <= factor <= _MAX_FACTOR and x.type == value.type:
-                return x, 1 / factor if isinstance(scaling, ops.Div) else factor
-    return value, 1.0
+def _without_scale(scaled: Tensor) -> tuple[Tensor, float]:
+    """`scaled` as another tensor of the same shape, times a number."""
+    if has_one_user(scaled) and (op := producer(scaled, es.Mul, es.Div)):
+        divides = op.function is es.Div
+        for x, other in [(op.a, op.b)] if divides else [(op.a, op.b), (op.b, op.a)]:
+            if (factor := scalar(other)) and _is_moderate(factor) and x.shape == scaled.shape:
+                return x, 1 / factor if divides else factor
+    return scaled, 1.0
 
 
-@module_pass("es-recognise-attention")
-def recognise_attention(module: ir.Operation) -> None:
-    """Replace two matrix products with a softmax between them by es.attention."""
-    rewrite_graphs(module, [attention])
+rule_pass(
+    "es-recognise-attention",
+    "Replace two matrix products with a softmax between them by es.attention.",
+    attention,
+)

@@ -33,7 +33,10 @@ class Lines:
     """
 
     def __init__(
-        self, kernel: Kernel, op: ops.Reduction | ops.Softmax | ops.LayerNorm, axes: Sequence[int]
+        self,
+        kernel: Kernel,
+        op: ops.Reduction | ops.Softmax | ops.LayerNorm | ops.RmsNorm,
+        axes: Sequence[int],
     ) -> None:
         self.shape, self.dtype = shape_of(op.x), working_type(dtype_of(op.x))
         end = max(axes, default=-1) + 1
@@ -181,6 +184,25 @@ def layer_norm(kernel: Kernel, op: ops.LayerNorm) -> None:
         if op.scale is not None:
             y *= kernel.read(op.scale, point)
         kernel.write(point, y if op.bias is None else y + kernel.read(op.bias, point))
+
+    lines.schedule()
+
+
+def rms_norm(kernel: Kernel, op: ops.RmsNorm) -> None:
+    rank = rank_of(op.x)
+    lines = Lines(kernel, op, range(shapes.axis(op.axis, rank), rank))
+    elements, squares = lines.per_element(), lines.per_line(zeroed=True)
+
+    @lines.along
+    def add_up_squares(line: Line, at: Index) -> None:
+        elements[_within(line, at)] = element = kernel.read(op.x, lines.point(line, at))
+        squares[line] += element * element
+
+    @lines.along
+    def normalise(line: Line, at: Index) -> None:
+        point, radicand = lines.point(line, at), squares[line] / lines.length + op.epsilon
+        y = elements[_within(line, at)] * (1 / radicand.math("sqrt"))
+        kernel.write(point, y if op.scale is None else y * kernel.read(op.scale, point))
 
     lines.schedule()
 

@@ -10,7 +10,7 @@ from milliner.dialects.es import numerics, shapes
 from milliner.dialects.es.numerics import wide
 from milliner.dialects.es.ops.base import TensorOp
 from milliner.dialects.es.shapes import Shape
-from milliner.dialects.es.types import FLOATS, NUMBERS, TENSOR, Array, rank_of, shape_of
+from milliner.dialects.es.types import CONDITION, FLOATS, NUMBERS, TENSOR, Array, rank_of, shape_of
 from milliner.dialects.kit import op, operand
 
 
@@ -78,12 +78,34 @@ class LayerNorm(TensorOp):
 
 
 @op("es")
+class RmsNorm(TensorOp):
+    """`x / sqrt(mean(x * x) + epsilon) * scale`, over the axes from `axis` on."""
+
+    TAKES = FLOATS
+
+    x: Value = operand(TENSOR)
+    scale: Value | None = operand(TENSOR, default=None)
+    axis: int = -1
+    epsilon: float = 1e-5
+
+    def result_shape(self) -> Shape:
+        shapes.axis(self.axis, rank_of(self.x))
+        return shapes.expand(shape_of(self.scale or self.x), shape_of(self.x))
+
+    def evaluate(self, x: Array, scale: Array | None) -> Any:
+        axes, x = tuple(range(self.axis % x.ndim, x.ndim)), wide(x)
+        x = x / np.sqrt(numerics.mean(x * x, axes, keepdims=True) + self.epsilon)
+        return x if scale is None else x * wide(scale)
+
+
+@op("es")
 class Attention(TensorOp):
     """`softmax(q @ k^T * scale + mask) @ v`.
 
     `q` is [..., Sq, D], `k` is [..., Sk, D] and `v` is [..., Sk, Dv], with equal leading sizes.
-    `mask` broadcasts to the scores, [..., Sq, Sk]. With `zero_nan_rows`, weights that are NaN, as
-    those of a row masked wholly by minus infinity are, count as zero.
+    `mask` and `shown` broadcast to the scores, [..., Sq, Sk]. Where `shown` is false, the mask
+    alone is the score. With `zero_nan_rows`, weights that are NaN, as those of a row masked wholly
+    by minus infinity are, count as zero.
     """
 
     TAKES = FLOATS
@@ -92,6 +114,7 @@ class Attention(TensorOp):
     k: Value = operand(TENSOR)
     v: Value = operand(TENSOR)
     mask: Value | None = operand(TENSOR, default=None)
+    shown: Value | None = operand(CONDITION, default=None)
     _: KW_ONLY
     scale: float
     zero_nan_rows: bool = False
@@ -99,8 +122,11 @@ class Attention(TensorOp):
     def result_shape(self) -> Shape:
         return shapes.attention(*map(shape_of, self.inputs()))
 
-    def evaluate(self, q: Array, k: Array, v: Array, mask: Array | None) -> Any:
+    def evaluate(
+        self, q: Array, k: Array, v: Array, mask: Array | None, shown: Array | None
+    ) -> Any:
         scores = wide(q) @ wide(k).swapaxes(-1, -2) * self.scale
+        scores = scores if shown is None else np.where(shown, scores, 0)
         if mask is not None:
             # A mask of -3e38 absorbs a float32 score, and a fully masked row comes out uniform.
             scores = wide(scores.astype(np.promote_types(q.dtype, np.float32)) + mask)

@@ -108,6 +108,15 @@ class Cos(Unary):
 
 
 @op("es")
+class Atan(Unary):
+    """The angle, in radians, whose tangent is `x`."""
+
+    TAKES = FLOATS
+
+    evaluate = staticmethod(np.arctan)
+
+
+@op("es")
 class Floor(Unary):
     """Round down."""
 
@@ -152,6 +161,16 @@ class Sigmoid(Unary):
 
     def evaluate(self, x: Array) -> Any:
         return 1 / (1 + np.exp(-wide(x)))
+
+
+@op("es")
+class Silu(Unary):
+    """`x * sigmoid(x)`."""
+
+    TAKES = FLOATS
+
+    def evaluate(self, x: Array) -> Any:
+        return wide(x) / (1 + np.exp(-wide(x)))
 
 
 @op("es")

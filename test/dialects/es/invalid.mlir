@@ -98,7 +98,7 @@ func.func @f(%x: tensor<2x3xf32>) {
 
 func.func @f(%x: tensor<2x3xf32>) {
   // expected-error @below {{the shape [2, 3] does not broadcast to [2, 2]}}
-  %0 = "es.attention"(%x, %x, %x, %x) {scale = 1.0} : (tensor<2x3xf32>, tensor<2x3xf32>, tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  %0 = "es.attention"(%x, %x, %x, %x) {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0>, scale = 1.0} : (tensor<2x3xf32>, tensor<2x3xf32>, tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
   return
 }
 

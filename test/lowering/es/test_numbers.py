@@ -61,7 +61,7 @@ def check(formula, *arrays, exact=False):
         (lambda f, x: x.astype("float16").astype("float32"), ["cast", "cast"]),
         (lambda f, x: x.T.T.reshape(10).reshape(2, 5), []),
         (lambda f, x: x.reshape(5, 2).T, ["reshape", "transpose"]),
-        (lambda f, x: x[None].transpose(1, 0, 2).transpose(0, 2, 1), ["reshape", "transpose"]),
+        (lambda f, x: x[None].transpose(1, 0, 2).transpose(0, 2, 1), ["reshape"]),
         (lambda f, x: x[::-1, 4::-2][1:, ::-1], ["slice"]),
         (lambda f, x: x[::-1][::-1], []),
         (lambda f, x: f.Expand(f.Expand(x, (1, 2, 5)), (3, 2, 5)), ["expand"]),
@@ -219,7 +219,9 @@ def test_gelu_in_every_order(gate, fires, dtype):
         (lambda f, q, k, m: q @ k * np.arange(4, dtype="f4"), -1, False),
         (lambda f, q, k, m: q @ k[:1], -1, False),
         (lambda f, q, k, m: q[:, :1] @ k + q, -1, False),
-        (lambda f, q, k, m: f.Where(m == 0, q @ k, -1e9), -1, False),
+        (lambda f, q, k, m: f.Where(m == 0, q @ k, -1e9), -1, True),
+        (lambda f, q, k, m: q @ k + q + m, -1, True),
+        (lambda f, q, k, m: q @ k + 1e8 + -1e8, -1, False),
     ],
 )
 def test_attention(scores, axis, fires, keep):

@@ -21,7 +21,7 @@
 // CHECK-NEXT: return
 module attributes {milliner.machine = {features = ["avx", "fma"], vector_bytes = 32}} {
 func.func @attend(%q: !heads, %k: !heads, %v: !heads, %mask: !mask) -> !heads {
-  %0 = "es.attention"(%q, %k, %v, %mask) {scale = 0.125} : (!heads, !heads, !heads, !mask) -> !heads
+  %0 = "es.attention"(%q, %k, %v, %mask) {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0>, scale = 0.125} : (!heads, !heads, !heads, !mask) -> !heads
   return %0 : !heads
 }
 }

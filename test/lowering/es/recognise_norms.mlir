@@ -1,4 +1,4 @@
-// RUN: milliner-opt %s --es-recognise-layer-norm | FileCheck %s
+// RUN: milliner-opt %s --es-recognise-norms | FileCheck %s
 
 // CHECK-LABEL: @with_scale_and_bias(
 // CHECK-NEXT: %0 = "es.layer_norm"(%arg0, %arg1, %arg2) {axis = -1 : i64

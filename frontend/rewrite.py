@@ -1,0 +1,50 @@
+"""Write rules, passes and operators, as the compiler's own are written.
+
+from milliner import es
+from milliner.rewrite import pattern
+
+@pattern(lambda x: es.Relu(es.Abs(x)))
+def drop_relu(x):
+    return es.Abs(x)
+"""
+
+from milliner.dialects.es.operators import Operator, operator
+from milliner.lowering.es.patterns import (
+    Captures,
+    Pattern,
+    constant,
+    named,
+    number,
+    one_of,
+    pattern,
+    shared,
+)
+from milliner.lowering.es.scope import Node, constant_of, has_one_user, producer
+from milliner.lowering.guards import RuleError
+from milliner.lowering.passes import Pass, module_pass, rule_pass
+from milliner.lowering.rewrite import IN_PLACE, Rule, erase, rule
+
+__all__ = [
+    "IN_PLACE",
+    "Captures",
+    "Node",
+    "Operator",
+    "Pass",
+    "Pattern",
+    "Rule",
+    "RuleError",
+    "constant",
+    "constant_of",
+    "erase",
+    "has_one_user",
+    "module_pass",
+    "named",
+    "number",
+    "one_of",
+    "operator",
+    "pattern",
+    "producer",
+    "rule",
+    "rule_pass",
+    "shared",
+]

@@ -1,0 +1,53 @@
+"""A plugin is a Python file that declares rules, passes and operators."""
+
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from milliner.dialects.errors import InputError
+from milliner.lowering.guards import answerable
+from milliner.lowering.passes import Pass, rule_pass
+from milliner.lowering.rewrite import Rule
+
+_serial = count()
+
+
+@dataclass(frozen=True)
+class Plugin:
+    name: str
+    passes: tuple[Pass, ...]  # Rules that are in no pass make one more, named after the file.
+    extend: Callable[[Any], object] | None  # Puts the passes into a pipeline.
+
+    @staticmethod
+    def read(path: Path) -> "Plugin":
+        try:
+            source = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read the plugin: {error.strerror}", str(path)) from None
+        module = ModuleType(f"_milliner_plugin_{next(_serial)}")
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module  # Dataclasses look their module up.
+        sys.path.insert(0, folder := str(path.resolve().parent))  # As for a script.
+        try:
+            with answerable("plugin", path.name):
+                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        finally:
+            sys.path.remove(folder)
+        return Plugin.of(module)
+
+    @staticmethod
+    def of(module: ModuleType) -> "Plugin":
+        file = Path(getattr(module, "__file__", None) or module.__name__)
+        found = [x for x in vars(module).values() if isinstance(x, Pass | Rule)]
+        declared = [x for x in dict.fromkeys(found) if not x.is_built_in]
+        passes = [each for each in declared if isinstance(each, Pass)]
+        taken = {each for own in passes for each in own.rules}
+        if loose := [each for each in declared if isinstance(each, Rule) and each not in taken]:
+            name = re.sub(r"[\W_]+", "-", file.stem).strip("-") or "plugin"
+            passes.append(rule_pass(name, f"The rules of {file.name}.", *loose))
+        return Plugin(file.name, tuple(passes), getattr(module, "extend", None))

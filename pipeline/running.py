@@ -1,0 +1,70 @@
+"""Running one pass on MLIR's pass manager."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
+from mlir import ir
+from mlir.passmanager import ExternalPass, PassManager
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.program import Program, reported
+from milliner.lowering import guards
+from milliner.lowering.passes import Pass
+from milliner.pipeline.text import options_of
+
+
+def upstream_manager(step: str) -> PassManager:
+    """Raises `ValueError` if MLIR has no such pass or option."""
+    manager = PassManager("builtin.module")
+    manager.enable_verifier(False)
+    manager.add(step)
+    return manager
+
+
+def run_upstream(step: str, program: Program) -> None:
+    with reported():
+        upstream_manager(step).run(program.operation)
+
+
+def run_own(step: str, own: Pass, program: Program, following: Pass | None = None) -> None:
+    """A user's pass answers for what it raises, and for the IR that it leaves.
+
+    Verifying is slow, so a run of built-in passes is verified once, when none is `following`.
+    """
+    raised: list[BaseException] = []
+    run = _guarded(own, partial(own.run, **options_of(step, own)), raised)
+    manager = PassManager("builtin.module")
+    manager.enable_verifier(not (own.is_built_in and following and following.is_built_in))
+    manager.add(run, name=own.name, argument=own.name, description=own.summary)
+    try:
+        with reported():
+            manager.run(program.operation)
+        if not own.is_built_in:
+            program.verify()
+    except InputError as error:
+        if raised:
+            raise raised[0] from raised[0].__cause__
+        if own.is_built_in:
+            raise
+        message = f"pass '{own.name}' left invalid IR: {error.message}"
+        raise guards.RuleError(message, error.where) from None
+
+
+def _guarded(
+    own: Pass, body: Callable[[ir.Operation], None], raised: list[BaseException]
+) -> Callable[..., None]:
+    """An exception that crossed the pass manager would leave the context marked as running."""
+
+    def run(module: ir.Operation, handle: ExternalPass) -> None:
+        try:
+            with ExitStack() as stack:
+                if not own.is_built_in and not own.rules:
+                    stack.enter_context(guards.answerable("pass", own.name))
+                    stack.enter_context(guards.erasing_by(guards.erase_if_unused))
+                body(module.operation)
+        except BaseException as error:
+            raised.append(error)
+            handle.signal_pass_failure()
+
+    return run
