@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(sort $(shell find dialects frontend lowering package pipeline -type f -not -name '*.pyc'))
 
-.PHONY: install test lint lit pytest demo bench clean
+.PHONY: install test lint lit pytest demo bench conformance clean
 
 install: .venv/installed
 
@@ -26,6 +26,9 @@ bench: install
 	$(BIN)/pip install --quiet --editable '.[peers]' --config-settings editable_mode=strict
 	$(BIN)/pip uninstall --quiet --yes openvino-telemetry
 	$(BIN)/python benchmarks/models.py
+
+conformance: install
+	PYTHONPATH=test $(BIN)/python -m support.conformance --page docs/conformance.md
 
 clean:
 	rm -rf .venv build out

@@ -40,8 +40,8 @@ def as_attribute(name: str, given: Any, hint: Any) -> Any:
         return as_dtype(given)
     if hint == Sequence[int]:
         return as_integers(given)
-    kind = {bool: numbers.Integral | np.bool_, int: numbers.Integral, float: numbers.Real}[hint]
-    if not isinstance(given, kind):
+    kinds = {bool: numbers.Integral | np.bool_, int: numbers.Integral, float: numbers.Real}
+    if not isinstance(given, kinds.get(hint, hint)):
         raise InputError(f"'{name}' must be of type {hint.__name__}, not {given!r}")
     return hint(given)
 

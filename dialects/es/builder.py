@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,7 +22,7 @@ from milliner.dialects.es.values import constant, dtype_of, shape_of, tensor_typ
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.kit import Field, Kind
 from milliner.dialects.locations import describe, user_location
-from milliner.dialects.navigate import body, operations
+from milliner.dialects.navigate import blocks, body, defining_op, descendants, operations
 from milliner.dialects.program import Program
 from milliner.dialects.scalar_type import ScalarType
 
@@ -36,8 +36,9 @@ class GraphBuilder:
         self._inputs: dict[str, Tensor] = {}
         self._known: dict[ir.Value, Array | None] = {}
         self._node_name = ""
+        self._finished: set[ir.Block] = set()  # Branches and loop bodies.
         with self._draft.active(), ir.InsertionPoint(self._draft.module.body):
-            self._block = body(emit.function("draft", [], public=False))
+            self._top = self._block = body(emit.function("draft", [], public=False))
         with self._building():
             _check_name(name, "a graph")
 
@@ -48,14 +49,14 @@ class GraphBuilder:
             if name in self._inputs:
                 raise InputError(f"there is already an input named {name!r}")
             type_ = tensor_type(as_integers(shape), as_dtype(dtype))
-            self._inputs[name] = Tensor(self, self._block.add_argument(type_, ir.Location.current))
+            self._inputs[name] = Tensor(self, self._top.add_argument(type_, ir.Location.current))
             return self._inputs[name]
 
     def constant(self, value: ArrayLike, dtype: DType | None = None) -> Tensor:
         """A tensor that holds a copy of `value`."""
         with self._building():
             array = as_array(value, None if dtype is None else as_dtype(dtype))
-            return Tensor(self, constant(array))
+            return self._tensor(constant(array))
 
     def build(self, outputs: Mapping[str, TensorLike]) -> Graph:
         """The graph that computes `outputs`. The builder can go on, and build others."""
@@ -91,7 +92,11 @@ class GraphBuilder:
                 for field in cls.FIELDS
                 if field.name in arguments
             }
-            return Tensor(self, cls(**converted).y)
+            return self._tensor(cls(**converted).y)
+
+    def _tensor(self, value: ir.Value) -> Tensor:
+        """Wrap the result of an op that was just built."""
+        return Tensor(self, value)
 
     def _argument(self, field: Field, given: Any, shared: ScalarType | None) -> Any:
         if field.kind is Kind.ATTRIBUTE:
@@ -110,7 +115,26 @@ class GraphBuilder:
             return constant(as_array(given, None if _is_array(given) else dtype))
         if given.builder is not self:
             raise InputError(f"{given!r} belongs to another builder, {given.builder.name!r}")
+        owner = given._value.owner
+        if (owner if isinstance(owner, ir.Block) else owner.operation.block) in self._finished:
+            raise InputError(f"{given!r} exists only in the branch or loop that made it")
         return given._value
+
+    @contextmanager
+    def _inside(self, block: ir.Block) -> Iterator[None]:
+        """Build in a branch or a loop. Its tensors cannot be used afterwards."""
+        outer, self._block = self._block, block
+        try:
+            with ir.InsertionPoint(block):
+                yield
+        finally:
+            self._block = outer
+            self._finished.add(block)
+
+    def _inputs_behind(self, tensor: Tensor) -> set[str]:
+        """The names of the inputs that `tensor` is computed from."""
+        needed, _ = _needs([tensor._value])
+        return {name for name, each in self._inputs.items() if each._value in needed}
 
     def _known_value(self, value: ir.Value) -> Array | None:
         with self._building():
@@ -131,19 +155,19 @@ class GraphBuilder:
 
     def _extract(self, results: Mapping[str, ir.Value]) -> Program:
         """Copy what `results` need into a program of its own, which passes are free to rewrite."""
-        needed, live = set(results.values()), []
-        for operation in reversed(operations(self._block)):
-            if operation.result in needed:
-                needed.update(operation.operands)
-                live.append(operation)
-        program, arguments = Program(), self._block.arguments
+        _, live = _needs(results.values())
+        program, arguments = Program(), self._top.arguments
         with ir.InsertionPoint(program.module.body):
             types = [value.type for value in results.values()]
             function = emit.function(self.name, arguments.types, types, public=True)
         copies = dict(zip(arguments, body(function).arguments, strict=True))
         with ir.InsertionPoint(body(function)):
-            for operation in reversed(live):
-                emit.clone(operation, copies)
+            for operation in filter(live.__contains__, operations(self._top)):
+                copy = emit.clone(operation, copies)
+                if len(copy.regions):
+                    pairs = zip(descendants(operation), descendants(copy), strict=True)
+                    for dead in reversed([twin for each, twin in pairs if each not in live]):
+                        dead.erase()
             emit.operation("func.return", [copies[value] for value in results.values()])
         parameters = (
             *(_parameter(name, x._value, Usage.input) for name, x in self._inputs.items()),
@@ -152,6 +176,18 @@ class GraphBuilder:
         Interface(parameters, is_graph=True).attach(function)
         program.constants.share(self._draft.constants, program.digests())
         return program
+
+
+def _needs(results: Iterable[ir.Value]) -> tuple[set[ir.Value], set[ir.Operation]]:
+    """The values and the operations that `results` are computed from."""
+    values, live, pending = set(), set(), list(results)
+    while pending:
+        values.add(value := pending.pop())
+        if (source := defining_op(value)) is not None and source not in live:
+            for each in source, *(block.operations[-1].operation for block in blocks(source)):
+                live.add(each)
+                pending += each.operands
+    return values, live
 
 
 def _parameter(name: str, value: ir.Value, usage: Usage) -> Parameter:

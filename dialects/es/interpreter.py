@@ -35,11 +35,36 @@ def _run(block: ir.Block, arrays: dict[ir.Value, Array]) -> list[Array]:
         with blaming(child):
             if isinstance(typed := view(child), ops.TensorOp):
                 arrays[typed.y] = typed.run(arrays.__getitem__)
-            elif child.name == "scf.execute_region":
-                arrays.update(zip(child.results, _run(body(child), arrays), strict=True))
+            elif isinstance(typed, ops.Truth):
+                arrays[typed.holds] = arrays[typed.x]
+            elif child.name in _REGIONS:
+                results = _REGIONS[child.name](child, arrays)
+                arrays.update(zip(child.results, results, strict=True))
             elif child.name != PACK:
                 raise UnsupportedError("only es ops can be interpreted")
     return [arrays[value] for value in terminator.operands]
+
+
+def _branch(branch: ir.Operation, arrays: dict[ir.Value, Array]) -> list[Array]:
+    return _run(body(branch, 0 if arrays[branch.operands[0]].item() else 1), arrays)
+
+
+def _loop(loop: ir.Operation, arrays: dict[ir.Value, Array]) -> list[Array]:
+    def run(region: int, state: list[Array]) -> list[Array]:
+        arrays.update(zip(body(loop, region).arguments, state, strict=True))
+        return _run(body(loop, region), arrays)
+
+    holds, *state = run(0, [arrays[each] for each in loop.operands])
+    while holds.item():
+        holds, *state = run(0, run(1, state))
+    return state
+
+
+_REGIONS = {
+    "scf.execute_region": lambda group, arrays: _run(body(group), arrays),
+    "scf.if": _branch,
+    "scf.while": _loop,
+}
 
 
 def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:

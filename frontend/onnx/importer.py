@@ -7,27 +7,32 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 import onnx
 
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
+from milliner.dialects.es.types import Array
 from milliner.es import Graph, GraphBuilder, Tensor
 from milliner.onnx import operators, schemas
 from milliner.onnx.inputs import input_shapes
 from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
-from milliner.onnx.node import Node
+from milliner.onnx.node import Node, UnknownValueError
 from milliner.onnx.order import in_order
 
 MAX_DEPTH = 64
+MAX_NODES = 200_000  # A few nested functions or loops can stand for billions.
 
 
 def import_model(
     model: str | os.PathLike[str] | onnx.ModelProto,
     shapes: Mapping[str, Sequence[int]],
     dims: Mapping[str, int],
+    values: Mapping[str, Array] = {},
 ) -> Graph:
+    """The inputs in `values` become constants. One that has a shape overrides its initializer."""
     origin = None
     try:
         if not isinstance(model, onnx.ModelProto):
@@ -36,7 +41,7 @@ def import_model(
             origin = Path(model)
             model = read_model(origin)
         check_complete(model)
-        return _Importer(model, origin).run(shapes, dims)
+        return _Importer(model, origin).run(shapes, dims, values)
     except MillinerError as error:
         error.locate(str(origin or ""))
         raise
@@ -65,24 +70,28 @@ class _Importer:
         self.model, self.origin = model, origin
         self.builder = GraphBuilder(origin.stem if origin else model.graph.name or "graph")
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self.unsupported: list[str] = []
+        self.unsupported: list[UnsupportedError] = []
+        self.nodes_left = MAX_NODES
 
-    def run(self, shapes: Mapping[str, Sequence[int]], dims: Mapping[str, int]) -> Graph:
+    def run(
+        self,
+        shapes: Mapping[str, Sequence[int]],
+        dims: Mapping[str, int],
+        values: Mapping[str, Array],
+    ) -> Graph:
         graph, scope = self.model.graph, _Scope(schemas.opsets_of(self.model.opset_import))
-        weights = {each.name for each in graph.initializer}
+        weights = {each.name for each in graph.initializer} - shapes.keys()
         inputs = [each for each in graph.input if each.name not in weights]
         fixed = input_shapes(inputs, shapes, dims)
         for each in inputs:
             with self.builder.named(each.name):
                 dtype = dtype_from_onnx(each.type.tensor_type.elem_type)
-                scope.values[each.name] = self.builder.input(each.name, fixed[each.name], dtype)
-        results = self.graph(graph, scope)
-        if self.unsupported:
-            raise UnsupportedError("\n  ".join(["cannot compile these nodes:", *self.unsupported]))
+                if each.name in values:
+                    scope.values[each.name] = self.builder.constant(values[each.name], dtype)
+                else:
+                    scope.values[each.name] = self.builder.input(each.name, fixed[each.name], dtype)
         outputs: dict[str, Tensor] = {}
-        for each, result in zip(graph.output, results, strict=True):
-            if not isinstance(result, Tensor):
-                raise InputError(f"nothing makes the output {each.name!r}")
+        for each, result in zip(graph.output, self.graph(graph, scope), strict=True):
             name = each.name
             while name in outputs or name in fixed:  # ONNX may return an input, or a value twice.
                 name += "_out"
@@ -90,12 +99,36 @@ class _Importer:
         with self.builder.named(self.builder.name):
             return self.builder.build(outputs)
 
-    def graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[_Value]:
+    def graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Tensor]:
         if graph.sparse_initializer:
             raise UnsupportedError("sparse tensors are not supported")
-        scope.values.update((each.name, each) for each in graph.initializer)
-        self.nodes(graph.node, scope)
-        return [self.lookup(each.name, scope) for each in graph.output]
+        for each in graph.initializer:
+            scope.values.maps[0].setdefault(each.name, each)
+        outer, self.unsupported = self.unsupported, []
+        try:
+            self.nodes(graph.node, scope)
+            if self.unsupported:
+                raise _together(self.unsupported)
+        finally:
+            self.unsupported = outer
+        results = []
+        for output in graph.output:
+            if (result := self.lookup(output.name, scope)) is _Lost.LOST:
+                raise UnsupportedError(f"{output.name!r} comes from a node that is not supported")
+            if result is None:
+                raise InputError(f"nothing makes the output {output.name!r}")
+            results.append(result)
+        return results
+
+    def subgraph(
+        self, scope: _Scope, graph: onnx.GraphProto, inputs: Sequence[Tensor]
+    ) -> list[Tensor]:
+        if len(graph.input) != len(inputs) or not graph.output:
+            raise InputError(f"its graph must take {len(inputs)} inputs, and have outputs")
+        values = scope.values.new_child()
+        values.update(zip((each.name for each in graph.input), inputs, strict=True))
+        with self.builder.named(scope.prefix.removesuffix("/")):
+            return self.graph(graph, replace(scope, values=values))
 
     def nodes(self, nodes: Sequence[onnx.NodeProto], scope: _Scope) -> None:
         for own_name, node in in_order(nodes):
@@ -107,7 +140,8 @@ class _Importer:
                     )
                 except UnsupportedError as error:
                     operator = ".".join(filter(None, [node.domain, node.op_type]))
-                    self.unsupported.append(f"node {name!r} ({operator}): {error.message}")
+                    error.message = f"node {name!r} ({operator}): {error.message}"
+                    self.unsupported.append(error)
                     results = None
             if results is None:
                 results = [_Lost.LOST] * len(node.output)
@@ -115,6 +149,9 @@ class _Importer:
 
     def node(self, node: onnx.NodeProto, name: str, scope: _Scope) -> Sequence[_Value] | None:
         """The node's results, or None if they are lost."""
+        self.nodes_left -= 1
+        if self.nodes_left < 0:
+            raise InputError(f"the model expands to more than the limit of {MAX_NODES} nodes")
         inputs = [self.lookup(each, scope) for each in node.input]
         inner = replace(scope, prefix=f"{name}/", depth=scope.depth + 1)
         if function := self.functions.get((node.domain, node.op_type, node.overload)):
@@ -123,19 +160,16 @@ class _Importer:
             raise InputError(f"the model gives no opset for {domain or 'ONNX'}: is it truncated?")
         schema = None if domain else schemas.schema_of(node.op_type, scope.opsets[""])
         converter = operators.CONVERTERS.get(node.op_type)
-        if schema is None or not (converter or node.op_type == "If" or schemas.has_body(schema)):
+        if schema is None or not (converter or schemas.has_body(schema)):
             raise UnsupportedError("the operator is not supported")
         schemas.check_signature(node, schema)
         tensors = [each for each in inputs if not isinstance(each, _Lost)]
         if len(tensors) < len(inputs):
             return None
-        view = Node(node, schema, tensors, self.builder, self.origin)
-        if node.op_type == "If":
-            branch = view.attribute("then_branch" if view.scalar(0) else "else_branch")
-            return self.graph(branch, replace(inner, values=scope.values.new_child()))
         if converter is None:
             function = schemas.standard_body(node, schema, scope.opsets[""], tensors)
             return self.call(function, node, inputs, inner)
+        view = Node(node, schema, tensors, self.builder, self.origin, partial(self.subgraph, inner))
         results = converter(view)
         view.check_all_read()
         return [results] if isinstance(results, Tensor) else results
@@ -168,3 +202,11 @@ class _Importer:
         if isinstance(value := scope.values[name], onnx.TensorProto):
             value = scope.values[name] = self.builder.constant(read_tensor(value, self.origin))
         return value
+
+
+def _together(errors: Sequence[UnsupportedError]) -> UnsupportedError:
+    lines = ["cannot compile these nodes:", *(error.message for error in errors)]
+    message = "\n".join(lines).replace("\n", "\n  ")
+    unknown = [error for error in errors if isinstance(error, UnknownValueError)]
+    inputs = {name for error in unknown for name in error.inputs}
+    return UnknownValueError(message, inputs) if unknown else UnsupportedError(message)

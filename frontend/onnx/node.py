@@ -1,7 +1,7 @@
 """One ONNX node as its converter sees it, and the table of converters."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,6 +16,14 @@ from milliner.onnx.model import read_tensor
 MAX_KNOWN_ELEMENTS = 2**24
 
 
+class UnknownValueError(UnsupportedError):
+    """A shape depends on the values of the graph's `inputs`."""
+
+    def __init__(self, message: str, inputs: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.inputs = set(inputs)
+
+
 class Node:
     """`node[i]` is an input, and `node.attribute(name)` an attribute or this opset's default."""
 
@@ -26,13 +34,16 @@ class Node:
         inputs: Sequence[Tensor | None],
         builder: GraphBuilder,
         origin: Path | None,
+        build_graph: Callable[[onnx.GraphProto, Sequence[Tensor]], list[Tensor]],
     ) -> None:
         self.op_type = proto.op_type
         self.version = schema.since_version  # The opset that last changed this operator.
+        self.input_count = len(inputs)
         self.output_count = len(proto.output)
         self.builder = builder
         self._inputs = inputs
         self._origin = origin
+        self._build_graph = build_graph
         self._given = {each.name: each for each in proto.attribute}
         self._defaults = {name: each.default_value for name, each in schema.attributes.items()}
         self._unread = set(self._given)
@@ -49,15 +60,27 @@ class Node:
     def inputs(self) -> list[Tensor]:
         return [self[position] for position in range(len(self._inputs))]
 
-    def known(self, position: int) -> Array:
-        """The elements of an input that decides a shape."""
-        tensor = self[position]
-        if math.prod(tensor.shape) > MAX_KNOWN_ELEMENTS or (array := tensor.known_value()) is None:
-            raise UnsupportedError(f"input {position} must be known at compile time")
+    def known(self, position: int, *, decides_shape: bool = True) -> Array:
+        """The elements of an input that cannot wait for run time."""
+        return self.value_of(self[position], f"input {position}", decides_shape=decides_shape)
+
+    def value_of(self, tensor: Tensor, subject: str, *, decides_shape: bool = True) -> Array:
+        if math.prod(tensor.shape) > MAX_KNOWN_ELEMENTS:
+            raise UnsupportedError(f"{subject} is past the limit of 2**24 elements")
+        if (array := tensor.known_value()) is None:
+            inputs = self.builder._inputs_behind(tensor)
+            message = f"{subject} must be known at compile time"
+            if inputs:
+                message += f", but depends on {', '.join(map(repr, sorted(inputs)))}"
+            raise UnknownValueError(message, inputs if decides_shape else ())
         return array
 
-    def scalar(self, position: int) -> Any:
-        if (array := self.known(position)).size != 1:
+    def subgraph(self, name: str, *inputs: Tensor) -> list[Tensor]:
+        """Build the graph that an attribute holds."""
+        return self._build_graph(self.attribute(name), inputs)
+
+    def scalar(self, position: int, *, decides_shape: bool = True) -> Any:
+        if (array := self.known(position, decides_shape=decides_shape)).size != 1:
             raise InputError(f"input {position} must hold one element, not {array.size}")
         return array.item()
 

@@ -1,6 +1,7 @@
 """Writes the files that follow from the op declarations. Run it as a module, in a checkout."""
 
 import inspect
+import re
 import textwrap
 from pathlib import Path
 
@@ -49,6 +50,7 @@ def _stub() -> str:
         "",
         "from milliner.dialects.es.arguments import DType",
         "from milliner.dialects.es.builder import GraphBuilder as GraphBuilder",
+        "from milliner.dialects.es.control import If as If, While as While",
         "from milliner.dialects.es.graph import Graph as Graph",
         "from milliner.dialects.es.tensor import Tensor as Tensor, TensorLike",
     ]
@@ -74,7 +76,7 @@ def _row(cls: type[ops.TensorOp]) -> str:
 
 
 def _heading(cls: type[ops.TensorOp]) -> str:
-    return cls.__name__ + str(signature_of(cls)).replace("'", "")
+    return cls.__name__ + re.sub(r"(: |-> )'(.*?)'", r"\1\2", str(signature_of(cls)))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,50 @@
 """ONNX's own node tests, run through the importer."""
 
-import re
 import warnings
 from dataclasses import replace
+from fnmatch import fnmatch
+from functools import cache
 
 import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
+from support.graphs import listed
 from support.onnx_models import run_in_onnxruntime
 
-from milliner import UnsupportedError, from_onnx
+from milliner import UnsupportedError
+from milliner.onnx import backend
 
 
+def _expecting(run):
+    def correct(case):
+        ((inputs, _),) = case.data_sets
+        return replace(case, data_sets=[(inputs, run(case.model, {"x": inputs[0]}))])
+
+    return correct
+
+
+# A few cases expect what a correctly rounded run of their own graph does not give.
+CORRECTED = {
+    "test_logsoftmax_small_log_probability_*_expanded*": (
+        "The graph computes log(1 + tiny), which is 0, but the data comes from log1p. "
+        "ONNX's reference evaluator gives the expected values.",
+        _expecting(lambda model, inputs: ReferenceEvaluator(model).run(None, inputs)),
+    ),
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "The data counts the last window's overhang as padding, which the other cases do not. "
+        "ONNX Runtime gives the expected values.",
+        _expecting(run_in_onnxruntime),
+    ),
+    "test_attention_4d_causal_fp16*": (
+        "The data rounds each step of softmax to float16, and the usual rtol is under one unit. "
+        "The rtol is 2**-9.",
+        lambda case: replace(case, rtol=2**-9),
+    ),
+}
+
+
+@cache
 def node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -20,63 +52,35 @@ def node_cases():
 
 
 def _corrected(case):
-    """A few cases expect what a correctly rounded run of their own graph does not give."""
-    if re.fullmatch(r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?", case.name):
-        # The graph computes log(1 + tiny), which is 0, but the data comes from log1p.
-        ((inputs, _),) = case.data_sets
-        outputs = ReferenceEvaluator(case.model).run(None, {"x": inputs[0]})
-        return replace(case, data_sets=[(inputs, outputs)])
-    if case.name == "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True":
-        # The data counts the last window's overhang as padding, which the other cases do not.
-        ((inputs, _),) = case.data_sets
-        outputs = run_in_onnxruntime(case.model, {"x": inputs[0]})
-        return replace(case, data_sets=[(inputs, outputs)])
-    if case.name.startswith("test_attention_4d_causal_fp16"):
-        # The data rounds each step of softmax to float16, and the usual rtol is under one unit.
-        return replace(case, rtol=2**-9)
+    for names, (_, correct) in CORRECTED.items():
+        if fnmatch(case.name, names):
+            return correct(case)
     return case
 
 
-def imported(model, arrays):
-    """The graph and its inputs. The last inputs become constants until no shape depends on one."""
-    model, arrays = onnx.ModelProto.FromString(model.SerializeToString()), list(arrays)
-    while True:
-        try:
-            return from_onnx(model, shapes=_shapes(model, arrays)), arrays
-        except UnsupportedError as error:
-            if "known at compile time" not in str(error) or not arrays:
-                raise
-        name = model.graph.input[len(arrays) - 1].name
-        model.graph.initializer.append(onnx.numpy_helper.from_array(arrays.pop(), name))
-
-
-def check_case(case, run):
-    """Raises `UnsupportedError` for a refusal, and anything else for a fault."""
+def imported(case):
+    """The graph for each of a case's data sets, with its inputs and the outputs to expect."""
     for inputs, outputs in case.data_sets:
-        graph, arrays = imported(case.model, map(_array, inputs))
-        results = run(graph, arrays)
-        results = results if isinstance(results, tuple) else (results,)
-        for found, expected in zip(results, map(_array, outputs), strict=True):
-            assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-            if expected.dtype.kind in "biu":
-                np.testing.assert_array_equal(found, expected)
-            else:
-                # ONNX's runner also allows bfloat16 two units in the last place.
-                rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
-                np.testing.assert_allclose(
-                    found.astype(float), expected.astype(float), rtol, case.atol
-                )
+        names = [each.name for each in case.model.graph.input]
+        arrays = dict(zip(names, map(_array, inputs), strict=False))
+        graph = backend.prepare(case.model).graph_for(arrays)
+        yield graph, [np.asarray(arrays[each.name], order="C") for each in graph.inputs], outputs
 
 
-def _shapes(model, arrays):
-    return {
-        each.name: np.shape(array) for each, array in zip(model.graph.input, arrays, strict=False)
-    }
+def compare(case, results, outputs):
+    for found, expected in zip(listed(results), map(_array, outputs), strict=True):
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(found, expected)
+        else:
+            # ONNX's runner also allows bfloat16 two units in the last place.
+            rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+            np.testing.assert_allclose(found.astype(float), expected.astype(float), rtol, case.atol)
 
 
 def _array(value):
     if isinstance(value, onnx.TensorProto):
         return onnx.numpy_helper.to_array(value)
     if not isinstance(value, np.ndarray | np.generic | float | int):
-        raise UnsupportedError("sequences and optionals are not tensors")
+        raise UnsupportedError("sequences and optionals are not supported")
     return np.asarray(value)

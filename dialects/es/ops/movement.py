@@ -20,6 +20,11 @@ class IndexOutOfRangeError(InputError):
     """What evaluation raises where compiled code returns an error code."""
 
 
+def check_indices(indices: Array, size: int) -> None:
+    if (outside := indices[(indices < -size) | (indices >= size)]).size:
+        raise IndexOutOfRangeError(f"index {outside[0]} is out of range for an axis of {size}")
+
+
 @op("es")
 class Constant(TensorOp):
     """A tensor known at compile time. `value` holds its elements, or names them by digest."""
@@ -154,7 +159,5 @@ class Gather(TensorOp):
         return shapes.gather(shape_of(self.x), shape_of(self.indices), self.axis)
 
     def evaluate(self, x: Array, indices: Array) -> Array:
-        size = x.shape[self.axis]
-        if (outside := indices[(indices < -size) | (indices >= size)]).size:
-            raise IndexOutOfRangeError(f"index {outside[0]} is out of range for an axis of {size}")
+        check_indices(indices, x.shape[self.axis])
         return np.take(x, indices, self.axis)

@@ -5,11 +5,14 @@ from milliner.onnx.operators import (
     activations,
     arithmetic,
     constants,
+    control,
     einsum,
     indexing,
     layers,
+    recurrent,
     reductions,
     reshaping,
+    resize,
     windows,
 )
 
@@ -18,10 +21,13 @@ __all__ = [
     "activations",
     "arithmetic",
     "constants",
+    "control",
     "einsum",
     "indexing",
     "layers",
+    "recurrent",
     "reductions",
     "reshaping",
+    "resize",
     "windows",
 ]

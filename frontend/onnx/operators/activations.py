@@ -21,7 +21,7 @@ def _shrink(x: Tensor, lambd: float, bias: float) -> Tensor:
 
 
 # The attributes of each, and its formula.
-_ACTIVATIONS: dict[str, tuple[tuple[str, ...], Callable[..., Tensor]]] = {
+ACTIVATIONS: dict[str, tuple[tuple[str, ...], Callable[..., Tensor]]] = {
     "Celu": (("alpha",), lambda x, a: es.Where(x > 0, x, a * expm1(x / a))),
     "Elu": (("alpha",), lambda x, a: es.Where(x < 0, a * expm1(x), x)),
     "HardSigmoid": (("alpha", "beta"), _hard_sigmoid),
@@ -36,9 +36,9 @@ _ACTIVATIONS: dict[str, tuple[tuple[str, ...], Callable[..., Tensor]]] = {
 }
 
 
-@converts(*_ACTIVATIONS)
+@converts(*ACTIVATIONS)
 def activation(node: Node) -> Tensor:
-    names, formula = _ACTIVATIONS[node.op_type]
+    names, formula = ACTIVATIONS[node.op_type]
     return formula(precise(node[0]), *map(node.attribute, names)).astype(node[0].dtype)
 
 

@@ -48,7 +48,26 @@ def _cosh(x: Tensor) -> Tensor:
     return root * 0.5 * root + 0.5 / root / root
 
 
+def _acosh(x: Tensor) -> Tensor:
+    near = log1p(x - 1 + es.Sqrt(x - 1) * es.Sqrt(x + 1))
+    return es.Where(x < _HUGE, near, es.Log(x) + math.log(2))
+
+
+def _asinh(x: Tensor) -> Tensor:
+    size = abs(x)
+    near = log1p(size + x * x / (1 + es.Sqrt(x * x + 1)))
+    y = es.Where(size < _HUGE, near, es.Log(size) + math.log(2))
+    return es.Where(x < 0, -y, y)
+
+
+_HUGE = 2.0**28  # From here on, even float64 cannot tell x * x + 1 from x * x.
+
 _FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
+    "Acos": lambda x: 2 * es.Atan(es.Sqrt((1 - x) / (1 + x))),
+    "Acosh": _acosh,
+    "Asin": lambda x: es.Atan(x / es.Sqrt((1 - x) * (1 + x))),
+    "Asinh": _asinh,
+    "Atan": es.Atan,
     "Atanh": lambda x: (log1p(x) - log1p(-x)) * 0.5,
     "Cosh": _cosh,
     "Expm1": expm1,

@@ -3,11 +3,12 @@
 import math
 
 from milliner import es
-from milliner.dialects.errors import InputError
+from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
+from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import counting, positions, with_rank
+from milliner.onnx.operators.common import counting, filled, positions, with_rank
 
 
 @converts("Gather")
@@ -17,34 +18,116 @@ def gather(node: Node) -> Tensor:
 
 @converts("GatherElements")
 def gather_elements(node: Node) -> Tensor:
-    x = node[0]
-    indices, axis = with_rank(node[1], x.ndim, x.ndim), shapes.axis(node.attribute("axis"), x.ndim)
-    if any(indices.shape[other] > x.shape[other] for other in range(x.ndim) if other != axis):
-        raise InputError(f"indices of shape {list(indices.shape)} leave {list(x.shape)}")
-    return _pick(x, [indices if at == axis else positions(indices, at) for at in range(x.ndim)])
+    return pick(node[0], _along_axis(node[0], node[1], node.attribute("axis")))
 
 
 @converts("GatherND")
 def gather_nd(node: Node) -> Tensor:
-    x, batch = node[0], node.attribute("batch_dims", 0)
-    indices = with_rank(node[1], max(batch, 0) + 1)
+    return pick(node[0], _columns(node[0], node[1], node.attribute("batch_dims", 0)))
+
+
+@converts("Scatter", "ScatterElements")
+def scatter_elements(node: Node) -> Tensor:
+    return _scatter(node, _along_axis(node[0], node[1], node.attribute("axis")))
+
+
+@converts("ScatterND")
+def scatter_nd(node: Node) -> Tensor:
+    return _scatter(node, _columns(node[0], node[1], 0))
+
+
+def _scatter(node: Node, coordinates: list[Tensor]) -> Tensor:
+    x, updates = node[0], node[2]
+    reduction = node.choice("reduction", "none", "add", "mul", "max", "min", "mean")
+    if reduction == "none":
+        return put(x, coordinates, updates)
+    if x.dtype is ScalarType.bool:
+        either = "max" if reduction in ("add", "max") else "min"
+        return put(x.astype("uint8"), coordinates, updates.astype("uint8"), either).astype("bool")
+    if reduction != "mean":
+        return put(x, coordinates, updates, reduction)
+    if not x.dtype.is_float and x.dtype.bytes == 8:
+        raise UnsupportedError(f"the mean of {x.dtype.name} is not supported")
+    wide = "float64" if x.dtype.is_float else "int64"
+    total = put(x.astype(wide), coordinates, updates.astype(wide), "add")
+    count = put(filled(total, x.shape, 1), coordinates, filled(total, updates.shape, 1), "add")
+    if not x.dtype.is_float:  # Round down.
+        total = es.Where(total < 0, total - count + 1, total)
+    return (total / count).astype(x.dtype)
+
+
+@converts("TensorScatter")
+def tensor_scatter(node: Node) -> Tensor:
+    cache, update = node[0], with_rank(node[1], node[0].ndim, node[0].ndim)
+    axis = shapes.axis(node.attribute("axis"), cache.ndim)
+    rows = update[(..., *[slice(1)] * (cache.ndim - axis - 1))].reshape(update.shape[: axis + 1])
+    *before, at = (positions(rows, each) for each in range(rows.ndim))
+    if node.optional(2) is not None:
+        at += node[2].reshape(shapes.resized((1,) * rows.ndim, 0, rows.shape[0]))
+    if node.choice("mode", "linear", "circular") == "circular":
+        at = es.Rem(at, cache.shape[axis])
+    return put(cache, [*before, at], update)
+
+
+def _along_axis(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
+    """Coordinates that are `indices` along one axis, and their own positions along the others."""
+    indices, axis = with_rank(indices, x.ndim, x.ndim), shapes.axis(axis, x.ndim)
+    if any(indices.shape[other] > x.shape[other] for other in range(x.ndim) if other != axis):
+        raise InputError(f"indices of shape {list(indices.shape)} leave {list(x.shape)}")
+    return [indices if at == axis else positions(indices, at) for at in range(x.ndim)]
+
+
+def _columns(x: Tensor, indices: Tensor, batch: int) -> list[Tensor]:
+    """Coordinates that follow the first `batch` axes, and then come from the last of `indices`."""
+    indices = with_rank(indices, max(batch, 0) + 1)
     if not 0 <= batch < batch + indices.shape[-1] <= x.ndim:
         raise InputError(f"indices of shape {list(indices.shape)} do not fit {list(x.shape)}")
     columns = [indices[..., column] for column in range(indices.shape[-1])]
-    return _pick(x, [*(positions(columns[0], axis) for axis in range(batch)), *columns])
+    return [*(positions(columns[0], axis) for axis in range(batch)), *columns]
 
 
-def _pick(x: Tensor, coordinates: list[Tensor]) -> Tensor:
-    """`x[coordinates]`, as NumPy reads it.
+def pick(x: Tensor, coordinates: list[Tensor]) -> Tensor:
+    """`x[coordinates]`, as NumPy reads it."""
+    return es.Gather(*_as_rows(x, coordinates))
 
-    Each coordinate is looked up in a table of offsets, which checks it against its own axis.
-    """
+
+def put(x: Tensor, coordinates: list[Tensor], updates: Tensor, reduction: str = "none") -> Tensor:
+    return es.Scatter(*_as_rows(x, coordinates), updates, reduction).reshape(x.shape)
+
+
+def _as_rows(x: Tensor, coordinates: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """`x` with its first axes as one, and positions there. One bad coordinate spoils a position."""
     sizes, rest = x.shape[: len(coordinates)], x.shape[len(coordinates) :]
-    offsets = [
-        es.Gather(counting(size) * math.prod(sizes[axis + 1 :]), coordinates[axis])
-        for axis, size in enumerate(sizes)
+    rows, position, valid = math.prod(sizes), x.builder.constant(0), x.builder.constant(True)
+    if len(coordinates) == 1:
+        return x, coordinates[0]
+    for size, at in zip(sizes, (each.astype("int64") for each in coordinates), strict=True):
+        position = position * size + es.Where(at < 0, at + size, at)
+        valid &= (at >= -size) & (at < size)
+    return x.reshape((rows, *rest)), es.Where(valid, position, rows)
+
+
+@converts("TopK")
+def top_k(node: Node) -> list[Tensor]:
+    node.ignore("sorted")  # They always are.
+    x, k = node[0], node.attribute("k") if node.version < 10 else node.scalar(1)
+    order = list(range(x.ndim))
+    axis = shapes.axis(node.attribute("axis"), x.ndim)
+    order[axis], order[-1] = order[-1], order[axis]
+    found = es.ArgTopK(x.transpose(order), k, node.attribute("largest", 1)).transpose(order)
+    return [pick(x, _along_axis(x, found, axis)), found]
+
+
+@converts("ReverseSequence")
+def reverse_sequence(node: Node) -> Tensor:
+    x, time = with_rank(node[0], 2), node.choice("time_axis", 0, 1)
+    batch = node.choice("batch_axis", 1 - time)
+    coordinates = [
+        positions(x, axis).reshape(shapes.resized((1, 1), axis, x.shape[axis])) for axis in (0, 1)
     ]
-    return es.Gather(x.reshape((math.prod(sizes), *rest)), sum(offsets[1:], offsets[0]))
+    at, lengths = coordinates[time], node[1].reshape(coordinates[batch].shape)
+    coordinates[time] = es.Where(at < lengths, lengths - 1 - at, at)
+    return pick(x, coordinates)
 
 
 @converts("Trilu")

@@ -103,8 +103,8 @@ def lp_normalization(node: Node) -> Tensor:
 def dropout(node: Node) -> list[Tensor]:
     node.ignore("ratio", "seed")
     node.choice("is_test", 1)
-    training = node.optional(2) is not None and node.scalar(2)
-    if training and (node.optional(1) is None or node.scalar(1)):
+    training = node.optional(2) is not None and node.scalar(2, decides_shape=False)
+    if training and (node.optional(1) is None or node.scalar(1, decides_shape=False)):
         raise UnsupportedError("random dropout, for training, is not supported")
     x = node[0]
     kept = filled(x, x.shape, 1)

@@ -74,8 +74,16 @@ def arg_extreme(node: Node) -> Tensor:
 
 @converts("CumSum", "CumProd")
 def running(node: Node) -> Tensor:
+    """An axis that is not known until run time chooses among the results for all."""
+    x = with_rank(node[0], 1)
+    if node[1].known_value() is not None:
+        return _running(node, x, shapes.axis(int(node.scalar(1)), x.ndim))
+    choices = es.Concat([_running(node, x, axis)[None] for axis in range(x.ndim)], 0)
+    return es.Gather(choices, node[1].reshape(()))
+
+
+def _running(node: Node, x: Tensor, axis: int) -> Tensor:
     """Each step combines every element with the one twice as far back as the last step did."""
-    x, axis = node[0], shapes.axis(int(node.scalar(1)), node[0].ndim)
     combine, identity = (es.Add, 0) if node.op_type == "CumSum" else (es.Mul, 1)
     direction = slice(None, None, -1 if node.attribute("reverse") else 1)
     size = x.shape[axis]

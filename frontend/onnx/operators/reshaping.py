@@ -115,18 +115,30 @@ def pad(node: Node) -> Tensor:
         value = filled(x, (), node.attribute("value", 0))
     if len(pads) != 2 * len(shapes.axes(axes, x.ndim)):
         raise InputError(f"needs two pads for each of {len(axes)} axes, not {pads}")
+    begins, ends, kept = [0] * x.ndim, [0] * x.ndim, [slice(None)] * x.ndim
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        axis %= x.ndim
         if x.shape[axis] + before + after < 0:
             raise InputError(f"the pads {pads} remove more than there is")
-        widths = max(before, 0), max(after, 0)
-        kept = slice(max(-before, 0), after if after < 0 else None)
-        if mode == "constant":
-            ends = [es.Expand(value.reshape(()), shapes.resized(x.shape, axis, n)) for n in widths]
-            x = along(es.Concat([ends[0], x, ends[1]], axis), axis, kept)
-        else:
-            x = _repeat_edges(along(x, axis, kept), axis, widths, mode)
+        begins[axis], ends[axis] = max(before, 0), max(after, 0)
+        kept[axis] = slice(max(-before, 0), after if after < 0 else None)
+    if mode == "constant":
+        return _pad_with(value.reshape(()), x, begins, ends)[tuple(kept)]
+    x = x[tuple(kept)]
+    for axis, widths in enumerate(zip(begins, ends, strict=True)):
+        x = _repeat_edges(x, axis, widths, mode)
     return x
+
+
+def _pad_with(value: Tensor, x: Tensor, begins: list[int], ends: list[int]) -> Tensor:
+    if not any(begins + ends):
+        return x
+    if (known := value.known_value()) is not None and float(known) == known.item():
+        return es.Pad(x, begins, ends, float(known))
+    return es.Where(
+        es.Pad(es.Expand(x.builder.constant(True), x.shape), begins, ends),
+        es.Pad(x, begins, ends),
+        value,
+    )
 
 
 def _repeat_edges(x: Tensor, axis: int, widths: tuple[int, int], mode: Any) -> Tensor:

@@ -11,7 +11,9 @@ from milliner.dialects.es import numerics, shapes
 from milliner.dialects.es.types import Array
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import along, counting, precise, with_rank
+from milliner.onnx.operators.common import along, counting, filled, positions, precise, with_rank
+
+_MAX_SEARCHED = 1024
 
 
 class _Window:
@@ -110,7 +112,7 @@ def _padded_along(x: Tensor, axis: int, before: int, after: int) -> Tensor:
 
 
 @converts("MaxPool", "AveragePool", "LpPool")
-def pool(node: Node) -> Tensor:
+def pool(node: Node) -> Tensor | list[Tensor]:
     x, how = node[0], _Window(node)
     pads = how.padding()
     reach = _to_last_window(how, pads) if node.attribute("ceil_mode") else pads
@@ -120,16 +122,43 @@ def pool(node: Node) -> Tensor:
 
     steps = how.window, how.strides, how.dilations
     if node.op_type == "MaxPool":
-        if node.output_count > 1:
-            raise UnsupportedError("the indices of the maxima are not supported")
-        node.ignore("storage_order")
-        return es.MaxPool(padded(x, numerics.extremes(x.dtype)[0]), *steps)
+        by_columns = node.attribute("storage_order")
+        framed = padded(x, numerics.extremes(x.dtype)[0])
+        peaks = es.MaxPool(framed, *steps)
+        if node.output_count == 1:
+            return peaks
+        pixels = math.prod(how.sizes)
+        places = counting(pixels).reshape((1, 1, *how.sizes), order="F" if by_columns else "C")
+        found = _first_match(peaks, framed, padded(x.builder.constant(places), -1), how)
+        return [peaks, found + (positions(x, 0) * x.shape[1] + positions(x, 1)) * pixels]
     if node.op_type == "LpPool":
         p = node.attribute("p")
         return _root(es.SumPool(padded(abs(precise(x)) ** p), *steps), p).astype(x.dtype)
     total = es.SumPool(padded(precise(x)), *steps)
     counts = _counts(how, pads, total.shape[2:], node.attribute("count_include_pad"))
     return (total / x.builder.constant(counts, total.dtype)).astype(x.dtype)
+
+
+def _first_match(peaks: Tensor, x: Tensor, places: Tensor, how: _Window) -> Tensor:
+    """The place of the first element of each window that is its peak, and is not padding."""
+    if math.prod(how.window) > _MAX_SEARCHED:
+        raise UnsupportedError(f"indices need a window of at most {_MAX_SEARCHED} elements")
+    found = x.builder.constant(-1)
+    for offsets in reversed(list(np.ndindex(how.window))):
+        axes = zip(offsets, how.dilations, how.strides, peaks.shape[2:], strict=True)
+        key = (..., *(slice(at * gap, at * gap + n * step, step) for at, gap, step, n in axes))
+        element, place = x[key], places[key]
+        found = es.Where(((element == peaks) | (element != element)) & (place >= 0), place, found)
+    return found
+
+
+@converts("MaxUnpool")
+def max_unpool(node: Node) -> Tensor:
+    x, how = node[0], _Window(node)
+    ends = zip(how.axes(), how.pads, how.pads[len(how.sizes) :], strict=False)
+    sizes = [(n - 1) * step + span - begin - end for (n, span, step), begin, end in ends]
+    shape = shapes.checked(node.integers("output_shape", 2) or (*x.shape[:2], *sizes))
+    return es.Scatter(filled(x, (math.prod(shape),)), node[1], x).reshape(shape)
 
 
 def _to_last_window(how: _Window, pads: list[int]) -> list[int]:

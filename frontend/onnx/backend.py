@@ -1,0 +1,151 @@
+"""ONNX's standard Backend interface. A model is compiled when it meets new shapes."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+from onnx.backend import base
+
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es.types import Array
+from milliner.es import Graph
+from milliner.onnx.importer import import_model
+from milliner.onnx.model import check_complete
+from milliner.onnx.node import UnknownValueError
+from milliner.package.loader import load
+from milliner.package.package import Package
+
+__all__ = [
+    "Backend",
+    "BackendRep",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
+_Inputs: TypeAlias = Mapping[str, Array]
+
+
+class BackendRep(base.BackendRep):
+    """A model, and a compiled function for each set of input shapes that it has run on."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        check_complete(model)
+        self._model = model
+        self._deciding: set[str] = set()  # The inputs whose values decide a shape.
+        self._functions: dict[Hashable, tuple[Callable[..., Any], list[str]]] = {}
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Takes arrays in order or by name. Gives a tuple, which an output's name also indexes."""
+        arrays = self._named(inputs)
+        if self._key(arrays) not in self._functions:
+            graph = self.graph_for(arrays)
+            self._functions[self._key(arrays)] = _compile(graph), [x.name for x in graph.inputs]
+        function, names = self._functions[self._key(arrays)]
+        results = function(*(arrays[name] for name in names))
+        outputs = base.namedtupledict("Outputs", [each.name for each in self._model.graph.output])
+        return outputs(*results) if isinstance(results, tuple) else outputs(results)
+
+    def graph_for(self, inputs: Any) -> Graph:
+        """The graph that `run` compiles. Inputs whose values decide a shape are its constants."""
+        arrays = self._named(inputs)
+        shapes = {name: array.shape for name, array in arrays.items()}
+        while True:
+            values = {name: arrays[name] for name in self._deciding & arrays.keys()}
+            try:
+                return import_model(self._model, shapes, {}, values)
+            except UnknownValueError as error:
+                if error.inputs <= self._deciding:
+                    raise
+                self._deciding |= error.inputs
+
+    def _key(self, arrays: _Inputs) -> Hashable:
+        return frozenset(
+            (name, array.shape, name in self._deciding and array.tobytes())
+            for name, array in arrays.items()
+        )
+
+    def _named(self, inputs: Any) -> _Inputs:
+        graph = self._model.graph
+        weights = {each.name for each in graph.initializer}
+        needed = [each.name for each in graph.input if each.name not in weights]
+        if not isinstance(inputs, Mapping):
+            given = inputs if isinstance(inputs, list | tuple) else [inputs]
+            if len(given) != len(needed):
+                raise InputError(f"the model takes {len(needed)} inputs, not {len(given)}")
+            inputs = dict(zip(needed, given, strict=True))
+        if missing := [name for name in needed if name not in inputs]:
+            raise InputError(f"the input {missing[0]!r} is missing")
+        for each in graph.input:
+            if not each.type.HasField("tensor_type"):
+                raise UnsupportedError(f"the input {each.name!r} is not a tensor")
+        return {name: np.asarray(array, order="C") for name, array in inputs.items()}
+
+
+class Backend(base.Backend):
+    """Runs models on this machine's processor."""
+
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        return device.partition(":")[0] == "CPU"
+
+    @classmethod
+    def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        """Only the device is checked, since what can be compiled depends on the inputs' shapes."""
+        return cls.supports_device(device)
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
+        if not cls.supports_device(device):
+            raise UnsupportedError(f"the device must be 'CPU', not {device!r}")
+        if not isinstance(model, onnx.ModelProto):
+            raise InputError(f"expected a ModelProto, not {type(model).__name__}: use onnx.load")
+        return BackendRep(model)
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[Any] | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """Run one node, in the opset `opset_version` or else the newest."""
+        helper, names = onnx.helper, list(filter(None, node.input))
+        if not isinstance(inputs, Mapping):
+            if len(inputs) != len(names):
+                raise InputError(f"the node takes {len(names)} inputs, not {len(inputs)}")
+            inputs = dict(zip(names, inputs, strict=True))
+        declared = [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(np.asarray(array).dtype), None
+            )
+            for name, array in inputs.items()
+        ]
+        outputs = list(map(helper.make_empty_tensor_value_info, filter(None, node.output)))
+        opset = helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
+        graph = helper.make_graph([node], node.op_type, declared, outputs)
+        return cls.prepare(helper.make_model(graph, opset_imports=[opset]), device).run(inputs)
+
+
+def _compile(graph: Graph) -> Callable[..., Any]:
+    package = Package()
+    name = package.add(graph).name
+    with tempfile.TemporaryDirectory(prefix="milliner-", ignore_cleanup_errors=True) as folder:
+        package.build("model", Package.Format.HAT_DYNAMIC, output_dir=folder)
+        return load(Path(folder, "model.hat"))[name]
+
+
+is_compatible = Backend.is_compatible
+prepare = Backend.prepare
+run_model = Backend.run_model
+run_node = Backend.run_node
+supports_device = Backend.supports_device
