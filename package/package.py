@@ -17,11 +17,13 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.interface import Interface
 from milliner.dialects.naming import name_by_hash
+from milliner.dialects.navigate import descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.language.definition import define
 from milliner.dialects.nest.language.function import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
+from milliner.lowering.llvm.abi import callee_name
 from milliner.package import toml
 from milliner.package.build import Build, machine_for
 from milliner.package.build import Format as _Format
@@ -84,13 +86,13 @@ class Package:
         Returns a `Function`, or a list of them if `parameters` is a list. `target` is for graphs,
         since a plan has its own.
         """
-        if base_name != "":
+        if base_name:
             require_identifier(base_name, "a base name")
         added: Function | list[Function]
         if isinstance(source, Graph):
             if args or parameters or function_opts:
                 raise InputError("a graph takes no args, parameters or function_opts")
-            added = _graph_function(source, base_name, target or Target.HOST, auxiliary or {})
+            added = _graph_function(source, base_name or "", target or Target.HOST, auxiliary or {})
         elif target is not None:
             raise InputError("only a graph takes a target here: use create_plan(target)")
         else:
@@ -175,9 +177,12 @@ class Package:
             program.merge(function.program)
         machines = [machine_for(function.target, platform) for function in self._functions.values()]
         program.machine = min(machines, key=lambda machine: len(machine.features))
-        if Options.HIGH_PRECISION_FLOATING_POINT_OPS in options:
-            with program.active():
-                for operation in program.functions().values():
+        with program.active():
+            called = {callee_name(call) for call in descendants(program.operation, "func.call")}
+            for name, operation in program.functions().items():
+                if name in called and name not in self._functions:  # It is another package's.
+                    operation.attributes["sym_visibility"] = ir.StringAttr.get("private")
+                if Options.HIGH_PRECISION_FLOATING_POINT_OPS in options:
                     operation.attributes[marks.PRECISE] = ir.UnitAttr.get()
         return program
 

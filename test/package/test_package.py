@@ -89,6 +89,15 @@ def test_outputs_that_are_an_input_a_constant_and_one_value_twice(tmp_path):
     assert [each.tolist() for each in found] == [[1, 2, 3], [4, 5], [2, 4, 6], [2, 4, 6]]
 
 
+def test_a_function_of_another_package_is_called_but_not_exported(tmp_path):
+    matmul, package = add_matmul(acc.Package()), acc.Package()
+    caller = package.add(lambda a, b, c: matmul(a, b, c), args=matmul.args, base_name="matmul")
+    library = acc.load(package.build("caller", output_dir=tmp_path)[0].hat_filepath)
+    a, b, c = np.ones((5, 7), np.float32), np.ones((7, 9), np.float32), np.ones((5, 9), np.float32)
+    library.matmul(a, b, c)
+    assert list(library) == [caller.name] and (c == 8).all()
+
+
 def test_too_many_weights_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(exports, "MAX_CONSTANT_BYTES", 1_000_000)
     package = acc.Package()

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import platform
 import re
 import sys
 import threading
@@ -178,6 +179,7 @@ def test_a_failure_on_any_thread_is_returned_and_forgotten(tmp_path):
         np.testing.assert_array_equal(library.f(X), XW + 1)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has optional instructions")
 def test_missing_instructions_give_a_status(tmp_path):
     hat = build_ir(affine_graph("f", 1), tmp_path, target=milliner.Target("x86-64-v4"))
     source = '#include "pack.hat"\nfloat x[1000], y[1000];\nint main(void) { return f(x, y); }\n'

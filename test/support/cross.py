@@ -51,14 +51,26 @@ SYSTEMS = {
     "baseline": Emulated(Platform.LINUX, "HOST", "x86_64-linux-gnu"),
     "windows": Emulated(Platform.WINDOWS, "HOST", "x86_64-pc-windows-msvc", "wine"),
     "aarch64": Emulated(
-        Platform.LINUX, "neoverse-n1", "aarch64-linux-gnu", "qemu-aarch64", "ld-linux-aarch64.so.1", "cortex-a53"
+        Platform.LINUX,
+        "neoverse-n1",
+        "aarch64-linux-gnu",
+        "qemu-aarch64",
+        "ld-linux-aarch64.so.1",
+        "cortex-a53",
     ),
-    "arm": Emulated(Platform.RASPBIAN, "HOST", "arm-linux-gnueabihf", "qemu-arm", "ld-linux-armhf.so.3", "cortex-a7"),
+    "arm": Emulated(
+        Platform.RASPBIAN,
+        "HOST",
+        "arm-linux-gnueabihf",
+        "qemu-arm",
+        "ld-linux-armhf.so.3",
+        "cortex-a7",
+    ),
 }
 
 
 def require(system):
-    if not system.emulator and Platform.HOST.architecture != "x86_64":
+    if system.triple.startswith("x86_64") and Platform.HOST.architecture != "x86_64":
         pytest.skip("this machine does not run x86-64 code")
     if system.emulator:
         tool(system.emulator)
@@ -75,8 +87,12 @@ def call_from_c(system, hat, function, values, calls=1, env=None):
     passed = ", ".join(f"a{n}" + "[0]" * (not each.pointers) for n, (each, _) in enumerate(pairs))
     source = _CLIENT.format(
         header=hat.name,
-        buffers="\n".join(f"static {a.element} a{n}[{np.size(v)}];" for n, (a, v) in enumerate(pairs)),
-        reads=" ".join(f"if (!fread(a{n}, sizeof a{n}, 1, in)) return 99;\n" for n in range(len(pairs))),
+        buffers="\n".join(
+            f"static {a.element} a{n}[{np.size(v)}];" for n, (a, v) in enumerate(pairs)
+        ),
+        reads=" ".join(
+            f"if (!fread(a{n}, sizeof a{n}, 1, in)) return 99;\n" for n in range(len(pairs))
+        ),
         writes=" ".join(f"fwrite(a{n}, sizeof a{n}, 1, out);" for n in range(len(pairs))),
         call="status = " * signature.is_graph + f"{function}({passed})",
         calls=calls,
@@ -95,16 +111,41 @@ def call_from_c(system, hat, function, values, calls=1, env=None):
 def link_client(system, folder, library):
     """Build `client.c` with no compiler's support library, and return how to run it."""
     options = ("-std=c99", *STRICT, "-ffreestanding", "-nostdlibinc", "-isystem", zig_headers())
-    zig("clang", f"--target={system.triple}", *options, "-c", "client.c", "-o", "client.o", folder=folder)
+    zig(
+        "clang",
+        f"--target={system.triple}",
+        *options,
+        "-c",
+        "client.c",
+        "-o",
+        "client.o",
+        folder=folder,
+    )
     if system.platform is Platform.WINDOWS:
         return _link_for_windows(folder, library)
     if not system.emulator:
-        run(tool("cc"), "client.o", library, "-lm", "-lpthread", "-o", "client", f"-Wl,-rpath,{folder}", cwd=folder)
+        run(
+            tool("cc"),
+            "client.o",
+            library,
+            "-lm",
+            "-lpthread",
+            "-o",
+            "client",
+            f"-Wl,-rpath,{folder}",
+            cwd=folder,
+        )
         return ["./client"]
     root = Path("/usr", system.triple)
     startup = [root / "lib" / name for name in ("crt1.o", "crti.o", "crtn.o")]
     libraries = [library, root / "lib/libm.so.6", root / "lib/libc.so.6"]
-    options = ("--dynamic-linker", f"/lib/{system.loader}", "--allow-shlib-undefined", "-rpath", folder)
+    options = (
+        "--dynamic-linker",
+        f"/lib/{system.loader}",
+        "--allow-shlib-undefined",
+        "-rpath",
+        folder,
+    )
     zig("ld.lld", *startup, "client.o", *libraries, *options, "-o", "client", folder=folder)
     return [system.emulator, "-cpu", system.cpu, "-L", root, "client"]
 
@@ -119,7 +160,16 @@ def _link_for_windows(folder, library):
     for dll, names in imports.items():
         (folder / "more.def").write_text("\n".join([f"LIBRARY {dll}.dll", "EXPORTS", *names]))
         libraries.append(f"more_{dll}.lib")
-        llvm("llvm-dlltool", "-m", "i386:x86-64", "-d", "more.def", "-l", libraries[-1], folder=folder)
+        llvm(
+            "llvm-dlltool",
+            "-m",
+            "i386:x86-64",
+            "-d",
+            "more.def",
+            "-l",
+            libraries[-1],
+            folder=folder,
+        )
     options = ("/entry:start", "/subsystem:console", "/nodefaultlib", "/out:client.exe")
     zig("lld-link", *options, "client.o", *libraries, folder=folder)
     return ["wine", "client.exe"]
