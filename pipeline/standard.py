@@ -89,3 +89,16 @@ STANDARD = tuple(name for stage in STAGES.values() for name in stage)
 
 # Here a graph is as it was written, less its dead code, repeats and constant arithmetic.
 PLUGINS_GO_BEFORE = "es-expand-operators"
+
+# The lowering passes that a program can do without. `milliner verify` adds them back one by one.
+OPTIONAL = (
+    "es-pack-weights",
+    "es-choose-layouts",
+    "nest-specialize",
+    "nest-split-loops",
+    "nest-vectorize",
+    "nest-expand-math",
+    "nest-fuse-multiply-add",
+    "nest-unroll",
+    *TASKS,
+)

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
+from functools import cache
 from inspect import Parameter
 from typing import Any
 
@@ -17,9 +18,12 @@ _ATTRIBUTE_TYPES: dict[Any, str] = {ScalarType: "DType", Sequence[int]: "int | S
 
 
 def callable_ops() -> list[type[ops.TensorOp]]:
-    """The ops that have a function. `GraphBuilder.constant` stands in for the other."""
+    """The ops that have a function. `GraphBuilder.constant`, users' operators and passes make the rest."""
     found = [cls for cls in OPS.values() if issubclass(cls, ops.TensorOp)]
-    return sorted((cls for cls in found if cls is not ops.Constant), key=lambda cls: cls.__name__)
+    return sorted(
+        (cls for cls in found if cls not in (ops.Constant, ops.Custom, ops.WinogradConv)),
+        key=lambda cls: cls.__name__,
+    )
 
 
 def signature_of(cls: type[ops.TensorOp]) -> inspect.Signature:
@@ -37,6 +41,7 @@ def signature_of(cls: type[ops.TensorOp]) -> inspect.Signature:
     return inspect.Signature(parameters, return_annotation="Tensor")
 
 
+@cache
 def function_of(cls: type[ops.TensorOp]) -> Callable[..., Tensor]:
     name, signature = cls.__name__, signature_of(cls)
 
@@ -54,7 +59,7 @@ def function_of(cls: type[ops.TensorOp]) -> Callable[..., Tensor]:
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = inspect.getdoc(cls)
-    function.__dict__["__signature__"] = signature
+    function.__dict__.update(__signature__=signature, builds=cls)
     return function
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -121,7 +122,8 @@ def _limits(statement: Statement, inner: Sequence[Loop]) -> Iterator[Index]:
     for condition in statement.conditions:
         best = {loop: loop.extent - 1 if condition.coefficient(loop) > 0 else 0 for loop in inner}
         if all(map(condition.is_linear_in, inner)):
-            yield condition.substitute(best)
+            limit = condition.substitute(best)
+            yield limit // (math.gcd(*limit.terms.values()) or 1)  # So that like limits are equal.
 
 
 def _bounds(loop: Loop, limits: Sequence[Index], facts: Facts) -> tuple[list[Index], list[Index]]:

@@ -29,9 +29,7 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
     scoring, mixing = Product(queries, keys, [depth]), Product(queries, width, [keys])
     tile = choose_tile([scoring, mixing], kernel.machine, dtype)
     most = max(math.ceil(queries / math.ceil(ENOUGH_TASKS / heads)), _ROWS_WORTH_PACKING)
-    tiling = Tiling(
-        heads, nests.evenly(queries, most, tile.rows), tile, dtype, columns_outside=False
-    )
+    tiling = Tiling(heads, nests.evenly(queries, most, tile.rows), tile, dtype)
 
     scores = Scratch.of([heads, queries, keys], dtype)
     peak, total = Scratch.of([heads, queries], dtype), Scratch.of([heads, queries], dtype)
@@ -41,6 +39,8 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
 
     def score(n: Index, i: Index, j: Index, product: Number) -> None:
         scaled = product * op.scale
+        if op.shown is not None:
+            scaled = kernel.read(op.shown, at(n, i, j)).select(scaled, 0)
         scores[n, i, j] = scaled if op.mask is None else scaled + kernel.read(op.mask, at(n, i, j))
 
     def start(n: Index, i: Index) -> None:
@@ -69,7 +69,7 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
         return made
 
     steps: list[plan.Nest | plan.Fuse] = [
-        tiling.multiply(
+        tiling.by_rows(
             scoring,
             lambda n, i, d: kernel.read(op.q, at(n, i, d)),
             lambda n, d, j: kernel.read(op.k, at(n, j, d)),
@@ -79,7 +79,7 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
         on_rows(find_peak, keys),
         on_rows(exponentiate, keys),
         on_rows(invert),
-        tiling.multiply(
+        tiling.by_rows(
             mixing,
             lambda n, i, j: scores[n, i, j],
             lambda n, j, d: kernel.read(op.v, at(n, j, d)),

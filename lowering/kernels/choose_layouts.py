@@ -13,9 +13,9 @@ from milliner.dialects.es.values import rank_of, shape_of
 from milliner.dialects.navigate import body, defining_op, enclosing, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
-from milliner.lowering.es.dce import GROUP
+from milliner.lowering.es.graphs import GROUP
 from milliner.lowering.kernels.channels import from_blocked, is_blocked, to_blocked
-from milliner.lowering.kernels.kernel import anchor_of
+from milliner.lowering.kernels.kernel import IMAGE_ANCHORS, anchor_of
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
 
@@ -46,7 +46,7 @@ def _wants_blocking(group: ir.Operation, image: ir.Value) -> bool:
     if is_blocked(image) or (function and marks.PLAIN in function.attributes):
         return False
     anchor = anchor_of(group)
-    if isinstance(anchor, ops.Conv | ops.Pool):
+    if isinstance(anchor, IMAGE_ANCHORS):
         return True
     sources = (
         defining_op(used, GROUP) for each in operations(body(group)) for used in each.operands

@@ -1,13 +1,15 @@
 """Groups a graph's ops into kernels, each an `scf.execute_region` with one result.
 
 Each anchor first takes the elementwise ops that follow it. Then each remaining op joins the one
-group that reads it, unless it would be computed more than once there. Views join every reader.
+group that reads it, unless it would be computed more than once there. Views join every reader, and
+so does an op that is cheaper to compute again than to store.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from mlir import ir
 
@@ -24,21 +26,26 @@ from milliner.dialects.navigate import (
 )
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.facts import Facts
-from milliner.lowering.es.dce import GROUP, erase_dead_ops
+from milliner.lowering.es.graphs import GROUP, erase_dead_ops
 from milliner.lowering.kernels.addressing import any_point, size_of, through_views
-from milliner.lowering.kernels.kernel import ANCHORS
+from milliner.lowering.kernels.control import is_on_tensors
+from milliner.lowering.kernels.kernel import ANCHORS, IMAGE_ANCHORS
+from milliner.lowering.kernels.recompute import worth_recomputing
 from milliner.lowering.passes import module_pass
 
 _MAX_GROUP = 48  # Bounds a kernel's code, and the recursion that builds it.
 _MAX_VIEWS = 8
+_MAX_READS = 4
 
 
 @module_pass("es-fuse")
 def fuse(module: ir.Operation) -> None:
-    """Fuse elementwise chains, views, reductions and matmul epilogues into kernels."""
+    """Fuse elementwise ops and views into the kernels that make or read their values."""
     for function in functions_in(module):
-        for block in filter(_returns_tensors, blocks(function)):
-            erase_dead_ops(function)
+        if not any(map(_returns_tensors, blocks(function))):
+            continue
+        erase_dead_ops(function)
+        for block in list(_graph_blocks(function)):
             _copy_shared_outputs(block)
             grouping = _Grouping(block)
             if marks.PLAIN in function.attributes:
@@ -46,7 +53,15 @@ def fuse(module: ir.Operation) -> None:
             else:
                 grouping.fuse()
             grouping.build()
-            erase_dead_ops(function)
+            erase_dead_ops(block.owner)
+
+
+def _graph_blocks(holder: ir.Operation) -> Iterator[ir.Block]:
+    """The blocks of a graph and of its branches and loops, each before those within it."""
+    for block in blocks(holder):
+        yield block
+        for inner in filter(is_on_tensors, operations(block)):
+            yield from _graph_blocks(inner)
 
 
 def _returns_tensors(block: ir.Block) -> bool:
@@ -54,9 +69,16 @@ def _returns_tensors(block: ir.Block) -> bool:
 
 
 def _copy_shared_outputs(block: ir.Block) -> None:
-    """Each output needs a kernel of its own to fill it, even an input, a constant or a repeat."""
+    """Each output needs a kernel of its own to fill it, even an input, a constant or a repeat.
+
+    So does the next state of a loop, if it is a part of the last that is about to be overwritten.
+    """
     terminator, seen = operations(block)[-1], set()
+    if block.owner.name == "scf.if" or terminator.name == "scf.condition":
+        return
     for number, value in enumerate(terminator.operands):
+        if block.owner.name == "scf.while" and value == block.arguments[number]:
+            continue
         if isinstance(value.type, ir.RankedTensorType) and (
             value in seen or defining_op(value) is None or defining_op(value, ops.Constant.NAME)
         ):
@@ -87,17 +109,22 @@ class _Grouping:
                 self.root_of.update(dict.fromkeys(chain, chain[-1]))
             elif isinstance(op, ops.View) and operation not in self.root_of and self._is_stored(op):
                 self.root_of[operation] = operation
-        sizes = Counter(self.root_of.values())
+        sizes, copied = Counter(self.root_of.values()), set[ir.Operation]()
         for operation, op in reversed(self.ops.items()):
-            if operation not in self.root_of and not isinstance(op, ops.View):
+            if not (operation in self.root_of or operation in copied or isinstance(op, ops.View)):
                 root = self._sole_reader(op)
+                if root is None and (cone := self._recomputed(op, sizes)):
+                    copied.update(member.operation for member in cone)
+                    continue
                 root = root if root and sizes[root] < _MAX_GROUP else operation
                 self.root_of[operation] = root
                 sizes[root] += 1
 
     def build(self) -> None:
+        def in_order(operation: ir.Operation) -> int:
+            return self.position.get(operation, -1)  # A literal may come from an outer block.
+
         # An operation's hash covers its operands, so all look-ups come before any change.
-        in_order = self.position.__getitem__
         roots = sorted(set(self.root_of.values()), key=in_order)
         for members in [sorted(self._members(root), key=in_order) for root in roots]:
             _enclose(members)
@@ -154,6 +181,32 @@ class _Grouping:
         through_view = any(user not in readers for user in users(op.y))
         return roots.pop() if len(roots) == 1 and not (through_view and len(readers) > 1) else None
 
+    def _recomputed(self, op: ops.TensorOp, sizes: Counter[ir.Operation]) -> list[ops.TensorOp]:
+        """The ops that each reader of `op` is to compute for itself. They count in `sizes`."""
+        reads = list(islice(self._reads(op.y, 1), _MAX_READS + 1))
+        roots = [root for root, _ in reads if root is not None]
+        if len(roots) < len(reads) or len(reads) > _MAX_READS:
+            return []
+        cone = worth_recomputing(op, [repeats for _, repeats in reads], self.root_of)
+        if any(sizes[root] + len(cone) * len(roots) > _MAX_GROUP for root in roots):
+            return []
+        sizes.update(roots * len(cone))
+        return cone
+
+    def _reads(self, value: ir.Value, times: float) -> Iterator[tuple[ir.Operation | None, float]]:
+        """Each group that reads `value`, and how often each element; None if it needs a buffer."""
+        for user in dict.fromkeys(users(value)):
+            op = self.ops.get(user)
+            if op is None or not (_reads_once(op, value) or isinstance(op, ops.Elementwise)):
+                yield None, times
+                continue
+            repeats = size_of(op.y) / max(size_of(value), 1)
+            repeats = times * (repeats if isinstance(op, ops.Elementwise | ops.View) else 1)
+            if user in self.root_of:
+                yield self.root_of[user], repeats
+            else:
+                yield from self._reads(op.y, repeats)
+
     def _readers(self, value: ir.Value) -> Iterator[ir.Operation | None]:
         """The ops that read `value` through any views; None for one that reads it many times."""
         for user in users(value):
@@ -195,7 +248,7 @@ def _may_follow(op: ops.TensorOp, anchor: ops.TensorOp, alone: bool) -> bool:
     """Whether an anchor can apply `op` as it stores, and still store whole vectors."""
     if size_of(op.y) != size_of(anchor.y):
         return False
-    if isinstance(anchor, ops.Conv | ops.Pool):  # Their vectors need the result to stay an image.
+    if isinstance(anchor, IMAGE_ANCHORS):  # Their vectors need the result to stay an image.
         return isinstance(op, ops.Elementwise) and shape_of(op.y) == shape_of(anchor.y)
     if isinstance(op, ops.Transpose):
         return alone and tuple(op.perm[-1:]) == (rank_of(op.y) - 1,)
@@ -204,8 +257,17 @@ def _may_follow(op: ops.TensorOp, anchor: ops.TensorOp, alone: bool) -> bool:
 
 def _reads_once(op: ops.TensorOp, operand: ir.Value) -> bool:
     match op:
-        case ops.MatMul() | ops.Attention() | ops.Conv() | ops.Pool() | ops.Gather():
+        case (
+            ops.MatMul()
+            | ops.Attention()
+            | ops.Conv()
+            | ops.WinogradConv()
+            | ops.Pool()
+            | ops.Gather()
+        ):
             return False
         case ops.Concat() | ops.Pad():
             return True
+        case ops.Scatter():
+            return bool(operand != op.indices)
     return size_of(op.y) <= size_of(operand)

@@ -27,15 +27,18 @@ from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.scalar_ops import compute, widened
 
+IMAGE_ANCHORS = (ops.Conv, ops.Pool, ops.WinogradConv)  # Their vectors run across channels.
 ANCHORS = (
+    *IMAGE_ANCHORS,
+    ops.ArgTopK,
     ops.Attention,
     ops.Concat,
-    ops.Conv,
     ops.LayerNorm,
     ops.MatMul,
     ops.Pad,
-    ops.Pool,
     ops.Reduction,
+    ops.RmsNorm,
+    ops.Scatter,
     ops.Softmax,
 )
 
@@ -140,13 +143,17 @@ class _Recipe:
 
     def _gather(self, op: ops.Gather, point: Point) -> Number:
         before, chosen, after = _gather_parts(op, point)
-        length = shape_of(op.x)[len(before)]
-        index = self.element(op.indices, chosen).cast(ScalarType.int64)
-        index = index.compare("<", 0).select(index + length, index)
-        in_range = index.cast(ScalarType.uint64).compare("<", length)
-        nest.Require(in_range.value, Status.INDEX_OUT_OF_RANGE)
-        row = in_range.select(index, 0).cast(ScalarType.index)
-        return self.element(op.x, [*before, Index.variable(row.value), *after])
+        row = checked_index(self.element(op.indices, chosen), shape_of(op.x)[len(before)])
+        return self.element(op.x, [*before, row, *after])
+
+
+def checked_index(index: Number, length: int) -> Index:
+    """A position along an axis. An index out of range fails the call, and goes on as 0."""
+    index = index.cast(ScalarType.int64)
+    index = index.compare("<", 0).select(index + length, index)
+    in_range = index.cast(ScalarType.uint64).compare("<", length)
+    nest.Require(in_range.value, Status.INDEX_OUT_OF_RANGE)
+    return Index.variable(in_range.select(index, 0).cast(ScalarType.index).value)
 
 
 def position(value: ir.Value, point: Point) -> ir.Value:

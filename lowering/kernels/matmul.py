@@ -9,17 +9,17 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.machine import Machine
 from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index, unflatten
-from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point, broadcast, through_views
 from milliner.lowering.kernels.kernel import Kernel
-from milliner.lowering.kernels.products import Tiling
+from milliner.lowering.kernels.products import Fetch, Tiling
 from milliner.lowering.kernels.scalar_ops import working_type
-from milliner.lowering.kernels.tiles import Product, choose_tile, panel_width
+from milliner.lowering.kernels.tiles import Product, Tile, choose_tile, panel_width
 
 ENOUGH_TASKS = 16
 _CACHE_LINE = 64
@@ -70,22 +70,22 @@ def multiply(
     cached_rows = kernel.machine.l2_bytes // 2 // max(row_elements * dtype.bytes, 1)
     blocks = math.ceil(ENOUGH_TASKS / (batch * math.ceil(product.columns / tile.columns)))
     most = max(min(cached_rows, math.ceil(product.rows / blocks)), 4 * tile.rows)
-    tiling = Tiling(
-        batch, nests.evenly(product.rows, most, tile.rows), tile, dtype, columns_outside=True
-    )
+    tiling = Tiling(batch, nests.evenly(product.rows, most, tile.rows), tile, dtype)
 
-    buffer = kernel.buffer_under(b.value) if product.rows > tile.rows else None
+    is_reused = product.rows > tile.rows
     in_panels = _is_in_panels(b, product, panel_width(kernel.machine, dtype))
-    streams = buffer is not None and in_panels and batch * product.columns > tile.columns
-    fused = tiling.multiply(
+    fused, down = tiling.by_panels(
         product,
         lambda *at: kernel.read(a.value, a.locate(*at)),
         lambda *at: kernel.read(b.value, b.locate(*at)),
         lambda n, i, j, total: kernel.write(in_result(n, i, j), total),
-        before=[_fetch_next_panel(buffer, b, product, tiling)] if streams else [],
+        chunk_depth(tile, kernel.machine, dtype) if is_reused else product.depth,
+        fetcher(kernel, b)
+        if is_reused and in_panels and batch * product.columns > tile.columns
+        else None,
     )
-    if buffer is not None and not in_panels:
-        plan.Cache(buffer, fused.loops[3])
+    if is_reused and not in_panels and (buffer := kernel.buffer_under(b.value)):
+        plan.Cache(buffer, down)
     nests.share(fused.loops[:3], batch * tile.cycles(product))
 
 
@@ -97,21 +97,20 @@ def _is_in_panels(b: Matrices, product: Product, width: int) -> bool:
     return (address - k * width - j * (width > 1)).is_constant
 
 
-def _fetch_next_panel(buffer: ir.Value, b: Matrices, product: Product, tiling: Tiling) -> plan.Nest:
-    """Weights come from memory. Each tile fetches a part of the panel that the next task needs."""
-    tile = tiling.tile
-    line = _CACHE_LINE // dtype_of(b.value).bytes
-    panel, tiles = product.depth * tile.columns, tiling.block_rows // tile.rows
+def chunk_depth(tile: Tile, machine: Machine, dtype: ScalarType) -> int:
+    """How many rows of a panel the first cache holds."""
+    return machine.l1_bytes // (tile.columns * dtype.bytes)
 
-    def fetch(n: Index, _block: Index, across: Index, down: Index, step: Index) -> None:
-        ahead = b.address(n, Index(), across * tile.columns) + panel + (down * lines + step) * line
-        at = Number(ahead.emit(), ScalarType.index).binary("min", buffer.type.shape[0] - 1)
-        second_level = ir.IntegerAttr.get(ScalarType.int32.in_register, 2)
-        hints = {"isWrite": False, "isDataCache": True, "localityHint": second_level}
-        emit.operation("memref.prefetch", [buffer, at.value], [], 0, **hints)
 
-    lines = math.ceil(panel / line / tiles)
-    blocks = math.ceil(product.rows / tiling.block_rows)
-    return nests.nest(
-        [tiling.batch, blocks, math.ceil(product.columns / tile.columns), tiles, lines], fetch
-    )
+def fetcher(kernel: Kernel, b: Matrices) -> Fetch | None:
+    """Weights come from memory. To fetch past their end is harmless, and often gets the next."""
+    buffer = kernel.buffer_under(b.value)
+    second_level = ir.IntegerAttr.get(ScalarType.int32.in_register, 2)
+    hints = {"isWrite": False, "isDataCache": True, "localityHint": second_level}
+
+    def fetch(n: Index, j: Index, offset: Index, count: int) -> None:
+        for line in range(0, count, _CACHE_LINE // dtype_of(b.value).bytes):
+            position = b.address(n, Index(), j) + offset + line
+            emit.operation("memref.prefetch", [buffer, position.emit()], [], 0, **hints)
+
+    return fetch if buffer else None

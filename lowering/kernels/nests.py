@@ -15,7 +15,7 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
 # Work is counted in vector operations, very roughly cycles.
-_WORTH_THREADS = 20_000  # Below this, waking the pool costs more than it saves.
+WORTH_THREADS = 20_000  # Below this, waking the pool costs more than it saves.
 _TASK = 4_000
 
 
@@ -44,7 +44,7 @@ def fuse(parts: Sequence[ops.Nest | ops.Fuse], depth: int) -> ops.Fuse:
 
 def share(loops: Sequence[ir.Value], work: float) -> None:
     """Give `loops` to the threads, if there is enough `work` in all."""
-    if work >= _WORTH_THREADS:
+    if work >= WORTH_THREADS:
         ops.Parallel(loops, dynamic=True)
 
 

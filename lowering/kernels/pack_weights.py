@@ -14,11 +14,10 @@ from milliner.dialects.es import ops
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant, constant_value, dtype_of
 from milliner.dialects.program import machine_of
-from milliner.lowering.es.dce import rewrite_graphs
 from milliner.lowering.kernels.convolution import is_depthwise, summation_order
 from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.kernels.tiles import panel_width
-from milliner.lowering.passes import module_pass
+from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import Replacement, rule
 
 
@@ -46,6 +45,13 @@ def pack_filters(op: ops.Conv) -> Replacement:
     return replace(op, w=ops.Reshape(restored, weights.shape).y).y
 
 
+@rule(ops.WinogradConv)
+def pack_transformed_filters(op: ops.WinogradConv) -> Replacement:
+    """A panel holds the filters of all the positions of a tile, one position after another."""
+    weights = constant_value(op.u)
+    return None if weights is None else replace(op, u=_in_panels(weights, 0, _width(op))).y
+
+
 def _in_panels(array: Array, outer: int, width: int) -> ir.Value:
     """A view equal to `array`, whose last axis is stored in panels, below the `outer` first."""
     *rest, columns = array.shape
@@ -71,7 +77,10 @@ def _inverse(order: Sequence[int]) -> tuple[int, ...]:
     return tuple(map(order.index, range(len(order))))
 
 
-@module_pass("es-pack-weights")
-def pack_weights(module: ir.Operation) -> None:
-    """Lay constant matrices and filters out in the panels that their kernels read."""
-    rewrite_graphs(module, [pack_matrix, pack_filters])
+rule_pass(
+    "es-pack-weights",
+    "Lay constant matrices and filters out in the panels that their kernels read.",
+    pack_matrix,
+    pack_filters,
+    pack_transformed_filters,
+)

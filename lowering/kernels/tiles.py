@@ -58,8 +58,10 @@ def panel_width(machine: Machine, dtype: ScalarType) -> int:
     return machine.lanes(dtype.bytes) * (4 if machine.vector_registers >= 32 else 2)
 
 
-def choose_tile(products: Sequence[Product], machine: Machine, dtype: ScalarType) -> Tile:
-    """The tile that fits the registers and does all of `products` soonest."""
+def choose_tile(
+    products: Sequence[Product], machine: Machine, dtype: ScalarType, columns: int = 0
+) -> Tile:
+    """The tile that fits the registers and does all of `products` soonest, of any `columns`."""
     lanes, panel = machine.lanes(dtype.bytes), panel_width(machine, dtype)
     spare = 1 if machine.has_fma and dtype.is_float else 2  # A broadcast, and perhaps a product.
     registers = max(machine.vector_registers, 8)
@@ -68,6 +70,7 @@ def choose_tile(products: Sequence[Product], machine: Machine, dtype: ScalarType
         for vectors in range(1, _MAX_VECTORS + 1)
         for rows in range(1, _MAX_ROWS + 1)
         if rows * vectors + (vectors if rows > 1 else 1) + spare <= registers
+        and columns in (0, vectors * lanes)
         and (vectors * lanes % panel == 0 or all(vectors * lanes >= p.columns for p in products))
     ]
     return min(candidates, key=lambda tile: sum(map(tile.cycles, products)))

@@ -24,15 +24,22 @@ from milliner.dialects.nest import ops as nest
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.es.graphs import GROUP
-from milliner.lowering.kernels import attention, convolution, lines, matmul, pointwise
+from milliner.lowering.kernels import (
+    attention,
+    control,
+    convolution,
+    lines,
+    matmul,
+    pointwise,
+    selection,
+    winograd,
+)
 from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.buffers import as_tensor, buffer_of, flat_type
 from milliner.lowering.kernels.kernel import Kernel, anchor_of
 from milliner.lowering.kernels.work import work_of
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import IN_PLACE, Replacement, erase, rule
-
-# Until its users are converted too, a buffer poses as a tensor through this op.
-_AS_TENSOR = PACK
 
 
 @rule("func.func")
@@ -54,7 +61,7 @@ def arguments_to_buffers(function: ir.Operation) -> Replacement:
             size = size_of(argument)
             argument.set_type(ir.MemRefType.get(shape_of(argument), dtype_of(argument).in_memory))
             if uses:
-                stand_in = emit.value(_AS_TENSOR, tensor, emit.reinterpret(argument, [size]))
+                stand_in = as_tensor(emit.reinterpret(argument, [size]), tensor)
                 for user, number in uses:
                     user.operands[number] = stand_in
     function.attributes["function_type"] = encode(ir.FunctionType.get([*block.arguments.types], []))
@@ -66,11 +73,11 @@ def constant_to_buffer(op: ops.Constant) -> Replacement:
     """A constant that is not a kernel's literal becomes read-only data."""
     if op.operation.parent.name == GROUP:
         return None
-    flat = _flat_type(op.y)
+    flat = flat_type(op.y)
     if isinstance(op.value, ir.StringAttr):  # A digest names bytes, whatever their type.
-        return emit.value(_AS_TENSOR, op.type, nest.Constant(op.value, flat).buffer)
+        return as_tensor(nest.Constant(op.value, flat).buffer, op.type)
     elements = op.evaluate().reshape(-1).view(ScalarType.from_mlir(flat.element_type).numpy)
-    return emit.value(_AS_TENSOR, op.type, nest.Constant(constant_attribute(elements), flat).buffer)
+    return as_tensor(nest.Constant(constant_attribute(elements), flat).buffer, op.type)
 
 
 @rule(GROUP)
@@ -83,27 +90,30 @@ def group_to_call(group: ir.Operation) -> Replacement:
         for number, value in enumerate(member.operands)
         if not defined_within(value, group)
     ]
-    casts = [defining_op(member.operands[number], _AS_TENSOR) for member, number in uses]
+    casts = [defining_op(member.operands[number], PACK) for member, number in uses]
     if not any(member.name.startswith("es.") for member in members) or not all(casts):
         return None
     # Each use gets an argument of its own, so that the kernel can cache one role of a tensor.
     inputs = [emit.clone(cast, {}).result for cast in casts]
     for (member, number), value in zip(uses, inputs, strict=True):
         member.operands[number] = value
-    output = nest.Temp(_flat_type(group.result)).buffer
+    anchor = anchor_of(group)
+    if isinstance(anchor, ops.Scatter) and control.OVERWRITES in group.attributes:
+        output = anchor.x.owner.operands[0]
+    else:
+        output = nest.Temp(flat_type(group.result)).buffer
     if size_of(group.result):
         buffers = [value.owner.operands[0] for value in inputs]
         call = emit.call(_define_kernel(group, inputs), [*buffers, output])
         call.attributes[marks.OUTPUTS] = encode(1)
         call.attributes[marks.WORK] = encode(work_of(group))
-    return emit.value(_AS_TENSOR, group.result.type, output)
+    return as_tensor(output, group.result.type)
 
 
 @rule("func.return")
 def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
     """The kernel that makes a result writes it straight into the caller's buffer."""
-    casts = [defining_op(value, _AS_TENSOR) for value in terminator.operands]
-    temps = [producer(cast.operands[0], nest.Temp) if cast else None for cast in casts]
+    temps = [producer(buffer_of(value), nest.Temp) for value in terminator.operands]
     if not temps or None in temps:
         return None
     outputs = list(terminator.block.arguments)[-len(temps) :]
@@ -115,16 +125,12 @@ def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
     return []
 
 
-def _flat_type(tensor: ir.Value) -> ir.Type:
-    return ir.MemRefType.get([size_of(tensor)], dtype_of(tensor).in_memory)
-
-
 def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
     result, graph = operations(body(group))[-1].operands[0], enclosing(group, "func.func")
     assert graph
     anchor = anchor_of(group)
     with ir.InsertionPoint(graph):
-        function = emit.function("kernel", [*map(_flat_type, [*inputs, result])], public=False)
+        function = emit.function("kernel", [*map(flat_type, [*inputs, result])], public=False)
     *buffers, output = body(function).arguments
     with ir.InsertionPoint(body(function)):
         schedule = nest.Schedule()
@@ -134,7 +140,7 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
         kernel = Kernel(arguments, output, result, anchor, machine_of(group))
         for padding in find_all(group, ops.Pad):
             pointwise.frame(kernel, padding)
-        _write_nests(kernel)
+        _write_nests(kernel, group)
     if marks.PLAIN in graph.attributes:
         schedule.drop_transformations()
     name = name_by_hash(function, anchor.NAME.removeprefix("es.") if anchor else "pointwise")
@@ -144,7 +150,7 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
     return name
 
 
-def _write_nests(kernel: Kernel) -> None:
+def _write_nests(kernel: Kernel, group: ir.Operation) -> None:
     match anchor := kernel.anchor:
         case ops.MatMul():
             matmul.matmul(kernel, anchor)
@@ -158,12 +164,20 @@ def _write_nests(kernel: Kernel) -> None:
             lines.layer_norm(kernel, anchor)
         case ops.Conv():
             convolution.convolution(kernel, anchor)
+        case ops.WinogradConv():
+            winograd.winograd(kernel, anchor)
         case ops.Pool():
             convolution.pool(kernel, anchor)
         case ops.Pad():
             pointwise.pad(kernel, anchor)
+        case ops.RmsNorm():
+            lines.rms_norm(kernel, anchor)
         case ops.Concat():
             pointwise.concat(kernel, anchor)
+        case ops.Scatter():
+            selection.scatter(kernel, anchor, overwrites=control.OVERWRITES in group.attributes)
+        case ops.ArgTopK():
+            selection.top_k(kernel, anchor)
         case _:
             pointwise.pointwise(kernel)
 
@@ -175,4 +189,8 @@ rule_pass(
     constant_to_buffer,
     group_to_call,
     write_outputs_in_place,
+    control.load_condition,
+    control.branch_on_buffers,
+    control.loop_on_buffers,
+    control.copy_buffers,
 )

@@ -30,6 +30,8 @@ def _multiply_adds(anchor: ops.TensorOp | None) -> int:
             return size_of(anchor.y) * shape_of(anchor.a)[-1]
         case ops.Conv():
             return size_of(anchor.y) * math.prod(shape_of(anchor.w)[1:])
+        case ops.WinogradConv():
+            return shape_of(anchor.x)[0] * math.prod(anchor.tiles) * size_of(anchor.u)
         case ops.Attention():
             return (size_of(anchor.q) + size_of(anchor.y)) * shape_of(anchor.k)[-2]
     return 0

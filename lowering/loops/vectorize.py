@@ -22,6 +22,7 @@ from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
 
 _ABREAST = 4  # Independent vectors enough to hide the latency of an addition.
 _STRAIGHT = 8  # Up to this many vectors need no loop.
+_LONG_BODY = 20  # Past this many operations, the core cannot overlap iterations by itself.
 _SHORT = 16
 
 
@@ -41,7 +42,8 @@ def vectorize(operation: ir.Operation) -> Replacement:
     strips = _Strips(loop, varying, width)
     start = loop.lower[0] if len(loop.lower) == 1 else Index.of(operation.operands[0])
     count = Index.of(operation.operands[1]) - start if trips is None else Index(trips)
-    abreast = _ABREAST if varying.reductions or varying.has_inner_loop else 1
+    waits = varying.reductions or varying.has_inner_loop or len(varying.values) > _LONG_BODY
+    abreast = _ABREAST if waits else 1
     if trips is not None:
         done = strips.whole(start, count, abreast) if trips > _STRAIGHT * width else Index(0)
         strips.straight(start + done, trips - done.constant)

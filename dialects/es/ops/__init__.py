@@ -22,7 +22,8 @@ from milliner.dialects.es.ops.binary import (
     Where,
     Xor,
 )
-from milliner.dialects.es.ops.layers import Attention, LayerNorm, MatMul, Softmax
+from milliner.dialects.es.ops.custom import Custom
+from milliner.dialects.es.ops.layers import Attention, LayerNorm, MatMul, RmsNorm, Softmax
 from milliner.dialects.es.ops.movement import (
     Concat,
     Constant,
@@ -42,8 +43,10 @@ from milliner.dialects.es.ops.reductions import (
     ReduceSum,
     Reduction,
 )
+from milliner.dialects.es.ops.selection import ArgTopK, Scatter, Truth
 from milliner.dialects.es.ops.unary import (
     Abs,
+    Atan,
     Cast,
     Ceil,
     Cos,
@@ -57,17 +60,21 @@ from milliner.dialects.es.ops.unary import (
     Relu,
     Round,
     Sigmoid,
+    Silu,
     Sin,
     Sqrt,
     Tanh,
     Unary,
 )
 from milliner.dialects.es.ops.windows import Conv, MaxPool, Pad, Pool, SumPool
+from milliner.dialects.es.ops.winograd import WinogradConv
 
 __all__ = [
     "Abs",
     "Add",
     "And",
+    "ArgTopK",
+    "Atan",
     "Attention",
     "Binary",
     "Cast",
@@ -77,6 +84,7 @@ __all__ = [
     "Constant",
     "Conv",
     "Cos",
+    "Custom",
     "Div",
     "Elementwise",
     "Equal",
@@ -111,10 +119,13 @@ __all__ = [
     "Relu",
     "Rem",
     "Reshape",
+    "RmsNorm",
     "Round",
+    "Scatter",
     "ShiftLeft",
     "ShiftRight",
     "Sigmoid",
+    "Silu",
     "Sin",
     "Slice",
     "Softmax",
@@ -124,8 +135,10 @@ __all__ = [
     "Tanh",
     "TensorOp",
     "Transpose",
+    "Truth",
     "Unary",
     "View",
     "Where",
+    "WinogradConv",
     "Xor",
 ]

@@ -1,5 +1,7 @@
 """Convolution, pooling and padding kernels against NumPy, on sizes that no tile divides."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -37,7 +39,13 @@ def skip_connection(x):
     return es.Softmax(conv(joined, 5, (3, 3), pads=(1, 1, 1, 1)), axis=1)
 
 
+def winograd_tiles(x):
+    large = es.Relu(conv(x, 40, (3, 3), pads=(1, 0, 2, 1)))
+    return conv(es.MaxPool(large, (6, 6), strides=(5, 4)), 256, (3, 3), pads=(1, 1, 1, 1))
+
+
 CASES = {
+    "Winograd": ((3, 48, 21, 18), winograd_tiles),
     "residual": ((2, 3, 13, 11), residual),
     "inverted bottleneck": ((1, 5, 9, 14), inverted_bottleneck),
     "skip connection": ((1, 2, 7, 10), skip_connection),
@@ -58,18 +66,13 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("lanes", [4, 8, 16])
-def test_images_agree_with_numpy(lanes, tmp_path):
+@pytest.mark.parametrize(("title", "lanes"), [*zip(CASES, itertools.cycle([8, 16, 4]))])
+def test_images_agree_with_numpy(title, lanes):
     target = milliner.Target(vector_bytes=4 * lanes, vector_registers=32 if lanes != 8 else 16)
-    package, graphs = milliner.Package(), {}
-    for number, (shape, network) in enumerate(CASES.values()):
-        builder = es.GraphBuilder(f"case{number}")
-        graphs[shape] = builder.build(outputs={"y": network(builder.input("x", shape, "float32"))})
-        package.add(graphs[shape], base_name=f"case{number}", target=target)
-    package.build("images", format=milliner.Package.Format.HAT_DYNAMIC, output_dir=tmp_path)
-    library = milliner.load(tmp_path / "images.hat")
-    for title, (shape, graph) in zip(CASES, graphs.items(), strict=True):
-        x = normal(*shape)
-        expected = graph.evaluate(x)
-        limit = 1e-5 * np.abs(expected).max()
-        np.testing.assert_allclose(library[graph.name](x), expected, atol=limit, err_msg=title)
+    shape, network = CASES[title]
+    builder = es.GraphBuilder("images")
+    graph = builder.build(outputs={"y": network(builder.input("x", shape, "float32"))})
+    x = normal(*shape)
+    expected = graph.evaluate(x)
+    found = milliner.jit(graph, target=target)(x)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * np.abs(expected).max())

@@ -8,9 +8,9 @@
 // CHECK: "nest.temp"() {zeroed = true} : () -> memref<1x64x64xf32>
 // CHECK: "nest.nest"
 // CHECK: arith.mulf
-// CHECK: "nest.vectorize"
 // CHECK: "nest.nest"
 // CHECK: math.tanh
+// CHECK: "nest.vectorize"
 // CHECK: "nest.fuse"
 // CHECK: "nest.cache"
 // CHECK: "nest.parallel"

@@ -26,7 +26,7 @@ func.func @read_by_columns(%out: memref<i32>) {
 // -----
 
 func.func @written(%A: memref<f32>, %v: f32) {
-  // expected-error @+1 {{and not write it}}
+  // expected-warning @+1 {{the logic must only read it}}
   "nest.cached"(%A) ({
     memref.store %v, %A[] : memref<f32>
     transform.yield

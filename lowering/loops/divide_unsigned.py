@@ -1,0 +1,43 @@
+"""Uses unsigned division in subscripts where it can: rounding a signed one down is costly."""
+
+from mlir import ir
+
+from milliner.dialects import emit
+from milliner.dialects.nest.control import facts_at
+from milliner.dialects.nest.facts import Facts
+from milliner.dialects.nest.index import Index, Quotient
+from milliner.lowering.passes import rule_pass
+from milliner.lowering.rewrite import Replacement, rule
+
+
+@rule("affine.apply")
+def divide_unsigned(operation: ir.Operation) -> Replacement:
+    """A quotient of what cannot be negative needs no correction."""
+    index = Index.of(operation.result)
+    if not any(isinstance(atom, Quotient) for atom in index.terms):
+        return None
+    facts = facts_at(operation)
+    index = facts.simplify(index)
+    return _lowered(index).emit() if _is_natural(index, facts) else None
+
+
+def _is_natural(index: Index, facts: Facts) -> bool:
+    dividends = (atom.dividend for atom in index.terms if isinstance(atom, Quotient))
+    return all(facts.implies(each) and _is_natural(each, facts) for each in dividends)
+
+
+def _lowered(index: Index) -> Index:
+    total = Index(index.constant)
+    for atom, factor in index.terms.items():
+        if isinstance(atom, Quotient):
+            dividend, divisor = _lowered(atom.dividend).emit(), emit.index_constant(atom.divisor)
+            atom = emit.value("arith.divui", dividend.type, dividend, divisor)
+        total += Index(0, {atom: factor})
+    return total
+
+
+rule_pass(
+    "nest-divide-unsigned",
+    "Divide subscripts that are never negative as unsigned.",
+    divide_unsigned,
+)
