@@ -99,20 +99,18 @@ def _slide(
     """Combine a term for each tap, channel by channel. A tile is some pixels of one line."""
     batch, channels, *lead, width = shape_of(op.y)
     dtype, machine = working_type(dtype_of(op.y)), kernel.machine
-    shape = [batch, channels, math.prod(lead), width]
+    shape = [batch, math.prod(lead), width, channels]
     totals = Scratch.of(shape, dtype)
 
     def begin(*at: Index) -> None:
         totals[at] = start
 
-    def update(image: Index, channel: Index, line: Index, x: Index, *tap: Index) -> None:
-        at = image, channel, line, x
-        totals[at] = totals[at].binary(
-            combine, term(image, channel, [*unflatten(line, lead), x], tap)
-        )
+    def update(image: Index, line: Index, x: Index, channel: Index, *tap: Index) -> None:
+        at, pixel = (image, line, x, channel), [*unflatten(line, lead), x]
+        totals[at] = totals[at].binary(combine, term(image, channel, pixel, tap))
 
-    def finish(image: Index, channel: Index, line: Index, x: Index) -> None:
-        kernel.write([image, channel, *unflatten(line, lead), x], totals[image, channel, line, x])
+    def finish(image: Index, line: Index, x: Index, channel: Index) -> None:
+        kernel.write([image, channel, *unflatten(line, lead), x], totals[image, line, x, channel])
 
     block = min(channels, panel_width(machine, dtype))
     vectors = math.ceil(block / machine.lanes(dtype.bytes))
@@ -124,12 +122,12 @@ def _slide(
         nests.nest(shape, finish),
     ]
     for step in steps:
-        image, channel, line, x, *taps = step.loops
+        image, line, x, channel, *taps = step.loops
         outer, lane = nests.split(channel, block)
-        band, line = nests.split(line, nests.evenly(shape[2], nests.per_task(line_work)))
+        band, line = nests.split(line, nests.evenly(shape[1], nests.per_task(line_work)))
         tile, pixel = nests.split(x, pixels)
         plan.Order([image, outer, band, line, tile, *taps, pixel, lane])
         for loop in [pixel, *taps[-1:]] if window[-1] <= _UNROLLED_TAPS else [pixel]:
             plan.Unroll(loop)
         plan.Vectorize(lane)
-    nests.share(nests.fuse(steps, 5).loops[:3], line_work * math.prod(shape[:3]) / block)
+    nests.share(nests.fuse(steps, 5).loops[:3], line_work * batch * shape[1] * channels / block)

@@ -98,8 +98,8 @@ def _is_in_panels(b: Matrices, product: Product, width: int) -> bool:
 
 
 def chunk_depth(tile: Tile, machine: Machine, dtype: ScalarType) -> int:
-    """How many rows of a panel the first cache holds."""
-    return machine.l1_bytes // (tile.columns * dtype.bytes)
+    """So many rows of a panel, and as many being fetched, leave most of the cache to `a`."""
+    return machine.l2_bytes // 8 // (tile.columns * dtype.bytes)
 
 
 def fetcher(kernel: Kernel, b: Matrices) -> Fetch | None:
