@@ -1,5 +1,6 @@
 """Evaluates `es` with NumPy: the meaning that every pass must keep."""
 
+import math
 from collections.abc import Sequence
 
 from mlir import ir
@@ -11,6 +12,8 @@ from milliner.dialects.es.values import dtype_of, shape_of, tensor_op
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import body, operations
 from milliner.dialects.program import Program, blaming
+
+_MAX_EVALUATED = 2**27  # A few bytes of graph can describe a tensor that no memory holds.
 
 
 def interpret(program: Program, inputs: Sequence[Array], function: str = "") -> list[Array]:
@@ -68,14 +71,18 @@ _REGIONS = {
 
 
 def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:
-    """Evaluate `value` if it depends on constants alone. `known` remembers earlier answers."""
+    """Evaluate `value` if it depends on constants alone, through no vast tensor.
+
+    `known` remembers earlier answers.
+    """
     pending = [value]
     while pending:
         if (current := pending.pop()) in known:
             continue
         op = tensor_op(current)
         inputs = list(op.inputs()) if op else []
-        if op is None or any(each in known and known[each] is None for each in inputs):
+        is_vast = inputs and math.prod(shape_of(current)) > _MAX_EVALUATED
+        if op is None or is_vast or any(known.get(each, True) is None for each in inputs):
             known[current] = None
         elif missing := [each for each in inputs if each not in known]:
             pending += [current, *missing]

@@ -15,7 +15,7 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.types import Array
 from milliner.es import Graph
 from milliner.onnx.importer import import_model
-from milliner.onnx.model import check_complete
+from milliner.onnx.model import check_complete, dtype_from_onnx
 from milliner.onnx.node import UnknownValueError
 from milliner.package.loader import load
 from milliner.package.package import Package
@@ -83,10 +83,8 @@ class BackendRep(base.BackendRep):
             inputs = dict(zip(needed, given, strict=True))
         if missing := [name for name in needed if name not in inputs]:
             raise InputError(f"the input {missing[0]!r} is missing")
-        for each in graph.input:
-            if not each.type.HasField("tensor_type"):
-                raise UnsupportedError(f"the input {each.name!r} is not a tensor")
-        return {name: np.asarray(array, order="C") for name, array in inputs.items()}
+        types = {each.name: each.type for each in graph.input}
+        return {name: _checked(name, given, types.get(name)) for name, given in inputs.items()}
 
 
 class Backend(base.Backend):
@@ -134,6 +132,17 @@ class Backend(base.Backend):
         opset = helper.make_opsetid("", kwargs.get("opset_version", onnx.defs.onnx_opset_version()))
         graph = helper.make_graph([node], node.op_type, declared, outputs)
         return cls.prepare(helper.make_model(graph, opset_imports=[opset]), device).run(inputs)
+
+
+def _checked(name: str, given: Any, declared: onnx.TypeProto | None) -> Array:
+    if declared is None:
+        raise InputError(f"no input is named {name!r}")
+    if not declared.HasField("tensor_type"):
+        raise UnsupportedError(f"the input {name!r} is not a tensor")
+    dtype, array = dtype_from_onnx(declared.tensor_type.elem_type), np.asarray(given, order="C")
+    if array.dtype != dtype.numpy:
+        raise InputError(f"the input {name!r} must be {dtype.name}, not {array.dtype}")
+    return array
 
 
 def _compile(graph: Graph) -> Callable[..., Any]:

@@ -55,9 +55,9 @@ def idempotent(op: Node) -> Tensor | None:
 
 
 @pattern(lambda x: abs(shared(-x)))
-def magnitude_of_negation(x: Tensor) -> Tensor:
-    """`|-x|` is `|x|`."""
-    return abs(x)
+def magnitude_of_negation(x: Tensor) -> Tensor | None:
+    """`|-x|` is `|x|`, unless `-x` wraps round to another unsigned number."""
+    return None if x.dtype.is_unsigned else abs(x)
 
 
 @pattern(lambda x: x**2)

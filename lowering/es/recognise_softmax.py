@@ -5,7 +5,7 @@ from typing import Any
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.tensor import Tensor
 from milliner.lowering.es.patterns import one_of, pattern
-from milliner.lowering.es.scope import es
+from milliner.lowering.es.scope import es, producer
 from milliner.lowering.passes import rule_pass
 
 
@@ -28,4 +28,24 @@ def transposed_softmax(x: Tensor, there: Shape, axis: int, back: Shape) -> Tenso
     return es.Softmax(x, there[axis] - x.ndim) if restores else None
 
 
-rule_pass("es-recognise-softmax", "Replace the formulas for softmax.", softmax, transposed_softmax)
+@pattern(lambda shifted, axes: es.Log(es.ReduceSum(es.Exp(shifted), axes, keepdims=True)))
+def log_of_softmax_sum(shifted: Tensor, axes: Shape) -> Tensor | None:
+    """Log-softmax keeps the peak's term of 1 out of the sum, where it would absorb tiny ones."""
+    difference = producer(shifted, es.Sub)
+    peak = difference and producer(difference.b, es.ReduceMax)
+    if not (difference and peak and peak.x is difference.a and peak.keepdims and peak.axes == axes):
+        return None
+    x = shifted.astype("float32") if shifted.dtype.bytes < 4 else shifted
+    ties = es.ReduceSum((x == 0).astype(x.dtype), axes, keepdims=True) - 1
+    rest = es.ReduceSum(es.Where(x == 0, 0, es.Exp(x)), axes, keepdims=True) + ties
+    total = rest + 1  # Its logarithm is corrected by what this rounding changed.
+    return es.Where(total == 1, rest, es.Log(total) * (rest / (total - 1))).astype(shifted.dtype)
+
+
+rule_pass(
+    "es-recognise-softmax",
+    "Replace the formulas for softmax.",
+    softmax,
+    transposed_softmax,
+    log_of_softmax_sum,
+)

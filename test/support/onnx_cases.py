@@ -1,61 +1,22 @@
 """ONNX's own node tests, run through the importer."""
 
 import warnings
-from dataclasses import replace
-from fnmatch import fnmatch
 from functools import cache
 
 import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
-from onnx.reference import ReferenceEvaluator
 from support.graphs import listed
-from support.onnx_models import run_in_onnxruntime
 
 from milliner import UnsupportedError
 from milliner.onnx import backend
-
-
-def _expecting(run):
-    def correct(case):
-        ((inputs, _),) = case.data_sets
-        return replace(case, data_sets=[(inputs, run(case.model, {"x": inputs[0]}))])
-
-    return correct
-
-
-# A few cases expect what a correctly rounded run of their own graph does not give.
-CORRECTED = {
-    "test_logsoftmax_small_log_probability_*_expanded*": (
-        "The graph computes log(1 + tiny), which is 0, but the data comes from log1p. "
-        "ONNX's reference evaluator gives the expected values.",
-        _expecting(lambda model, inputs: ReferenceEvaluator(model).run(None, inputs)),
-    ),
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "The data counts the last window's overhang as padding, which the other cases do not. "
-        "ONNX Runtime gives the expected values.",
-        _expecting(run_in_onnxruntime),
-    ),
-    "test_attention_4d_causal_fp16*": (
-        "The data rounds each step of softmax to float16, and the usual rtol is under one unit. "
-        "The rtol is 2**-9.",
-        lambda case: replace(case, rtol=2**-9),
-    ),
-}
 
 
 @cache
 def node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return [_corrected(case) for case in collect_testcases(None)]
-
-
-def _corrected(case):
-    for names, (_, correct) in CORRECTED.items():
-        if fnmatch(case.name, names):
-            return correct(case)
-    return case
+        return collect_testcases(None)
 
 
 def imported(case):

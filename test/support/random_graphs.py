@@ -16,10 +16,19 @@ from milliner.dialects.es.numerics import extremes, is_float, wide
 from milliner.dialects.es.types import ANY
 
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
-ON_IMAGES = (ops.Pad, ops.Conv, ops.MaxPool, ops.SumPool)  # `every_op` does not draw these.
 ROUNDING = (
     *(ops.Exp, ops.Log, ops.Sqrt, ops.Erf, ops.Tanh, ops.Sin, ops.Cos, ops.Sigmoid, ops.Gelu),
-    *(ops.Pow, ops.Div, ops.ReduceMean, ops.Softmax, ops.LayerNorm, ops.Attention),
+    *(
+        ops.Pow,
+        ops.Div,
+        ops.ReduceMean,
+        ops.Softmax,
+        ops.LayerNorm,
+        ops.RmsNorm,
+        ops.Silu,
+        ops.Atan,
+        ops.Attention,
+    ),
 )
 STABLE = (
     *(ops.View, ops.Concat, ops.Gather, ops.Where, ops.Neg, ops.Abs, ops.Relu, ops.Add, ops.Sub),
@@ -86,6 +95,8 @@ class RandomGraph:
 
     def _arguments(self):
         cls, rng = self.cls, self.rng
+        if issubclass(cls, ops.Conv | ops.Pool):
+            return self._on_image()
         least = {ops.Attention: 2}.get(
             cls, not issubclass(cls, ops.Elementwise | ops.View | ops.Reduction)
         )
@@ -133,6 +144,17 @@ class RandomGraph:
                 size, dtype = shape[axis], self._pick(["int32", "int64"])
                 where = self._pick([(), (1,), (5,), (2, 3)]) if size else (0,)
                 return [x, self._fresh(where, range(-size, size), dtype)], {"axis": axis}
+            case ops.Scatter:
+                where = self._pick([(), (1,), (5,), (2, 3)]) if shape[0] else (0,)
+                indices = self._fresh(where, range(-shape[0], shape[0]), "int64")
+                reductions = ["none"] if x.array.dtype == bool else ["none", "add", "max", "min"]
+                updates = self._like((*where, *shape[1:]))
+                return [x, indices, updates], {"reduction": self._pick(reductions)}
+            case ops.ArgTopK:
+                return [x], {"k": int(rng.integers(shape[-1] + 1)), "largest": self._chance(0.5)}
+            case ops.Pad:
+                before, after = rng.integers(0, 3, (2, rank))
+                return [x], {"before": before, "after": after, "value": self._pick([0, 1])}
             case ops.MatMul:
                 matrix = (shape[-1], self._size())
                 b = self._pick([matrix, matrix, shape[-1:], (*self._part(shape[:-2]), *matrix)])
@@ -142,12 +164,31 @@ class RandomGraph:
             case ops.LayerNorm:
                 extra = [self._peer(shape) if self._chance(0.6) else None for _ in range(2)]
                 return [x, *extra], {"axis": axis, "epsilon": 0.125}
+            case ops.RmsNorm:
+                scale = self._peer(shape) if self._chance(0.6) else None
+                return [x, scale], {"axis": axis, "epsilon": 0.125}
             case ops.Attention:
                 keys = (*shape[:-2], self._size())
                 k, v = self._like((*keys, shape[-1])), self._like((*keys, self._size()))
                 mask = self._fresh(self._part((*shape[:-1], keys[-1])), [0, 0, 0, 1, -np.inf])
-                return [x, k, v, mask if self._chance(0.6) else None], {"scale": 0.0625}
+                shown = self._fresh(self._part((*shape[:-1], keys[-1])), dtype="bool")
+                optional = [each if self._chance(0.5) else None for each in (mask, shown)]
+                return [x, k, v, *optional], {"scale": 0.0625, "zero_nan_rows": self._chance(0.5)}
         return [x], {}
+
+    def _on_image(self):
+        sizes = [self._pick([1, 2]), self._pick([1, 3, 8, 17]), 7, 4, 3][: self._pick([3, 4, 4, 5])]
+        x = self._operand(lambda shape: 3 <= len(shape) <= 5 and 0 not in shape, sizes)
+        _, channels, *sizes = x.array.shape
+        strides, dilations = self.rng.integers(1, 3, (2, len(sizes)))
+        axes = zip(sizes, dilations, strict=True)
+        window = [min(self._pick([1, 2, 3]), (size - 1) // gap + 1) for size, gap in axes]
+        steps = {"strides": strides, "dilations": dilations}
+        if self.cls is not ops.Conv:
+            return [x], {"window": window, **steps}
+        group = self._pick([1, 1, channels])
+        w = self._like((group * self._pick([1, 2, 5]), channels // group, *window))
+        return [x, w], {**steps, "pads": self.rng.integers(0, 2, 2 * len(sizes)), "group": group}
 
     def _operand(self, fits, fresh_shape):
         stable = issubclass(self.cls, self.stable)
@@ -228,9 +269,5 @@ def dtypes_of(kind):
 
 def every_op(dtype, seed):
     """Steps that apply each op that takes `dtype`, in a random order."""
-    found = [
-        (cls, dtype)
-        for cls in callable_ops()
-        if dtype in cls.TAKES.members and cls not in ON_IMAGES
-    ]
+    found = [(cls, dtype) for cls in callable_ops() if dtype in cls.TAKES.members]
     return [found[at] for at in np.random.default_rng(seed).permutation(len(found))]

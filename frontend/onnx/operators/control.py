@@ -9,7 +9,7 @@ from milliner.dialects.es import shapes
 from milliner.dialects.es.control import ShapeChangeError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, UnknownValueError, converts
-from milliner.onnx.operators.common import filled
+from milliner.onnx.operators.common import filled, with_rank
 
 MAX_UNROLLED = 1024
 
@@ -69,11 +69,22 @@ def loop(node: Node) -> list[Tensor]:
 
 @converts("Scan")
 def scan(node: Node) -> list[Tensor]:
-    if node.version < 9:
-        raise UnsupportedError("the batched form of opset 8 is not supported")
-    if not 1 <= (scanned := node.attribute("num_scan_inputs")) <= node.input_count:
-        raise InputError(f"it cannot scan {scanned} of {node.input_count} inputs")
-    state, sequences = node.inputs[:-scanned], node.inputs[-scanned:]
+    if node.version >= 9:
+        return _scan(node, node.inputs)
+    if node.optional(0) is not None:
+        raise UnsupportedError("'sequence_lens' is not supported")
+    batches = [with_rank(node[position], 1) for position in range(1, node.input_count)]
+
+    def scan_one(number: Tensor) -> list[Tensor]:
+        return _scan(node, [es.Gather(x, number) for x in batches])
+
+    return repeat(node, batches[0].shape[0], scan_one, [])
+
+
+def _scan(node: Node, inputs: list[Tensor]) -> list[Tensor]:
+    if not 1 <= (scanned := node.attribute("num_scan_inputs")) <= len(inputs):
+        raise InputError(f"it cannot scan {scanned} of {len(inputs)} inputs")
+    state, sequences = inputs[:-scanned], inputs[-scanned:]
     sequences = [
         _moved(x, shapes.axis(axis, x.ndim), 0)[:: -1 if backward else 1]
         for x, axis, backward in _with_order(node, "input", sequences)
@@ -96,6 +107,8 @@ def _with_order(node: Node, kind: str, tensors: list[Tensor]) -> list[tuple[Tens
         node.attribute(f"scan_{kind}_{name}") or [0] * len(tensors)
         for name in ("axes", "directions")
     )
+    if kind == "input":
+        directions = node.attribute("directions") or directions  # Its name in opset 8.
     if not len(tensors) == len(axes) == len(directions):
         raise InputError(f"needs an axis and a direction for each of {len(tensors)} {kind}s")
     return list(zip(tensors, axes, directions, strict=True))

@@ -3,7 +3,7 @@
 import math
 
 from milliner import es
-from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
@@ -46,14 +46,16 @@ def _scatter(node: Node, coordinates: list[Tensor]) -> Tensor:
         return put(x.astype("uint8"), coordinates, updates.astype("uint8"), either).astype("bool")
     if reduction != "mean":
         return put(x, coordinates, updates, reduction)
-    if not x.dtype.is_float and x.dtype.bytes == 8:
-        raise UnsupportedError(f"the mean of {x.dtype.name} is not supported")
-    wide = "float64" if x.dtype.is_float else "int64"
-    total = put(x.astype(wide), coordinates, updates.astype(wide), "add")
-    count = put(filled(total, x.shape, 1), coordinates, filled(total, updates.shape, 1), "add")
-    if not x.dtype.is_float:  # Round down.
-        total = es.Where(total < 0, total - count + 1, total)
-    return (total / count).astype(x.dtype)
+    wide = "float64" if x.dtype.is_float else "uint64" if x.dtype.is_unsigned else "int64"
+    old, new = x.astype(wide), updates.astype(wide)
+    counts = put(filled(old, x.shape, 1), coordinates, filled(new, new.shape, 1), "add")
+    if x.dtype.is_float:
+        return (put(old, coordinates, new, "add") / counts).astype(x.dtype)
+    # Quotients and remainders are summed apart, so that neither overflows. The mean rounds down.
+    shares = pick(counts, coordinates)
+    whole = put(old / counts, coordinates, new / shares, "add")
+    rest = put(es.Rem(old, counts), coordinates, es.Rem(new, shares), "add")
+    return (whole + es.Where(rest < 0, rest - counts + 1, rest) / counts).astype(x.dtype)
 
 
 @converts("TensorScatter")

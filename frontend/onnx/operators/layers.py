@@ -8,7 +8,7 @@ from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import filled, log1p, positions, precise, with_rank
+from milliner.onnx.operators.common import filled, positions, precise, with_rank
 from milliner.onnx.operators.reductions import position_of
 
 
@@ -29,12 +29,8 @@ def gemm(node: Node) -> Tensor:
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
-    """The peak's own term of 1 stays out of the sum, where it would absorb tiny ones."""
-    shifted = precise(x) - precise(es.ReduceMax(x, axis, keepdims=True))
-    is_peak = shifted == 0
-    ties = es.ReduceSum(is_peak.astype(shifted.dtype), axis, keepdims=True) - 1
-    rest = es.ReduceSum(es.Where(is_peak, 0, es.Exp(shifted)), axis, keepdims=True)
-    return (shifted - log1p(rest + ties)).astype(x.dtype)
+    shifted = (wide := precise(x)) - es.ReduceMax(wide, axis, keepdims=True)
+    return (shifted - es.Log(es.ReduceSum(es.Exp(shifted), axis, keepdims=True))).astype(x.dtype)
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
@@ -81,7 +77,9 @@ def batch_normalization(node: Node) -> list[Tensor]:
     if node.output_count > 1 and not training:
         raise UnsupportedError("training needs opset 14 or later")
     x = precise(with_rank(node[0], 1))
-    scale, bias, *given = (_per_channel(each.astype(x.dtype), x) for each in node.inputs[1:])
+    scale, bias, *given = (each.astype(x.dtype) for each in node.inputs[1:])
+    if node.attribute("spatial", 1):  # Opset 7 can have statistics for each pixel instead.
+        scale, bias, *given = (_per_channel(each, x) for each in (scale, bias, *given))
     mean, variance = _moments(x, [0, *range(2, x.ndim)]) if training else given
     y = (x - mean) * (scale / es.Sqrt(variance + node.attribute("epsilon"))) + bias
     running = [

@@ -13,7 +13,7 @@ from milliner.dialects.es import shapes
 from milliner.dialects.es.types import Array
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import counting, precise
+from milliner.onnx.operators.common import counting, filled, precise
 
 _TRANSFORMS = (
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
@@ -73,9 +73,7 @@ def resize(node: Node) -> Tensor:
     axes, inside = _axes(node, crops), []
     if any(axis.new == 0 for axis in axes):
         new = {axis.number: axis.new for axis in axes}
-        return x.builder.constant(
-            np.zeros([new.get(*each) for each in enumerate(x.shape)]), node[0].dtype
-        )
+        return filled(node[0], tuple(new.get(at, size) for at, size in enumerate(x.shape)))
     for axis in sorted(axes, key=lambda axis: axis.new / axis.old):  # Shrink first.
         places = axis.sources(transform)
         if crops:
@@ -90,9 +88,8 @@ def resize(node: Node) -> Tensor:
             x = _blend(x, *_taps(node, places, axis), axis)
     for each in inside:
         x = es.Where(each, x, node.attribute("extrapolation_value"))
-    return (x if x.dtype is node[0].dtype or node[0].dtype.is_float else es.Round(x)).astype(
-        node[0].dtype
-    )
+    rounds = x.dtype.is_float and not node[0].dtype.is_float
+    return (es.Round(x) if rounds else x).astype(node[0].dtype)
 
 
 def _axes(node: Node, crops: bool) -> list[_Axis]:

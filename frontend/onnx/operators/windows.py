@@ -134,8 +134,13 @@ def pool(node: Node) -> Tensor | list[Tensor]:
     if node.op_type == "LpPool":
         p = node.attribute("p")
         return _root(es.SumPool(padded(abs(precise(x)) ** p), *steps), p).astype(x.dtype)
+    with_pads = node.attribute("count_include_pad")
+    if with_pads and reach != pads and max(how.dilations) > 1:
+        raise UnsupportedError(
+            "ONNX and its runtimes disagree on count_include_pad with ceil_mode and dilations"
+        )
     total = es.SumPool(padded(precise(x)), *steps)
-    counts = _counts(how, pads, total.shape[2:], node.attribute("count_include_pad"))
+    counts = _counts(how, pads, total.shape[2:], with_pads)
     return (total / x.builder.constant(counts, total.dtype)).astype(x.dtype)
 
 

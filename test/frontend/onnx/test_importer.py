@@ -9,6 +9,7 @@ from support.graphs import normal, op_counts
 from support.onnx_models import model_of
 
 from milliner import InputError, UnsupportedError, from_onnx
+from milliner.onnx import importer
 
 WEIGHTS = normal(3, 40)
 
@@ -93,7 +94,7 @@ def test_all_unsupported_nodes_are_listed_at_once():
     assert str(refused(model, "cannot compile", UnsupportedError)).splitlines()[1:] == [
         "  node 'first' (Det): the operator is not supported",
         "  node 'second' (local.Mystery): the operator is not supported",
-        "  node 'third' (Reshape): input 1 must be known at compile time",
+        "  node 'third' (Reshape): input 1 must be known at compile time, but depends on 'size'",
         "  node 'fourth' (Cast): elements of type string are not supported",
         "  node 'fifth' (Det): the operator is not supported",
     ]
@@ -196,3 +197,25 @@ def test_external_data_stays_in_the_folder(external, tmp_path, location):
     model.graph.initializer[0].external_data[0].value = location.format(outside=outside)
     external.write_bytes(model.SerializeToString())
     refused(external, "lies outside the model's folder", shapes={"r": (1, 1)})
+
+
+def test_a_shape_that_comes_from_a_vast_tensor():
+    model = model_of(
+        """g (float[1] x) => (float[] y) {
+            ones = ConstantOfShape<value=int64[1] {1}>(vast)
+            twos = Add(ones, ones)  size = ReduceMin(twos)  y = Expand(x, size) }""",
+        vast=[2**39],
+    )
+    refused(model, "must be known at compile time", UnsupportedError)
+
+
+def test_functions_that_multiply(monkeypatch):
+    monkeypatch.setattr(importer, "MAX_NODES", 500)
+    header = '<domain: "local", opset_import: ["" : 18, "local" : 1]>'
+    functions = [
+        f"{header} f{n} (x) => (y) {{ t = local.f{n + 1}(x) y = local.f{n + 1}(t) }}"
+        for n in range(40)
+    ]
+    functions.append(f"{header} f40 (x) => (y) {{ y = Neg(x) }}")
+    model = model_of("g (float[1] x) => (float[] y) { y = local.f0(x) }" + "\n".join(functions))
+    refused(model, "more than the limit of 500 nodes")
