@@ -23,6 +23,7 @@ from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker
 from milliner.package.names import require_identifier
+from milliner.package.parts import compile_parts, split
 from milliner.package.platform import Platform, System
 from milliner.package.progress import progress
 from milliner.package.publish import publish
@@ -70,7 +71,9 @@ class Build:
     platform: Platform
     tolerance: float | None = None
     description: Description = field(default_factory=Description)
-    pipeline: Pipeline = field(default_factory=Pipeline)
+    pipeline: Pipeline | None = (
+        None  # One that is given runs in this process, on the whole program.
+    )
     profile: bool = False
 
     def __post_init__(self) -> None:
@@ -92,31 +95,44 @@ class Build:
         return self.folder / STAGES_FOLDER / self.name if wanted else None
 
     def run(self, program: Program) -> Path:
-        """Lower `program`, which has its machine, in place. Returns the HAT file."""
+        """Lower `program`, which has its machine, perhaps in place. Returns the HAT file."""
         assert program.machine is not None
         system = self.platform.system(program.machine.architecture)
         libraries = self.libraries(system)
-        if self.profile:
-            request_profile(program)
+        self._describe(program)
         with _writing(self.folder):  # Find out now, and not after a long compilation.
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
-        steps = len(self.pipeline.passes) + _STEPS_AFTER_PASSES
+        parts = [] if self.pipeline or self.stages_folder else split(program)
+        pipeline = self.pipeline or Pipeline()
+        steps = len(parts or pipeline.passes) + _STEPS_AFTER_PASSES
         with (
             _writing(Path(tempfile.gettempdir())),
             tempfile.TemporaryDirectory(prefix="milliner-") as private,
             progress(f"Building {self.name}", steps) as begin,
+            ThreadPoolExecutor() as pool,
         ):
             scratch = Path(private)
+            root = pool.submit(sysroot, system, scratch)
             stages = StageWriter(self.name, scratch / "stages") if self.stages_folder else None
-            self._lower(program, stages, begin)
-            contents = Contents.of(program, self.name)
+            if parts:
+                contents, objects = compile_parts(parts, self.name, system, scratch, begin)
+            else:
+                _lower(program, pipeline, stages, begin)
+                contents, objects = Contents.of(program, self.name), [codegen.CODE]
             header = scratch / f"{self.name}.hat"
             header.write_text(hat_text(contents, self.description, system, libraries))
-            begin("machine code")
-            linker = _compile(program, contents, system, scratch, stages)
+            constants = pool.submit(codegen.assemble_constants, contents.constants, system, scratch)
+            if not parts:
+                begin("machine code")
+                llvm_ir = codegen.translate(program, contents.thread_setter)
+                codegen.compile_code(llvm_ir, system, scratch, stages)
+            if stages:
+                stages.write_page()
             begin("linking")
-            linker.link(libraries)
+            Linker(contents, system, scratch, root.result(), objects + constants.result()).link(
+                libraries
+            )
             begin("writing")
             files = [*(scratch / library for library in libraries.values()), header]
             trees = {stages.folder: self.stages_folder} if stages and self.stages_folder else {}
@@ -142,39 +158,31 @@ class Build:
                 files["import"] = f"{self.name}{'.dll' * static}.lib"
         return files
 
-    def _lower(
-        self, program: Program, stages: StageWriter | None, begin: Callable[[str], None]
-    ) -> None:
+    def _describe(self, program: Program) -> None:
+        """Put the options in the IR, where passes and later builds of a stage find them."""
+        if self.profile:
+            request_profile(program)
         with program.active():
             program.operation.attributes[PLATFORM] = encode(self.platform)
             if self.tolerance is not None:
                 earlier = DebugMode.of(program.operation)
                 cloned = earlier is not None and earlier.cloned
                 DebugMode(float(self.tolerance), cloned).attach(program.operation)
-        upcoming = iter(self.pipeline.passes)
-
-        def after(name: str, seconds: float | None) -> None:
-            if stages:
-                stages.add_program(program, name, seconds)
-            if following := next(upcoming, None):
-                begin(following)
-
-        after("traced", None)
-        self.pipeline.run(program, after)
 
 
-def _compile(
-    program: Program, contents: Contents, system: System, scratch: Path, stages: StageWriter | None
-) -> Linker:
-    """Write the object files into `scratch`."""
-    with ThreadPoolExecutor() as pool:
-        root = pool.submit(sysroot, system, scratch)
-        constants = pool.submit(codegen.assemble_constants, contents.constants, system, scratch)
-        llvm_ir = codegen.translate(program, contents.thread_setter)
-        code = codegen.compile_code(llvm_ir, len(contents.exports), system, scratch, stages)
-    if stages:
-        stages.write_page()
-    return Linker(contents, system, scratch, root.result(), [*code, *constants.result()])
+def _lower(
+    program: Program, pipeline: Pipeline, stages: StageWriter | None, begin: Callable[[str], None]
+) -> None:
+    upcoming = iter(pipeline.passes)
+
+    def after(name: str, seconds: float | None) -> None:
+        if stages:
+            stages.add_program(program, name, seconds)
+        if following := next(upcoming, None):
+            begin(following)
+
+    after("traced", None)
+    pipeline.run(program, after)
 
 
 @contextmanager

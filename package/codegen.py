@@ -1,9 +1,7 @@
 """From the LLVM dialect to object files."""
 
-import os
 import re
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
 
@@ -24,9 +22,9 @@ from milliner.package import toolchain
 from milliner.package.platform import System
 from milliner.package.stages import StageWriter
 
+CODE = "code.o"
+
 _LLC = ("llc", "-O2", "-relocation-model=pic", "-disable-verify")
-_ENTRIES_PER_PART = 4
-_MAX_PARTS = 8
 
 # Loops are scheduled already, so LLVM only tidies: it neither unrolls nor vectorises.
 _TIDY = "early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
@@ -41,16 +39,17 @@ _PASSES = (
 _UNSIGNED_ADDRESSING = re.compile(r"(?m)^(  %\d+ = (?:add|mul|getelementptr inbounds)) nuw")
 
 
-def translate(program: Program, setter: str) -> str:
-    """LLVM IR for a lowered program, to which this adds `void setter(int32_t threads)`."""
+def translate(program: Program, setter: str | None) -> str:
+    """LLVM IR for a lowered program, to which this may add `void setter(int32_t threads)`."""
     with program.active():
         # MLIR's translation crashes on an op that it does not know.
         for operation in descendants(program.operation)[1:]:
             if not operation.name.startswith("llvm."):
                 message = f"'{operation.name}' could not be lowered to machine code"
                 raise UnsupportedError(message, describe(operation.location))
-        with ir.InsertionPoint(program.module.body):
-            _forward(setter, "milliner_use_threads")
+        if setter:
+            with ir.InsertionPoint(program.module.body):
+                _forward(setter, "milliner_use_threads")
         return _UNSIGNED_ADDRESSING.sub(r"\1", translate_module_to_llvmir(program.operation))
 
 
@@ -70,10 +69,8 @@ def _forward(name: str, callee: str) -> None:
         emit.operation("llvm.return")
 
 
-def compile_code(
-    llvm_ir: str, entries: int, system: System, folder: Path, stages: StageWriter | None
-) -> list[str]:
-    """Write object files into `folder`, and return their names."""
+def compile_code(llvm_ir: str, system: System, folder: Path, stages: StageWriter | None) -> None:
+    """Write `CODE` into `folder`."""
 
     def run(tool: str, *options: str) -> float:
         start = perf_counter()
@@ -81,33 +78,20 @@ def compile_code(
         toolchain.llvm(tool, *target, *options, folder=folder)
         return perf_counter() - start
 
-    def compile_part(source: str) -> str:
-        run("opt", f"-passes={_PASSES}", source, "-o", f"{source}.bc")
-        run(*_LLC, f"{source}.bc", "-filetype=obj", "-o", f"{Path(source).stem}.o")
-        return f"{Path(source).stem}.o"
-
     (folder / "code.ll").write_text(llvm_ir, encoding="utf-8")
+    tidying = run("opt", f"-passes={_PASSES}", "-S", "code.ll", "-o", "tidy.ll")
+    selecting = run(*_LLC, "tidy.ll", "-filetype=obj", "-o", CODE)
     if stages:
-        tidying = run("opt", f"-passes={_PASSES}", "-S", "code.ll", "-o", "tidy.ll")
-        selecting = run(*_LLC, "tidy.ll", "-o", "code.s")
+        run(*_LLC, "tidy.ll", "-o", "code.s")
         stages.add_listing("translated", folder / "code.ll")
         stages.add_listing("optimized", folder / "tidy.ll", tidying)
         stages.add_listing("assembly", folder / "code.s", selecting)
-    # The bytes must not depend on this machine, so its cores have no say in the number of parts.
-    parts = min(entries // _ENTRIES_PER_PART, _MAX_PARTS)
-    if parts < 2:
-        return [compile_part("code.ll")]
-    toolchain.llvm(
-        "llvm-split", f"-j={parts}", "--preserve-locals", "-o=code", "code.ll", folder=folder
-    )
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(compile_part, [f"code{part}" for part in range(parts)]))
 
 
 def assemble_constants(
     constants: Mapping[str, NDArray[np.uint8]], system: System, folder: Path
 ) -> list[str]:
-    """Like `compile_code`. LLVM's assembler copies files far faster than it could read IR."""
+    """Returns the object files that it wrote. LLVM copies files far faster than it reads IR."""
     if not constants:
         return []
     section = "__TEXT,__const" if system.is_apple else ".rodata"

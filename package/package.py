@@ -160,7 +160,7 @@ class Package:
             platform,
             checked,
             self._description,
-            pipeline or Pipeline(),
+            pipeline,
             bool(profile),
         )
         header = build.run(self._program(platform, _opts))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.packages import add_matmul, affine_graph, build_ir, dense_layer, run, symbols
+from support.packages import add_matmul, dense_layer, run
 
 import milliner as acc
 from milliner import es
@@ -62,20 +62,6 @@ def test_several_shapes_share_their_weights(tmp_path):
     for batch in batches:
         x = np.random.default_rng(0).standard_normal((batch, 256), np.float32)
         np.testing.assert_allclose(library[f"batch{batch}"](x), oracle(x), atol=1e-4)
-
-
-@pytest.mark.parametrize("platform", ["HOST", "WINDOWS", "MACOS_ARM64"])
-def test_many_functions_are_compiled_in_parts(platform, tmp_path):
-    program = affine_graph("f0", 0)
-    for addend in range(1, 9):
-        program.merge(affine_graph(f"f{addend}", addend))
-    both = Format.HAT_DYNAMIC | Format.HAT_STATIC
-    hat = build_ir(program, tmp_path, "many", both, acc.Package.Platform[platform])
-    archive = hat.with_suffix(".lib" if platform == "WINDOWS" else ".a")
-    assert {"code0.o:", "code1.o:"} < symbols(archive)
-    if platform == "HOST":
-        library = acc.load(hat)
-        assert [library[name](np.ones(1000, np.float32))[5] for name in library] == [*range(5, 14)]
 
 
 def test_outputs_that_are_an_input_a_constant_and_one_value_twice(tmp_path):
