@@ -40,3 +40,9 @@ def open_vino(model: Path, inputs: Inputs, threads: int) -> Runner:
 
 
 PEERS = {"ONNX Runtime": onnx_runtime, "OpenVINO": open_vino}
+
+
+def versions() -> str:
+    return (
+        f"ONNX Runtime {onnxruntime.__version__} and OpenVINO {openvino.__version__.split('-')[0]}"
+    )

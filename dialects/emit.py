@@ -91,6 +91,13 @@ def call(
     return operation("func.call", operands, results, callee=ir.FlatSymbolRefAttr.get(callee))
 
 
+def prefetch(buffer: ir.Value, *subscripts: ir.Value) -> None:
+    """Start an element on its way to the second cache. It may lie outside the buffer."""
+    level = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 2)
+    operands = [buffer, *subscripts]
+    operation("memref.prefetch", operands, isWrite=False, isDataCache=True, localityHint=level)
+
+
 def reinterpret(buffer: ir.Value, shape: Sequence[int]) -> ir.Value:
     """A dense buffer's elements in another shape."""
     return value(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from mlir import ir
@@ -42,6 +42,7 @@ class Access:
     subscripts: list[Index]  # Into `root`.
     writes: bool
     region: tuple[Index, ...] = ()  # Conditions on the `Anywhere` atoms.
+    surroundings: dict[ir.Block, Facts] = field(default_factory=dict)  # Shared with its like.
 
     @property
     def is_direct(self) -> bool:
@@ -50,7 +51,7 @@ class Access:
 
     @cached_property
     def facts(self) -> Facts:
-        return facts_at(self.operation).assuming(self.region)
+        return facts_at(self.operation, self.surroundings).assuming(self.region)
 
     def describe(self) -> str:
         where = describe(self.operation.location)
@@ -60,7 +61,7 @@ class Access:
 
 def accesses(scope: ir.Operation) -> list[Access]:
     """Every load and store within `scope`, and every buffer that it passes to a call."""
-    return [a for each in descendants(scope, LOAD, STORE, "func.call") for a in accesses_of(each)]
+    return _together(descendants(scope, LOAD, STORE, "func.call"))
 
 
 def accesses_of(operation: ir.Operation) -> Iterator[Access]:
@@ -85,7 +86,14 @@ def direct_accesses(buffer: ir.Value) -> list[Access] | None:
     using = users(buffer)
     if any(user.name not in (LOAD, STORE) for user in using):
         return None
-    return [access for user in using for access in accesses_of(user)]
+    return _together(using)
+
+
+def _together(operations: Iterable[ir.Operation]) -> list[Access]:
+    found = [access for operation in operations for access in accesses_of(operation)]
+    for access in found:
+        access.surroundings = found[0].surroundings
+    return found
 
 
 def root_of(buffer: ir.Value) -> ir.Value:

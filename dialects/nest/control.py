@@ -151,9 +151,15 @@ def enclosing_blocks(operation: ir.Operation) -> list[ir.Block]:
     return found[::-1]
 
 
-def facts_at(operation: ir.Operation) -> Facts:
-    """What the loops and branches around `operation` tell."""
-    return Facts(c for block in enclosing_blocks(operation) for c in entry_conditions(block)[0])
+def facts_at(operation: ir.Operation, known: dict[ir.Block, Facts] | None = None) -> Facts:
+    """What the loops and branches around `operation` tell. `known` saves reading them again."""
+    known = {} if known is None else known
+    facts = Facts()
+    for block in enclosing_blocks(operation):
+        if block not in known:
+            known[block] = facts.assuming(entry_conditions(block)[0])
+        facts = known[block]
+    return facts
 
 
 def always_reached(operation: ir.Operation) -> bool:

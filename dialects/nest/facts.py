@@ -43,9 +43,11 @@ class Facts:
 
     def __init__(self, conditions: Iterable[Index] = ()) -> None:
         self.conditions = tuple(dict.fromkeys(conditions))
+        self._ranges: dict[Index, tuple[float, float]] = {}
 
     def assuming(self, conditions: Iterable[Index]) -> Facts:
-        return Facts((*self.conditions, *conditions))
+        added = tuple(conditions)
+        return Facts(self.conditions + added) if added else self
 
     def variables(self) -> list[Atom]:
         return list(dict.fromkeys(atom for each in self.conditions for atom in each.variables()))
@@ -73,10 +75,12 @@ class Facts:
         """
         if index.is_constant:
             return index.constant, index.constant
-        names = _Names()
-        value = names.text(index - index.constant)
-        known = names.conjunction(self._bearing_on(index))
-        low, high = _extremes(names.set(f"x = {value} and {known}", leading="x"))
+        moving = index - index.constant
+        if moving not in self._ranges:
+            names = _Names()
+            value, known = names.text(moving), names.conjunction(self._bearing_on(moving))
+            self._ranges[moving] = _extremes(names.set(f"x = {value} and {known}", leading="x"))
+        low, high = self._ranges[moving]
         return low + index.constant, high + index.constant
 
     def fixed_value(self, index: Index) -> int | None:

@@ -16,6 +16,7 @@ PLAIN = "milliner.plain"  # On a function: compile it as written, to check the o
 OUTPUTS = "nest.outputs"  # On a kernel call: its last so many operands are written, others read.
 WORK = "nest.work"  # On a kernel call: a `Work`.
 PHASE = "nest.phase"  # On a kernel call: calls with the same number may run side by side.
+CHAIN = "nest.chain"  # On a kernel call: those of a phase with the same number run in turn.
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.products import Tiling
 from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.kernels.tiles import Product, choose_tile
+from milliner.lowering.loops.expand_math import decay
 
 _ROWS_WORTH_PACKING = 64
 
@@ -50,7 +51,7 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
         peak[n, i] = greater(peak[n, i], scores[n, i, j])
 
     def exponentiate(n: Index, i: Index, j: Index) -> None:
-        scores[n, i, j] = weight = (scores[n, i, j] - peak[n, i]).math("exp")
+        scores[n, i, j] = weight = decay(scores[n, i, j] - peak[n, i])
         total[n, i] += weight
 
     def invert(n: Index, i: Index) -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from milliner.dialects import emit
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of, tensor_op
 from milliner.dialects.interface import Status
@@ -77,6 +78,13 @@ class Kernel:
     def produce(self, point: Point) -> None:
         """Compute and store an element of a group that has no anchor."""
         _Recipe(self).store(point)
+
+    def prefetch(self, value: ir.Value, point: Point) -> None:
+        """Fetch an element of the result, or of a view of an input; nothing, for other values."""
+        if value == self.result:
+            emit.prefetch(self.output, position(value, point))
+        elif buffer := self.buffer_under(value):
+            emit.prefetch(buffer, addressing.through_views(value, point)[1].emit())
 
     def buffer_under(self, value: ir.Value) -> ir.Value | None:
         """The input buffer that `value` is a view of."""

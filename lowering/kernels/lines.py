@@ -16,10 +16,11 @@ from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
-from milliner.lowering.kernels.addressing import any_point
+from milliner.lowering.kernels.addressing import any_point, size_of
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.scalar_ops import working_type
+from milliner.lowering.loops.expand_math import decay
 
 Line = tuple[Index, ...]
 _WORK = 3  # For each pass over a vector of elements.
@@ -145,8 +146,12 @@ def softmax(kernel: Kernel, op: ops.Softmax) -> None:
 
     @lines.along
     def exponentiate(line: Line, at: Index) -> None:
-        weights[_within(line, at)] = weight = (weights[_within(line, at)] - peak[line]).math("exp")
+        weights[_within(line, at)] = weight = decay(weights[_within(line, at)] - peak[line])
         total[line] += weight
+        if lines.columns == 1 and size_of(op.x) * lines.dtype.bytes > kernel.machine.l2_bytes:
+            # The other steps wait on memory, and this one has time to fetch for them.
+            kernel.prefetch(op.x, lines.point((line[0] + 1, line[1]), at))
+            kernel.prefetch(kernel.result, kernel.follow(op.y, lines.point(line, at)))
 
     @lines.along
     def normalise(line: Line, at: Index) -> None:

@@ -105,12 +105,9 @@ def chunk_depth(tile: Tile, machine: Machine, dtype: ScalarType) -> int:
 def fetcher(kernel: Kernel, b: Matrices) -> Fetch | None:
     """Weights come from memory. To fetch past their end is harmless, and often gets the next."""
     buffer = kernel.buffer_under(b.value)
-    second_level = ir.IntegerAttr.get(ScalarType.int32.in_register, 2)
-    hints = {"isWrite": False, "isDataCache": True, "localityHint": second_level}
 
     def fetch(n: Index, j: Index, offset: Index, count: int) -> None:
         for line in range(0, count, _CACHE_LINE // dtype_of(b.value).bytes):
-            position = b.address(n, Index(), j) + offset + line
-            emit.operation("memref.prefetch", [buffer, position.emit()], [], 0, **hints)
+            emit.prefetch(buffer, (b.address(n, Index(), j) + offset + line).emit())
 
     return fetch if buffer else None

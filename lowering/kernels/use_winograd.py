@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from mlir import ir
 
 from milliner.dialects.es import ops
 from milliner.dialects.es.ops.winograd import POINTS, TAPS, transforms
@@ -12,7 +11,7 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels.tiles import Product, choose_tile
-from milliner.lowering.passes import module_pass, rewrite_graphs
+from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import Replacement, rule
 
 _FLOAT = ScalarType.float32
@@ -59,7 +58,8 @@ def _cycles(product: Product, machine: Machine) -> float:
     return max(choose_tile([product], machine, _FLOAT).cycles(product), streaming)
 
 
-@module_pass("es-use-winograd")
-def use_winograd_in_graphs(module: ir.Operation) -> None:
-    """Compute 3x3 convolutions with fewer multiplications, where that pays."""
-    rewrite_graphs(module, [use_winograd])
+rule_pass(
+    "es-use-winograd",
+    "Compute 3x3 convolutions with fewer multiplications, where that pays.",
+    use_winograd,
+)

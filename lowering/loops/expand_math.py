@@ -16,8 +16,10 @@ from milliner.lowering.rewrite import Replacement, rule
 
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
 _ROUNDER_BITS = 0x4B400000
+_LOG2_E = math.log2(math.e)
 _LN2_HIGH = 0.693359375  # Few enough bits for its multiples to be exact.
 _EXP = (0.0013814559, 0.008368736, 0.04166839, 0.16666521, 0.49999994, 1.0, 1.0)
+_EXP2 = (0.0013264699, 0.009671534, 0.05550734, 0.24022242, 0.693147, 1.0)
 _ERF = (
     (1.9867825e-06, 0.00028456684, 0.0038833695, 0.053101823, 0.19354561, 1.1283791),
     (3.7420225e-05, 0.0011855781, 0.015207301, 0.11535023, 0.5048579, 1.0),
@@ -30,14 +32,30 @@ _TANH = (
 
 def _exp(x: Number) -> Number:
     x = _clamp(x, -104, 89)
-    rounded = x * math.log2(math.e) + _ROUNDER
-    power = rounded - _ROUNDER
+    power, biased = _nearest_power(x, bias=2 * 127)
     rest = power * (_LN2_HIGH - math.log(2)) + (power * -_LN2_HIGH + x)
-    # Two factors, since a subnormal or overflowing 2**power has no exponent of its own.
-    biased = rounded.bitcast(ScalarType.int32) - (_ROUNDER_BITS - 2 * 127)
-    half = biased >> 1
+    # Two factors, since a subnormal or overflowing power of two has no exponent of its own.
+    half = (biased - _ROUNDER_BITS) >> 1
     first, second = ((each << 23).bitcast(x.dtype) for each in (half, biased - half))
     return _polynomial(rest, _EXP) * first * second
+
+
+def decay(x: Number) -> Number:
+    """`exp(x)` for a softmax, where `x` is never positive and the largest weight is one.
+
+    It is within 2e-7 of that largest weight, and gives zero for what would be subnormal.
+    """
+    if x.dtype is not ScalarType.float32:
+        return x.math("exp")
+    x = x.compare("<", -88).select(x.like(-88), x)
+    power, biased = _nearest_power(x, bias=127)
+    return _polynomial(x * _LOG2_E - power, _EXP2) * (biased << 23).bitcast(x.dtype)
+
+
+def _nearest_power(x: Number, bias: int) -> tuple[Number, Number]:
+    """`round(log2(exp(x)))`, as a float, and plus `bias` in the low bits of an int."""
+    rounded = x * _LOG2_E + (_ROUNDER + bias)
+    return rounded - (_ROUNDER + bias), rounded.bitcast(ScalarType.int32)
 
 
 def _sigmoidal(

@@ -61,10 +61,12 @@ def _span(found: Sequence[Access], axis: int, is_outer: IsOuter) -> Span:
     size = found[0].root.type.shape[axis]
     bases = {access.subscripts[axis].part(is_outer) for access in found}
     base = bases.pop() if len(bases) == 1 else Index()
-    ranges = [access.facts.range(access.subscripts[axis] - base) for access in found]
-    low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
+    low, high = math.inf, -math.inf
+    for access in found:
+        least, most = access.facts.range(access.subscripts[axis] - base)
+        low, high = min(low, least), max(high, most)
+        if high - low + 1 >= (size if size >= 0 else math.inf):
+            return Span(Index(), size if size >= 0 else None)
     if low > high:  # None of them is ever reached.
         return Span(base, 1)
-    if high - low + 1 >= (size if size >= 0 else math.inf):
-        return Span(Index(), size if size >= 0 else None)
     return Span(base + int(low), int(high - low) + 1)

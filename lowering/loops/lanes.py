@@ -44,6 +44,13 @@ class Lanes:
             return self.vectors[value]
         return self._spread(self._index(value)).value
 
+    def first(self, value: ir.Value) -> ir.Value:
+        """What a buffer or an index of the scalar loop is in the first lane."""
+        if value not in self.varying:
+            return self.scalars.get(value, value)
+        _, (position,) = next(self._each_lane([self._index(value)]))
+        return position
+
     def below(self, stop: Index) -> ir.Value:
         """The mask of the iterations before `stop`."""
         flags = self.type_for(ScalarType.bool.in_register)

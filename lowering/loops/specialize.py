@@ -44,7 +44,13 @@ class _Specializer:
     copies: int = 1
 
     def visit_block(self, block: ir.Block, facts: Facts) -> None:
-        if self.copies < _MAX_COPIES and (condition := next(_open_questions(block, facts), None)):
+        # Nothing is known in the body of a rigid loop that was not known outside it.
+        is_rigid = any(mark in block.owner.attributes for mark in (marks.UNROLL, marks.VECTORIZE))
+        if (
+            not is_rigid
+            and self.copies < _MAX_COPIES
+            and (condition := next(_open_questions(block, facts), None))
+        ):
             self.copies += 1
             _branch_on(condition, block)
         for operation in operations(block):

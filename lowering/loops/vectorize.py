@@ -42,8 +42,9 @@ def vectorize(operation: ir.Operation) -> Replacement:
     strips = _Strips(loop, varying, width)
     start = loop.lower[0] if len(loop.lower) == 1 else Index.of(operation.operands[0])
     count = Index.of(operation.operands[1]) - start if trips is None else Index(trips)
-    waits = varying.reductions or varying.has_inner_loop or len(varying.values) > _LONG_BODY
-    abreast = _ABREAST if waits else 1
+    abreast = _ABREAST if varying.reductions or varying.has_inner_loop else 1
+    if len(varying.values) > _LONG_BODY:
+        abreast = 2  # More would run out of registers.
     if trips is not None:
         done = strips.whole(start, count, abreast) if trips > _STRAIGHT * width else Index(0)
         strips.straight(start + done, trips - done.constant)

@@ -78,7 +78,10 @@ class Widener:
         elif name == LOAD:
             for lanes in abreast:
                 lanes.vectors[operation.result] = lanes.load(operands[0], operands[1:])
-        elif name not in ("affine.apply", PREFETCH):  # The first is spread only where it is used.
+        elif name == PREFETCH:
+            for lanes in abreast[::2]:  # A cache line holds at least two vectors, as a rule.
+                emit.clone(operation, {used: lanes.first(used) for used in operands})
+        elif name != "affine.apply":  # That is spread over the lanes only where it is used.
             attributes = {key: operation.attributes[key] for key in operation.attributes}
             for lanes in abreast:
                 types = map(lanes.type_for, operation.results.types)
@@ -154,6 +157,14 @@ def _fold(values: Sequence[ir.Value], name: str) -> ir.Value:
 
 
 def _across(vector: ir.Value, name: str) -> ir.Value:
+    # LLVM would take the lanes of a float maximum one by one.
+    while name.startswith(("max", "min")) and name.endswith("f") and vector.type.shape[0] % 2 == 0:
+        half = vector.type.shape[0] // 2
+        narrow = ir.VectorType.get([half], vector.type.element_type)
+        masks = (ir.DenseI64ArrayAttr.get([*range(at, at + half)]) for at in (0, half))
+        vector = _fold(
+            [emit.value("vector.shuffle", narrow, vector, vector, mask=m) for m in masks], name
+        )
     kind = ir.Attribute.parse(f"#vector.kind<{_KINDS[name][0]}>")
     regroup = ir.Attribute.parse(
         f"#arith.fastmath<{'reassoc' if name in ('addf', 'mulf') else 'none'}>"
