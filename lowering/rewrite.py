@@ -43,7 +43,7 @@ Filter: TypeAlias = Callable[[ir.Operation], object]
 
 # Rules that undo each other would run for ever. No sound set comes back to each op this often.
 _VISITS_PER_OP = 100
-_MIN_VISITS = 2_000
+_MIN_VISITS = 1_000
 _VISITS_TO_LOWER = 5_000_000  # A few ops of a schedule unroll into thousands.
 _SUSPECTS = 50
 
@@ -156,7 +156,7 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
     for name, candidates in _by_root(rules, present).items():
         patterns.add(name, run.pattern(candidates))
     config = rewrite.GreedyRewriteConfig()
-    config.max_iterations = 1 if once else visits  # The driver meets new ops on its next sweep.
+    config.max_iterations = 1 if once else 2 * visits  # It meets new ops on its next sweep.
     if once:
         config.strictness = rewrite.GreedyRewriteStrictness.EXISTING_OPS
     config.use_top_down_traversal = True

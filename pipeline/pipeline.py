@@ -6,7 +6,7 @@ import difflib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from pathlib import Path
 from time import perf_counter
 from types import ModuleType
@@ -119,9 +119,10 @@ class Pipeline:
         return registered_passes() | self._own
 
     def optimise(self, graph: Graph) -> Graph:
-        """A copy of `graph` after the passes of the graph stage, and any inserted among them."""
+        """A copy of `graph` after the passes that come before the first that lowers it."""
         optimised = Graph(graph.name, _copy_of(graph))
-        early = self.with_passes("graph")
+        lowering = set(STANDARD) - {*STAGES["debug"], *STAGES["graph"]}
+        early = self.with_passes(takewhile(lambda step: step not in lowering, self.passes))
         early.run(optimised.program)
         self.report = early.report
         return optimised

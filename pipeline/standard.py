@@ -92,12 +92,11 @@ PLUGINS_GO_BEFORE = "es-expand-operators"
 
 # The lowering passes that a program can do without. `milliner verify` adds them back one by one.
 OPTIONAL = (
-    "es-pack-weights",
-    "es-choose-layouts",
     "nest-specialize",
     "nest-split-loops",
     "nest-vectorize",
     "nest-expand-math",
+    "nest-divide-unsigned",
     "nest-fuse-multiply-add",
     "nest-unroll",
     *TASKS,

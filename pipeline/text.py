@@ -47,7 +47,8 @@ def options_of(step: str, own: Pass) -> dict[str, Any]:
         try:
             options[key.replace("-", "_")] = _BOOLS[text] if kind is bool else kind(text)
         except (KeyError, ValueError):
-            message = f"the option '{key}' of '{own.name}' takes a {kind.__name__}, not '{text}'"
+            wanted = f"takes a value of type {kind.__name__}, not '{text}'"
+            message = f"the option '{key}' of '{own.name}' {wanted}"
             raise InputError(message) from None
     return options
 

@@ -17,7 +17,7 @@ from typing import Any, overload
 import numpy as np
 
 from milliner.dialects.attributes import encode
-from milliner.dialects.errors import InputError
+from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.es import ops
 from milliner.dialects.es.arguments import as_dtype, as_integers
 from milliner.dialects.es.builder import GraphBuilder
@@ -85,7 +85,14 @@ class Operator:
                 for x in [arguments[name]]
             }
             settings = {name: _setting(name, arguments[name]) for name in self.prototype.attributes}
-            type_ = tensor_type(*self._infer(inputs, settings))
+            try:
+                type_ = tensor_type(*self._infer(inputs, settings))
+            except MillinerError:
+                raise
+            except Exception as error:
+                raise InputError(
+                    f"its declaration raised {type(error).__name__}: {error}"
+                ) from error
             operands = [builder._operand(x, None) for x in inputs.values()]
             made = ops.Custom(operands, self.prototype, encode(settings), type_)
             return builder._tensor(made.y)

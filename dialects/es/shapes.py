@@ -141,14 +141,15 @@ def matmul(a: Shape, b: Shape) -> Shape:
     return broadcast(a[:-2], b[:-2]) + a[-2:-1] + columns
 
 
-def attention(q: Shape, k: Shape, v: Shape, mask: Shape = ()) -> Shape:
+def attention(q: Shape, k: Shape, v: Shape, *masks: Shape) -> Shape:
     ranks_agree = len(q) == len(k) == len(v) >= 2
     if not ranks_agree or q[:-2] != k[:-2] or q[-1] != k[-1] or k[:-1] != v[:-1]:
         raise InputError(
             "needs q [..., Sq, D], k [..., Sk, D] and v [..., Sk, Dv], "
             f"not {list(q)}, {list(k)} and {list(v)}"
         )
-    expand(mask, (*q[:-1], k[-2]))
+    for mask in masks:
+        expand(mask, (*q[:-1], k[-2]))
     return (*q[:-1], v[-1])
 
 

@@ -51,7 +51,7 @@ def rank_of(value: ir.Value) -> int:
     return int(value.type.rank)
 
 
-def _tensor_of(description: str, members: frozenset[ScalarType]) -> Constraint:
+def tensor_of(description: str, members: frozenset[ScalarType]) -> Constraint:
     def accepts(found: ir.Type) -> bool:
         return (
             isinstance(found, ir.RankedTensorType)
@@ -63,9 +63,9 @@ def _tensor_of(description: str, members: frozenset[ScalarType]) -> Constraint:
 
 
 # All the `TENSOR` operands of an op share one element type.
-TENSOR = _tensor_of("a tensor of fixed shape", ANY.members)
-CONDITION = _tensor_of("a tensor of bools", _starting("bool"))
-INDICES = _tensor_of("a tensor of int32 or int64", _starting("int32", "int64"))
+TENSOR = tensor_of("a tensor of fixed shape", ANY.members)
+CONDITION = tensor_of("a tensor of bools", _starting("bool"))
+INDICES = tensor_of("a tensor of int32 or int64", _starting("int32", "int64"))
 
 # Types live as long as the one context, so they can be remembered.
 _scalar_type = cache(ScalarType.from_mlir)

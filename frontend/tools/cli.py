@@ -1,15 +1,15 @@
-"""`milliner`: compile a model, and run, time or describe a package."""
+"""`milliner`: compile or verify a model, and run, time or describe a package."""
 
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from milliner.dialects.errors import MillinerError
-from milliner.tools import bench, compile, inspect, run
+from milliner.tools import bench, compile, inspect, run, verify
 from milliner.tools.options import Parser
 
 # Each has `declare(parser)` and `run(options)`, and imports the compiler only when it runs.
-_COMMANDS = {"compile": compile, "run": run, "bench": bench, "inspect": inspect}
+_COMMANDS = {"compile": compile, "run": run, "bench": bench, "inspect": inspect, "verify": verify}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

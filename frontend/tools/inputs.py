@@ -78,7 +78,7 @@ def call_arguments(
 def _given(wanted: Sequence[Argument], inputs: Sequence[str]) -> dict[str, Any]:
     """Values without a name go, in order, to the arrays that no other value names."""
     c_names = {each.source_name: each.name for each in wanted}
-    values = [pair for text in inputs for pair in _read(text)]
+    values = [pair for text in inputs for pair in read_values(text)]
     given = {c_names.get(name, name): value for name, value in values if name}
     unnamed = [value for name, value in values if not name]
     free = [each.name for each in wanted if each.is_array and each.name not in given]
@@ -87,7 +87,7 @@ def _given(wanted: Sequence[Argument], inputs: Sequence[str]) -> dict[str, Any]:
     return given | dict(zip(free, unnamed, strict=False))
 
 
-def _read(text: str) -> Iterator[tuple[str, Any]]:
+def read_values(text: str) -> Iterator[tuple[str, Any]]:
     name, _, source = ("", "", text) if Path(text).exists() else text.partition("=")
     name, source = (name, source) if source else ("", text)
     try:

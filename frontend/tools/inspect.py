@@ -1,16 +1,24 @@
-"""List a package's functions, memory and target."""
+"""List a package's functions, memory and target, or draw a model's graph."""
 
 import argparse
 from pathlib import Path
 
 from milliner.package.manifest import Manifest, Signature
+from milliner.tools import drawing
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("package", type=Path, metavar="PACKAGE.hat")
+    parser.add_argument(
+        "package", type=Path, metavar="FILE", help="a .hat file, or a model with --graph"
+    )
+    drawing.declare(parser)
 
 
 def run(options: argparse.Namespace) -> None:
+    if options.graph:
+        drawing.run(options.package, options)
+        return
+    drawing.refuse_options(options)
     manifest = Manifest.read(options.package)
     library, build = manifest.library, manifest.build
     size = _size(library.stat().st_size) if library.is_file() else "missing"

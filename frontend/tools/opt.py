@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from milliner.dialects.attributes import encode
 from milliner.dialects.context import DIALECT_TYPES, irdl_text, mlir_context, upstream_dialects
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.limits import read_limited
@@ -174,9 +175,10 @@ def _transform(program: Program, pipeline: Pipeline, options: argparse.Namespace
 
 
 def _text(program: Program, options: argparse.Namespace) -> str:
-    return program.text(
-        locations=options.mlir_print_debuginfo, generic=options.mlir_print_op_generic
-    )
+    generic = options.mlir_print_op_generic
+    text = program.text(locations=options.mlir_print_debuginfo, generic=generic)
+    with mlir_context():  # MLIR calls the text that it was given "-".
+        return text.replace('loc("-":', f"loc({encode(options.input)}:")
 
 
 def _result(program: Program, options: argparse.Namespace) -> bytes:

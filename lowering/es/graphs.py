@@ -3,7 +3,7 @@
 Upstream's passes and drivers take any op declared in IRDL to have effects, and keep it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from mlir import ir
 
@@ -52,6 +52,13 @@ def erase_dead_ops(root: ir.Operation) -> None:
     for operation in reversed(es_ops(root)):
         if not is_used(operation):
             operation.erase()
+
+
+def operands_of(operation: ir.Operation) -> Iterator[ir.Value]:
+    """Its operands, with lists unpacked."""
+    for value in operation.operands:
+        packed = defining_op(value, PACK)
+        yield from packed.operands if packed else [value]
 
 
 def sources_of(operation: ir.Operation) -> list[ir.Value]:

@@ -1,11 +1,14 @@
 """Comparing an op's operands and attributes with the literals in a pattern."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
 from typing import Any
 
 import numpy as np
 from mlir import ir
 
+from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.arguments import as_dtype
 from milliner.dialects.es.values import constant_value, rank_of, shape_of
@@ -26,7 +29,9 @@ def equals(key: str, literal: Any, found: Any, user: Any) -> bool:
             return bool(element.tobytes() == np.asarray(literal, element.dtype).tobytes())
     if isinstance(found, tuple):
         literal = tuple(literal) if isinstance(literal, Sequence) else (literal,)
-    if key in ("axis", "axes", "perm") and not isinstance(user, ops.Custom):
+        if key != "axes" and not isinstance(user, ops.Custom):
+            literal = _spelled_out(key, literal, user)
+    if key in ("axis", "axes") and not isinstance(user, ops.Custom):
         rank = rank_of(next(user.inputs()))
         literal = np.where(np.less(literal, 0), np.add(literal, rank), literal).tolist()
         return bool((sorted(literal) if key == "axes" else literal) == np.array(found).tolist())
@@ -35,6 +40,15 @@ def equals(key: str, literal: Any, found: Any, user: Any) -> bool:
     if isinstance(found, float):  # ONNX keeps its attributes in float32.
         return literal == found or float(np.float32(literal)) == found
     return bool(literal == found)
+
+
+def _spelled_out(key: str, literal: tuple[Any, ...], op: ops.TensorOp) -> Any:
+    """What shorthand, such as a size of -1 or no strides, would mean for `op`."""
+    twin = copy(op)
+    setattr(twin, key, literal)
+    with suppress(InputError):
+        twin.normalise()
+    return tuple(getattr(twin, key))
 
 
 def normalised(op: ops.TensorOp) -> dict[str, Any]:

@@ -3,12 +3,14 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from milliner.dialects.es import shapes
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.tensor import Tensor
 from milliner.lowering.es.algebra import restored_axes
 from milliner.lowering.es.patterns import named, number, one_of, pattern
-from milliner.lowering.es.scope import es
+from milliner.lowering.es.scope import constant_of, es
 from milliner.lowering.passes import rule_pass
 
 
@@ -45,9 +47,13 @@ def layer_norm(x: Tensor, axes: Shape, epsilon: float) -> Tensor | None:
     return es.LayerNorm(x, axis=-len(axes), epsilon=epsilon) if _are_last(axes, x) else None
 
 
+def _is_finite(x: Tensor) -> bool:
+    return (array := constant_of(x)) is not None and bool(np.isfinite(array).all())
+
+
 def _as_tensorflow_has_it(x: Any, axes: Any, epsilon: Any, scale: Any, bias: Any) -> Any:
     average = es.ReduceMean(x, axes, keepdims=True)
-    factor = _inverse_root(_radicand(x - average, axes, epsilon)) * scale
+    factor = _inverse_root(_radicand(x - average, axes, epsilon)) * scale.where(_is_finite)
     return x * factor + (bias - average * factor)
 
 

@@ -12,7 +12,7 @@ A tensor works only during the call that it was made for, so no rule can reach a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -30,7 +30,7 @@ from milliner.dialects.es.values import constant_value
 from milliner.dialects.kit import OPS, PACK, Kind
 from milliner.dialects.navigate import defining_op
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.es.graphs import is_used
+from milliner.lowering.es.graphs import is_used, operands_of
 from milliner.lowering.guards import RuleError, erase_if_unused
 
 
@@ -208,17 +208,11 @@ class Scope(GraphBuilder):
                 lists = [made for x in operation.operands if (made := defining_op(x, PACK))]
                 for dead in (operation, *lists):
                     erase_if_unused(dead)
-            elif self._root.result in _operands(operation):
+            elif self._root.result in operands_of(operation):
                 raise RuleError("the replacement uses the result that it replaces")
 
 
 _CLOSED = Scope(None)
-
-
-def _operands(operation: ir.Operation) -> Iterable[ir.Value]:
-    for value in operation.operands:
-        packed = defining_op(value, PACK)
-        yield from packed.operands if packed else [value]
 
 
 def with_node(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from mlir import ir
 
 from milliner.dialects.attributes import lookup
-from milliner.dialects.navigate import blocks, operations
+from milliner.dialects.navigate import blocks, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import root_of
 
@@ -27,10 +29,38 @@ class KernelCall:
         inputs = len(roots) - outputs
         return KernelCall(operation, set(roots[:inputs]), set(roots[inputs:]))
 
+    @cached_property
+    def callee(self) -> str:
+        return str(self.operation.attributes["callee"].value)
+
     @property
     def phase(self) -> int | None:
         phase: int | None = lookup(self.operation, marks.PHASE, int)
         return phase
+
+    @property
+    def chain(self) -> int | None:
+        chain: int | None = lookup(self.operation, marks.CHAIN, int)
+        return chain
+
+    @cached_property
+    def work(self) -> marks.Work | None:
+        work: marks.Work | None = lookup(self.operation, marks.WORK, marks.Work)
+        return work
+
+    def needs(self, earlier: KernelCall) -> bool:
+        """Whether this call has to wait for an `earlier` one."""
+        return bool(self.reads & earlier.writes or self.writes & (earlier.reads | earlier.writes))
+
+
+def cycles(calls: Iterable[KernelCall]) -> float:
+    """Very roughly, how long one thread takes. A call that does not say counts as nothing."""
+    works = filter(None, (call.work for call in calls))
+    return sum(work.flops / 32 + work.bytes / 16 for work in works)
+
+
+def is_threaded(kernel: ir.Operation) -> bool:
+    return any(marks.PARALLEL in loop.attributes for loop in descendants(kernel, "scf.for"))
 
 
 def kernel_calls(function: ir.Operation) -> list[KernelCall]:

@@ -1,6 +1,7 @@
 """Runs the kernels of a phase as one parallel loop, so that a single barrier ends them all."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 
 from mlir import ir
@@ -10,46 +11,55 @@ from milliner.dialects.navigate import body, functions_in, operations, symbol_na
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, is_pure
 from milliner.dialects.nest.index import Index
+from milliner.lowering.kernels.nests import WORTH_THREADS
 from milliner.lowering.passes import module_pass
-from milliner.lowering.tasks.calls import KernelCall, kernel_calls
+from milliner.lowering.tasks.calls import KernelCall, cycles, is_threaded, kernel_calls
 
 
 @module_pass("nest-merge-phases")
 def merge_phases(module: ir.Operation) -> None:
     """Share among the threads the tasks of all the kernels in a phase."""
     symbols = ir.SymbolTable(module)
+    loop_of = cache(lambda name: _task_loop(symbols[name].operation))
+    # Such a kernel has several loops to share out, and would lose its threads as a single task.
+    stays_apart = cache(lambda name: not loop_of(name) and is_threaded(symbols[name].operation))
     for function in functions_in(module):
         for phase, members in groupby(kernel_calls(function), lambda call: call.phase):
-            calls = list(members)
-            kernels = [
-                symbols[call.operation.attributes["callee"].value].operation for call in calls
-            ]
-            if phase is not None and len(calls) > 1 and any(map(_task_loop, kernels)):
-                _merge(calls, kernels, symbols)
+            calls = [call for call in members if not stays_apart(call.callee)]
+            tasks = _tasks(calls)
+            if phase is None or len(tasks) < 2:
+                continue
+            loops = [loop_of(task[0].callee) if len(task) == 1 else None for task in tasks]
+            if any(loops) or cycles(calls) - max(map(cycles, tasks)) >= WORTH_THREADS:
+                with ir.InsertionPoint(calls[-1].operation), calls[-1].operation.location:
+                    _emit_tasks(tasks, loops, symbols)
+                for call in calls:
+                    call.operation.erase()
 
 
-def _merge(
-    calls: Sequence[KernelCall], kernels: Sequence[ir.Operation], symbols: ir.SymbolTable
+def _tasks(calls: Sequence[KernelCall]) -> list[list[KernelCall]]:
+    chains: dict[int, list[KernelCall]] = {}
+    for position, call in enumerate(calls):
+        chains.setdefault(~position if call.chain is None else call.chain, []).append(call)
+    return list(chains.values())
+
+
+def _emit_tasks(
+    tasks: Sequence[Sequence[KernelCall]], loops: Sequence[ForLoop | None], symbols: ir.SymbolTable
 ) -> None:
-    loops = [_task_loop(kernel) for kernel in kernels]
     counts = [loop.trips() or 0 if loop else 1 for loop in loops]
     sharing = {marks.PARALLEL: marks.Sharing(dynamic=True), marks.INDEPENDENT: ir.UnitAttr.get()}
-    last = calls[-1].operation
-    with (
-        ir.InsertionPoint(last),
-        last.location,
-        emit_loop([Index(0)], [Index(sum(counts))], **sharing) as task,
-    ):
-        for call, kernel, loop, count in zip(calls, kernels, loops, counts, strict=True):
-            operands = list(call.operation.operands)
-            with emit.when(emit_condition([task, count - 1 - task])):
-                if loop:
-                    emit.call(_one_task(kernel, loop, symbols), [task.emit(), *operands])
-                else:
-                    emit.call(symbol_name(kernel), operands)
-            task -= count
-    for call in calls:
-        call.operation.erase()
+    with emit_loop([Index(0)], [Index(sum(counts))], **sharing) as number:
+        for calls, loop, count in zip(tasks, loops, counts, strict=True):
+            with emit.when(emit_condition([number, count - 1 - number])):
+                for call in calls:
+                    operands = list(call.operation.operands)
+                    if loop:
+                        name = _one_task(symbols[call.callee].operation, loop, symbols)
+                        emit.call(name, [number.emit(), *operands])
+                    else:
+                        emit.call(call.callee, operands)
+            number -= count
 
 
 def _task_loop(kernel: ir.Operation) -> ForLoop | None:

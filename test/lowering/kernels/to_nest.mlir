@@ -51,3 +51,19 @@ func.func @plain(%x: tensor<9x4xf32>) -> tensor<9x4xf32> attributes {milliner.pl
   %0 = "es.softmax"(%x) : (tensor<9x4xf32>) -> tensor<9x4xf32>
   return %0 : tensor<9x4xf32>
 }
+
+// -----
+
+// A table becomes data, and a single number stays a literal in its kernel.
+// CHECK-LABEL: func.func private @pointwise_
+// CHECK: arith.constant 3.0
+// CHECK: func.func @constants
+// CHECK: "nest.constant"() {value = dense<[1.000000e+00, 2.000000e+00]>
+// CHECK-NOT: nest.constant
+func.func @constants(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %table = "es.constant"() {value = dense<[1.0, 2.0]> : tensor<2xf32>} : () -> tensor<2xf32>
+  %three = "es.constant"() {value = dense<3.0> : tensor<f32>} : () -> tensor<f32>
+  %0 = "es.add"(%x, %table) : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>
+  %1 = "es.mul"(%0, %three) : (tensor<2xf32>, tensor<f32>) -> tensor<2xf32>
+  return %1 : tensor<2xf32>
+}

@@ -33,3 +33,24 @@ func.func @graph(%x: !m, %a: !m, %b: !m) {
   func.call @wide(%a, %b) {nest.outputs = 1, nest.phase = 1} : (!m, !m) -> ()
   return
 }
+
+// A chain is one task. Small kernels get threads only if there is enough work to spread.
+#some = {flops = 500000, bytes = 0}
+// CHECK-LABEL: @chains(
+// CHECK: scf.for %{{.*}} = %c0 to %c2
+// CHECK: func.call @small(%arg0, %arg1)
+// CHECK-NEXT: func.call @small(%arg1, %arg3)
+// CHECK: func.call @small(%arg0, %arg2)
+// CHECK-NEXT: func.call @small(%arg2, %arg4)
+// CHECK: nest.parallel
+// CHECK-NEXT: call @small(%arg3, %arg1)
+// CHECK-NEXT: call @small(%arg4, %arg2)
+func.func @chains(%x: !m, %a: !m, %b: !m, %c: !m, %d: !m) {
+  func.call @small(%x, %a) {nest.outputs = 1, nest.phase = 0, nest.chain = 0, nest.work = #some} : (!m, !m) -> ()
+  func.call @small(%x, %b) {nest.outputs = 1, nest.phase = 0, nest.chain = 1, nest.work = #some} : (!m, !m) -> ()
+  func.call @small(%a, %c) {nest.outputs = 1, nest.phase = 0, nest.chain = 0, nest.work = #some} : (!m, !m) -> ()
+  func.call @small(%b, %d) {nest.outputs = 1, nest.phase = 0, nest.chain = 1, nest.work = #some} : (!m, !m) -> ()
+  func.call @small(%c, %a) {nest.outputs = 1, nest.phase = 1, nest.work = #some} : (!m, !m) -> ()
+  func.call @small(%d, %b) {nest.outputs = 1, nest.phase = 1, nest.work = #some} : (!m, !m) -> ()
+  return
+}

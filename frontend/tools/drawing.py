@@ -1,0 +1,35 @@
+"""`milliner inspect --graph`: a model as the compiler fuses it, as text or for Graphviz."""
+
+import argparse
+from pathlib import Path
+
+from milliner.dialects.errors import InputError
+from milliner.tools.models import declare_model, pipeline_for, read_graphs
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--graph", action="store_true", help="draw a .onnx or .mlir file with its fused groups")
+    add("-o", "--output", type=Path, metavar="FILE", help="write the drawing; .dot is for Graphviz")
+    declare_model(parser)
+
+
+def refuse_options(options: argparse.Namespace) -> None:
+    if options.output or options.shape or options.dim or options.plugin or options.disable:
+        raise InputError("-o, --shape, --dim, --plugin and --disable are for --graph")
+
+
+def run(file: Path, options: argparse.Namespace) -> None:
+    from milliner.tools.sketch import Sketch
+
+    if options.output and options.output.suffix not in (".dot", ".gv", ".txt"):
+        raise InputError("a drawing goes in a .dot or .txt file", str(options.output))
+    # Packed weights would only add views to every product.
+    pipeline = pipeline_for(options).until("es-fuse").disable("es-pack-weights")
+    sketches = [Sketch(graph, pipeline.run(graph)) for graph in read_graphs(file, options)]
+    as_text = not options.output or options.output.suffix == ".txt"
+    drawing = "\n".join(each.text() if as_text else each.dot() for each in sketches)
+    if options.output:
+        options.output.write_text(drawing, encoding="utf-8")
+    else:
+        print(drawing, end="")

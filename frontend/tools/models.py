@@ -1,0 +1,83 @@
+"""The options of the commands that take a model, and reading it. The compiler loads on demand."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from milliner.dialects.errors import InputError
+from milliner.tools.options import named_size, unique
+
+if TYPE_CHECKING:
+    from milliner.dialects.es.graph import Graph
+    from milliner.pipeline import Pipeline
+
+
+def declare_model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add(
+        "--shape", **repeated, type=_named_shape, metavar="INPUT=1x128", help="fix an input's shape"
+    )
+    add(
+        "--dim", **repeated, type=named_size, metavar="NAME=SIZE", help="fix a size that has a name"
+    )
+    add("--plugin", **repeated, metavar="FILE.py", help="add a file's rules, passes and operators")
+    add("--disable", **repeated, metavar="NAME,...", help="switch off rules or passes")
+
+
+def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    if not (match := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)?", text)):
+        raise argparse.ArgumentTypeError(f"expected a form such as input=1x128, not {text!r}")
+    return match[1], tuple(int(size) for size in re.findall(r"\d+", match[2] or ""))
+
+
+def pipeline_for(options: argparse.Namespace) -> Pipeline:
+    """Call this before reading the model, which may use a plugin's operators."""
+    from milliner.pipeline import Pipeline
+
+    pipeline = Pipeline()
+    for plugin in options.plugin:
+        pipeline.load_plugin(plugin)
+    return pipeline.disable(*(name for names in options.disable for name in names.split(",")))
+
+
+def read_onnx(file: Path, options: argparse.Namespace) -> Graph:
+    from milliner import from_onnx
+
+    return from_onnx(file, unique(options.shape, "--shape"), unique(options.dim, "--dim"))
+
+
+def refuse_sizes(options: argparse.Namespace) -> None:
+    if options.shape or options.dim:
+        raise InputError("--shape and --dim are for ONNX models; IR has its shapes already")
+
+
+def read_graphs(file: Path, options: argparse.Namespace) -> list[Graph]:
+    """An ONNX model, or each public function on tensors in a file of IR."""
+    from milliner.dialects.es.graph import Graph
+    from milliner.dialects.interface import INTERFACE
+    from milliner.dialects.navigate import symbol_name
+    from milliner.dialects.program import Program
+    from milliner.lowering.es.graphs import graphs_in
+    from milliner.package.ir_file import read_ir
+
+    if file.suffix == ".hat":
+        raise InputError("a package no longer holds its graph: give the .onnx or .mlir", str(file))
+    if file.suffix != ".mlir":
+        return [read_onnx(file, options)]
+    refuse_sizes(options)
+    whole, _ = read_ir(file, None, None, debug=False)
+    graphs = []
+    with whole.active():
+        for function in graphs_in(whole.operation):
+            if INTERFACE in function.attributes:
+                program = Program()
+                program.module.body.append(function)
+                program.constants.share(whole.constants, program.digests())
+                graphs.append(Graph(symbol_name(function), program))
+    if not graphs:
+        raise InputError("this IR holds no graph: give a stage before es-to-nest", str(file))
+    return graphs
