@@ -1,18 +1,22 @@
 // RUN: milliner-opt %s --nest-profile --split-input-file | FileCheck %s
 
-// CHECK-LABEL: func.func @graph(
-// CHECK-NEXT: call @kernel(%arg0) {{.*}}nest.phase
-// CHECK: func.func @graph_profile(%arg0: memref<8xf32>, %arg1: memref<1xi64>)
-// CHECK-NEXT: nanoseconds
-// CHECK-NEXT: call @kernel(%arg0) {nest.outputs = 1 : i64}
-// CHECK-NEXT: nanoseconds
-// CHECK: memref.store %{{.*}}, %arg1
+!m = memref<8xf32>
 module attributes {milliner.profile} {
-  func.func private @kernel(memref<8xf32>)
-  func.func @graph(%y: memref<8xf32>) attributes {milliner.interface = {is_graph = true, parameters = [{name = "y", dtype = "float32", usage = "output", shape = [8]}]}} {
-    func.call @kernel(%y) {nest.outputs = 1, nest.phase = 0} : (memref<8xf32>) -> ()
-    return
-  }
+func.func private @kernel(!m, !m)
+
+// CHECK: func.func @graph(
+// CHECK-NOT: milliner_nanoseconds
+// CHECK: func.func @graph_profile(%arg0: memref<8xf32>, %arg1: memref<8xf32>, %arg2: memref<1xi64>)
+// CHECK-NEXT: %[[START:.*]] = call @milliner_nanoseconds
+// CHECK-NEXT: call @kernel
+// CHECK-NEXT: %[[END:.*]] = call @milliner_nanoseconds
+// CHECK-NEXT: arith.subi %[[END]], %[[START]]
+func.func @graph(%x: !m, %y: !m) attributes {milliner.interface = {is_graph = true, parameters = [
+    {name = "x", dtype = "float32", usage = "input", shape = [8]},
+    {name = "y", dtype = "float32", usage = "output", shape = [8]}]}} {
+  func.call @kernel(%x, %y) {nest.outputs = 1, nest.phase = 0} : (!m, !m) -> ()
+  return
+}
 }
 
 // -----
