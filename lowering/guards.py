@@ -10,9 +10,11 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects.errors import MillinerError
+from milliner.dialects.kit import view
 from milliner.dialects.locations import is_users, user_line
-from milliner.dialects.navigate import ancestors, blocks, descendants
-from milliner.dialects.program import reported
+from milliner.dialects.navigate import ancestors, blocks, defining_op, descendants
+from milliner.dialects.nest import marks
+from milliner.dialects.program import blaming, reported
 from milliner.lowering.es.graphs import is_used
 
 _BUILT_IN = "milliner.lowering."
@@ -41,6 +43,11 @@ def misuse(message: str) -> RuleError:
 def require_function(function: object, example: str) -> None:
     if not inspect.isfunction(function):
         raise misuse(f"expected a function after a decorator such as {example}")
+
+
+def is_unapplied(found: object) -> bool:
+    """Whether this is what `@rule` or `@pattern` leaves if it is written without arguments."""
+    return inspect.isfunction(found) and is_built_in(found) and found.__name__ == "declare"
 
 
 def require_op_name(name: str, function: Callable[..., Any]) -> None:
@@ -74,13 +81,14 @@ def answerable(
 
 
 @contextmanager
-def erasing_by(erase: Callable[[ir.Operation], None]) -> Iterator[None]:
-    """Send `operation.erase()` to a function that checks first. The context's lock is held."""
-    outer, _ANY_OPERATION.erase = _ANY_OPERATION.erase, lambda self: erase(self.operation)
+def replacing(method: str, checked: Callable[[ir.Operation], None]) -> Iterator[None]:
+    """Send a method of all operations to a function that checks. The context's lock is held."""
+    outer = getattr(_ANY_OPERATION, method)
+    setattr(_ANY_OPERATION, method, lambda self: checked(self.operation))
     try:
         yield
     finally:
-        _ANY_OPERATION.erase = outer
+        setattr(_ANY_OPERATION, method, outer)
 
 
 def erase_if_unused(operation: ir.Operation) -> None:
@@ -96,10 +104,19 @@ def lent(root: ir.Operation, erase: Callable[[ir.Operation], None]) -> Iterator[
     """A handle on `root` that raises if a rule keeps it and uses it later."""
     handle = ir.Operation._CAPICreate(root._CAPIPtr).operation
     try:
-        with erasing_by(erase):
+        with replacing("erase", erase), replacing("detach_from_parent", _refuse_to_detach):
             yield handle
     finally:
         handle._set_invalid()
+
+
+def _refuse_to_detach(operation: ir.Operation) -> None:
+    raise RuleError(f"the driver must know where '{operation.name}' is: move it, or erase it")
+
+
+def is_plain(operation: ir.Operation) -> bool:
+    """Whether it is in the copy of a function by which a debug build checks the rules."""
+    return any(marks.PLAIN in each.attributes for each in (operation, *ancestors(operation)))
 
 
 def function_around(operation: ir.Operation) -> ir.Operation:
@@ -131,10 +148,14 @@ def checked_replacement(
     return list(values)
 
 
-def require_valid(operation: ir.Operation, culprit: str) -> None:
+def require_valid(operation: ir.Operation, new: Sequence[ir.Value], culprit: str) -> None:
     try:
         with reported():
             operation.verify()
+        for source in filter(None, map(defining_op, new)):
+            with blaming(source):
+                if typed := view(source):
+                    typed.verify()
     except MillinerError as error:
         raise RuleError(f"{culprit} left invalid IR: {error.message}", error.where) from None
 

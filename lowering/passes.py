@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -11,8 +11,6 @@ from importlib import import_module
 from mlir import ir
 
 from milliner import lowering
-from milliner.dialects.navigate import body, operations
-from milliner.dialects.nest import marks
 from milliner.lowering import guards
 from milliner.lowering.es.graphs import erase_dead_ops, open_graphs
 from milliner.lowering.rewrite import BUILT_IN_RULES, Rule, apply_rules
@@ -61,19 +59,14 @@ def rule_pass(name: str, summary: str, *rules: Rule, once: bool = False) -> Pass
     """Declare a pass that applies `rules` until none matches, or in one sweep if `once`."""
     if not isinstance(summary, str) or not rules or not all(isinstance(x, Rule) for x in rules):
         raise guards.misuse("rule_pass takes a name, a summary and at least one rule")
-    is_built_in = guards.called_by_built_in()
 
     def run(module: ir.Operation) -> None:
         if all(each.is_for_graphs for each in rules):
             rewrite_graphs(module, rules, once=once)
-        elif is_built_in:
+        else:
             apply_rules(module, rules, once=once)
-        else:  # The plain copy of a debug build is there to check such rules.
-            for function in operations(body(module)):
-                if marks.PLAIN not in function.attributes and len(function.regions):
-                    apply_rules(function, rules, once=once)
 
-    return Pass(name, summary, run, is_built_in, rules)
+    return Pass(name, summary, run, guards.called_by_built_in(), rules)
 
 
 def rewrite_graphs(module: ir.Operation, rules: Iterable[Rule], *, once: bool = False) -> None:
@@ -104,9 +97,10 @@ def registered_rules() -> list[Rule]:
     return BUILT_IN_RULES
 
 
-def _levels() -> Iterator[str]:
+@cache
+def _levels() -> list[str]:
     names = [module.name for module in pkgutil.iter_modules(lowering.__path__) if module.ispkg]
-    yield from sorted(names, key=lambda name: name != "es")
+    return sorted(names, key=lambda name: name != "es")
 
 
 @cache

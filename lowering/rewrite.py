@@ -215,6 +215,8 @@ class _Run:
     def _apply(self, each: Rule) -> bool:
         self.rule, root, trusted = each, self.root, each.is_built_in
         watched = not trusted and not each.on_tensors
+        if not trusted and guards.is_plain(root):
+            return False
         with nullcontext() if trusted else guards.answerable("rule", each.function):
             if callable(each.roots) and not each.roots(root):
                 return False
@@ -229,13 +231,14 @@ class _Run:
             names = ", ".join(f"'{name}'" for name in sorted(set(self.latest)))
             raise RuleError(f"the rules never settle; these keep firing: {names}")
         function = guards.function_around(root) if watched else None
+        values = []
         if not isinstance(replacement, InPlace):
             values = guards.checked_replacement(each.name, root, replacement, function)
             sources = sources_of(root) if each.is_for_graphs else []
             self.rewriter.replace_op(root, values)
             erase_dead_sources(sources, self.rewriter.erase_op)
         if function:
-            guards.require_valid(function, f"rule '{each.name}'")
+            guards.require_valid(function, values, f"rule '{each.name}'")
         return True
 
 

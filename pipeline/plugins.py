@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from milliner.dialects.errors import InputError
-from milliner.lowering.guards import answerable
+from milliner.lowering.guards import RuleError, answerable, is_unapplied
 from milliner.lowering.passes import Pass, rule_pass
 from milliner.lowering.rewrite import Rule
 
@@ -43,6 +43,10 @@ class Plugin:
     @staticmethod
     def of(module: ModuleType) -> "Plugin":
         file = Path(getattr(module, "__file__", None) or module.__name__)
+        for name, each in vars(module).items():
+            if is_unapplied(each):
+                message = f"the decorator of '{name}' needs arguments, as in @rule(es.Relu)"
+                raise RuleError(message, str(file))
         found = [x for x in vars(module).values() if isinstance(x, Pass | Rule)]
         declared = [x for x in dict.fromkeys(found) if not x.is_built_in]
         passes = [each for each in declared if isinstance(each, Pass)]

@@ -61,7 +61,7 @@ def _guarded(
             with ExitStack() as stack:
                 if not own.is_built_in and not own.rules:
                     stack.enter_context(guards.answerable("pass", own.name))
-                    stack.enter_context(guards.erasing_by(guards.erase_if_unused))
+                    stack.enter_context(guards.replacing("erase", guards.erase_if_unused))
                 body(module.operation)
         except BaseException as error:
             raised.append(error)

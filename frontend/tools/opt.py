@@ -51,9 +51,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(listing)
             return 0
         return _run(options, pipeline)
-    except (MillinerError, OSError) as error:
-        where = getattr(error, "where", "") or "milliner-opt"
-        print(f"{where}: error: {getattr(error, 'message', error)}", file=sys.stderr)
+    except MillinerError as error:
+        print(f"{error.where or 'milliner-opt'}: error: {error.message}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        print(f"{error.filename or 'milliner-opt'}: error: {error.strerror}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

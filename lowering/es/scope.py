@@ -125,7 +125,7 @@ class Scope(GraphBuilder):
     """The builder for one call of a rule. It builds at the insertion point."""
 
     def __init__(self, root: ir.Operation | None) -> None:
-        self.name = "rule"
+        self.name, self._node_name = "rule", ""
         self._root = root
         self._tensors: dict[ir.Value, Tensor] = {}
         self._built: list[ir.Value] = []

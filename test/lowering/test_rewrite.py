@@ -117,6 +117,9 @@ def test_roots_by_name_and_by_test():
 
     assert fires(rule("es.relu", "es.neg")(operand), formula) == 2
     assert fires(rule(lambda operation: operation.name == "es.abs")(operand), formula) == 1
+    seen = []
+    assert not fires(rule("func.func")(lambda function: seen.append(function.name)), formula)
+    assert seen == ["func.func"]
 
 
 def test_a_group_runs_once_or_to_a_fixed_point():
@@ -176,6 +179,12 @@ ON_OPERATIONS = {
     "invalidated": lambda op: keep(op).operands[0],
     "while it has uses": lambda op: op.erase(),
     "'es.neg' while it has uses": lambda op: erase(op.operands[0].owner.operation),
+    "move it, or erase it": lambda op: op.detach_from_parent(),
+    "'es.softmax': expected int": lambda op: (
+        ir.Operation.create(
+            "es.softmax", [op.result.type], [*op.operands], {"axis": ir.UnitAttr.get()}
+        ).result
+    ),
     "does not dominate": lambda op: next(iter(op.result.uses)).owner.result,
     "never settle": lambda op: (
         ir.Operation.create("es.relu", [op.result.type], [*op.operands]).result

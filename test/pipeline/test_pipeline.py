@@ -130,3 +130,9 @@ def test_a_broken_plugin(tmp_path, source, message):
     (file := tmp_path / "broken.py").write_text(source)
     with pytest.raises(RuleError, match=f"broken.py:3: plugin 'broken.py' failed: .*{message}"):
         Pipeline().load_plugin(file)
+
+
+def test_a_decorator_without_its_arguments(tmp_path):
+    (file := tmp_path / "bare.py").write_text(PLUGIN.replace("(lambda x: es.Relu(abs(x)))", ""))
+    with pytest.raises(RuleError, match="the decorator of 'drop_relu' needs arguments"):
+        Pipeline().load_plugin(file)

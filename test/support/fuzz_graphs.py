@@ -175,9 +175,12 @@ class NearMisses(RandomGraph):
         return es.GraphBuilder._apply(self.builder, cls, **arguments)
 
     def _known(self, tensor):
-        """None if disturbed roundings move a NaN, an infinity or a whole number."""
-        with self.builder._building():
-            array, *disturbed = self._evaluated(tensor._value)
+        """None if it fails, or disturbed roundings move a NaN, an infinity or a whole number."""
+        try:
+            with self.builder._building():
+                array, *disturbed = self._evaluated(tensor._value)
+        except ops.IndexOutOfRangeError:
+            return None
         if not is_float(array):
             return (
                 Known(tensor, array) if all(np.array_equal(array, x) for x in disturbed) else None

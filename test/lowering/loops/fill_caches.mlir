@@ -110,3 +110,15 @@ func.func @needed_in_place(%A: memref<8xf32>) {
   }) {request = {}} : (memref<8xf32>) -> ()
   return
 }
+
+// A packed array is for another pass.
+// CHECK-LABEL: @packed(
+// CHECK-NEXT: "nest.cached"
+func.func @packed(%A: memref<f32>, %out: memref<f32>) {
+  "nest.cached"(%A) ({
+    %v = memref.load %A[] : memref<f32>
+    memref.store %v, %out[] : memref<f32>
+    transform.yield
+  }) {request = {}, packed = true} : (memref<f32>) -> ()
+  return
+}

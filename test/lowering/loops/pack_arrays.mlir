@@ -33,3 +33,16 @@ func.func @written(%A: memref<f32>, %v: f32) {
   }) {request = {}, packed = true} : (memref<f32>) -> ()
   return
 }
+
+// -----
+
+// CHECK-LABEL: @only_cached(
+// CHECK-NEXT: "nest.cached"
+func.func @only_cached(%A: memref<f32>, %out: memref<f32>) {
+  "nest.cached"(%A) ({
+    %v = memref.load %A[] : memref<f32>
+    memref.store %v, %out[] : memref<f32>
+    transform.yield
+  }) {request = {}} : (memref<f32>) -> ()
+  return
+}
