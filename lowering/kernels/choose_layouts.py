@@ -1,65 +1,108 @@
-"""Stores the images between kernels with their channels blocked.
+"""Stores the values between kernels in the layout that suits the kernels on both sides.
 
-Convolution and pooling start it, and it spreads through every kernel that keeps an image an
-image. Only views are added, inside the kernels on both sides, so no kernel copies to convert.
+One kernel ends with the change of layout and the next begin with a view that undoes it, so no
+kernel copies to convert.
 """
 
 import math
+from collections.abc import Callable
 
 from mlir import ir
 
 from milliner.dialects.es import ops
-from milliner.dialects.es.values import rank_of, shape_of
-from milliner.dialects.navigate import body, defining_op, enclosing, operations
+from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.navigate import body, defining_op, enclosing, operations, users
 from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
 from milliner.lowering.es.graphs import GROUP
 from milliner.lowering.kernels.channels import from_blocked, is_blocked, to_blocked
 from milliner.lowering.kernels.kernel import IMAGE_ANCHORS, anchor_of
+from milliner.lowering.kernels.tiles import CACHE_LINE
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
+
+_ALIASING_BYTES = 2048  # Rows a multiple of this apart compete for the same few cache sets.
 
 
 @rule(GROUP)
 def block_channels(group: ir.Operation) -> Replacement:
-    """A group stores its image blocked, and each group that reads it views it as it was."""
-    end = operations(body(group))[-1]
-    uses = [
-        (use.owner.operation, use.operand_number) for result in group.results for use in result.uses
-    ]
-    is_private = uses and all(user.parent.name == GROUP for user, _ in uses)
-    if not is_private or not _wants_blocking(group, end.operands[0]):
+    """Convolution and pooling block an image's channels, and what keeps it an image follows."""
+    if not _is_private(group) or not _wants_blocking(group, _result_in(group)):
         return None
+    return _store_as(group, lambda image: to_blocked(image, machine_of(group)), from_blocked)
+
+
+@rule(GROUP)
+def stagger_rows(group: ir.Operation) -> Replacement:
+    """Between two matmuls, rows that would collide in the cache are a line longer."""
+    if not _is_private(group) or not isinstance(anchor_of(group), ops.MatMul):
+        return None
+    shape, size = shape_of(group.result), dtype_of(group.result).bytes
+    if math.prod(shape[:-1]) < 2 or 0 in shape or shape[-1] * size % _ALIASING_BYTES:
+        return None
+    if not _only_multiplied(group.result):
+        return None
+    zeros, ones = (0,) * len(shape), (1,) * len(shape)
+    return _store_as(
+        group,
+        lambda rows: ops.Pad(rows, zeros, (*zeros[1:], CACHE_LINE // size)).y,
+        lambda longer: ops.Slice(longer, zeros, shape, ones).y,
+    )
+
+
+def _store_as(
+    group: ir.Operation,
+    convert: Callable[[ir.Value], ir.Value],
+    undo: Callable[[ir.Value], ir.Value],
+) -> Replacement:
+    uses = [(use.owner.operation, use.operand_number) for use in group.result.uses]
+    end = operations(body(group))[-1]
     with ir.InsertionPoint(end):
-        end.operands[0] = to_blocked(end.operands[0], machine_of(group))
+        end.operands[0] = convert(end.operands[0])
     group.result.set_type(end.operands[0].type)
     for user, number in uses:
         with ir.InsertionPoint.at_block_begin(user.block):
-            user.operands[number] = from_blocked(group.result)
+            user.operands[number] = undo(group.result)
     return IN_PLACE
 
 
+def _is_private(group: ir.Operation) -> bool:
+    """Whether only other groups see the result, in a function that may be optimised."""
+    function = enclosing(group, "func.func")
+    readers = [user for result in group.results for user in users(result)]
+    is_plain = function is None or marks.PLAIN in function.attributes
+    return bool(readers) and not is_plain and all(user.parent.name == GROUP for user in readers)
+
+
 def _wants_blocking(group: ir.Operation, image: ir.Value) -> bool:
-    shape, function = shape_of(image), enclosing(group, "func.func")
-    if not 3 <= len(shape) <= 5 or min(shape[1], math.prod(shape[2:])) < 2 or 0 in shape:
+    shape, anchor = shape_of(image), anchor_of(group)
+    is_image = 3 <= len(shape) <= 5 and shape[0] and min(shape[1], math.prod(shape[2:])) > 1
+    if not is_image or is_blocked(image) or isinstance(anchor, ops.MatMul | ops.Attention):
         return False
-    if is_blocked(image) or (function and marks.PLAIN in function.attributes):
-        return False
-    anchor = anchor_of(group)
-    if isinstance(anchor, IMAGE_ANCHORS):
-        return True
-    sources = (
-        defining_op(used, GROUP) for each in operations(body(group)) for used in each.operands
-    )
-    return not isinstance(anchor, ops.MatMul | ops.Attention) and any(
-        _holds_image_like(operations(body(source))[-1].operands[0], image)
-        for source in sources
-        if source
+    used = (value for member in operations(body(group)) for value in member.operands)
+    stored = (_result_in(source) for value in used if (source := defining_op(value, GROUP)))
+    return isinstance(anchor, IMAGE_ANCHORS) or any(
+        is_blocked(each) and rank_of(each) == len(shape) + 1 for each in stored
     )
 
 
-def _holds_image_like(stored: ir.Value, image: ir.Value) -> bool:
-    return is_blocked(stored) and rank_of(stored) == rank_of(image) + 1
+def _only_multiplied(rows: ir.Value) -> bool:
+    """Whether each user is a matmul that takes `rows` on its left, however they are grouped."""
+    for user in users(rows):
+        reshape, product = ops.Reshape.match(user), ops.MatMul.match(user)
+        regroups = reshape and shape_of(reshape.y)[-1:] == shape_of(rows)[-1:]
+        if not (_only_multiplied(user.result) if regroups else product and product.b != rows):
+            return False
+    return True
 
 
-rule_pass("es-choose-layouts", "Store images with their channels blocked.", block_channels)
+def _result_in(group: ir.Operation) -> ir.Value:
+    return operations(body(group))[-1].operands[0]
+
+
+rule_pass(
+    "es-choose-layouts",
+    "Store the values between kernels as those kernels want them.",
+    block_channels,
+    stagger_rows,
+)

@@ -13,16 +13,17 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index, unflatten
+from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
-from milliner.lowering.kernels.addressing import Point, broadcast, through_views
+from milliner.lowering.kernels.addressing import Point, broadcast, size_of, through_views
+from milliner.lowering.kernels.channels import is_blocked
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.products import Fetch, Tiling
 from milliner.lowering.kernels.scalar_ops import working_type
-from milliner.lowering.kernels.tiles import Product, Tile, choose_tile, panel_width
+from milliner.lowering.kernels.tiles import CACHE_LINE, Product, Tile, choose_tile, panel_width
 
 ENOUGH_TASKS = 16
-_CACHE_LINE = 64
 
 Locator = Callable[[Index, Index, Index], Point]  # From a batch, a row and a column.
 
@@ -67,18 +68,27 @@ def multiply(
     """Write the nests for `a @ b`. Each further row of `a` brings `row_elements` into the cache."""
     dtype = working_type(dtype_of(a.value))
     tile = choose_tile([product], kernel.machine, dtype)
-    cached_rows = kernel.machine.l2_bytes // 2 // max(row_elements * dtype.bytes, 1)
+    cached_rows = kernel.machine.l2_bytes * 3 // 4 // max(row_elements * dtype.bytes, 1)
     blocks = math.ceil(ENOUGH_TASKS / (batch * math.ceil(product.columns / tile.columns)))
     most = max(min(cached_rows, math.ceil(product.rows / blocks)), 4 * tile.rows)
     tiling = Tiling(batch, nests.evenly(product.rows, most, tile.rows), tile, dtype)
 
+    def finish(n: Index, i: Index, j: Index, total: Number) -> None:
+        kernel.write(in_result(n, i, j), total)
+        if is_scattered:  # Hardware does not foresee the next tile's rows.
+            assert kernel.anchor
+            below = in_result(n, i + tile.rows, j + tile.columns - 1)
+            kernel.prefetch(kernel.result, kernel.follow(kernel.anchor.y, below))
+
+    is_large = size_of(kernel.result) * dtype.bytes > kernel.machine.l2_bytes // 2
+    is_scattered = is_large and product.columns > tile.columns and not is_blocked(kernel.result)
     is_reused = product.rows > tile.rows
     in_panels = _is_in_panels(b, product, panel_width(kernel.machine, dtype))
     fused, down = tiling.by_panels(
         product,
         lambda *at: kernel.read(a.value, a.locate(*at)),
         lambda *at: kernel.read(b.value, b.locate(*at)),
-        lambda n, i, j, total: kernel.write(in_result(n, i, j), total),
+        finish,
         chunk_depth(tile, kernel.machine, dtype) if is_reused else product.depth,
         fetcher(kernel, b)
         if is_reused and in_panels and batch * product.columns > tile.columns
@@ -107,7 +117,7 @@ def fetcher(kernel: Kernel, b: Matrices) -> Fetch | None:
     buffer = kernel.buffer_under(b.value)
 
     def fetch(n: Index, j: Index, offset: Index, count: int) -> None:
-        for line in range(0, count, _CACHE_LINE // dtype_of(b.value).bytes):
+        for line in range(0, count, CACHE_LINE // dtype_of(b.value).bytes):
             emit.prefetch(buffer, (b.address(n, Index(), j) + offset + line).emit())
 
     return fetch if buffer else None

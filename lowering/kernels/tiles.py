@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from milliner.dialects.machine import Machine
 from milliner.dialects.scalar_type import ScalarType
 
+CACHE_LINE = 64
+
 # Cores of the last decade start two multiply-adds and two loads a cycle, and wait four for a sum.
 _PORTS = 2
 _LATENCY = 4
+_PANEL_CYCLES = 1.75  # For a vector of the right matrix, which comes from the second cache.
 _MAX_ROWS = 12
 _MAX_VECTORS = 8
 
@@ -41,7 +44,8 @@ class Tile:
         def step(rows: int, columns: int) -> float:
             vectors = math.ceil(columns / self.lanes)
             loads = rows + vectors
-            return max(rows * vectors / _PORTS, loads / _PORTS, _LATENCY) + loads / 16
+            limits = rows * vectors / _PORTS, loads / _PORTS, vectors * _PANEL_CYCLES, _LATENCY
+            return max(limits) + loads / 16
 
         return product.depth * sum(
             down * across * step(rows, columns)

@@ -23,3 +23,13 @@ func.func @no_window(%x: !image) -> !image {
   %1 = "es.softmax"(%0) {axis = 2} : (!image) -> !image
   return %1 : !image
 }
+
+// CHECK-LABEL: @rows_of_two_kibibytes(
+// CHECK-NEXT: scf.execute_region -> tensor<8x528xf32>
+// CHECK: "es.slice"
+// CHECK-NEXT: "es.matmul"
+func.func @rows_of_two_kibibytes(%x: tensor<8x8xf32>, %up: tensor<8x512xf32>, %down: tensor<512x8xf32>) -> tensor<8x8xf32> {
+  %0 = "es.matmul"(%x, %up) : (tensor<8x8xf32>, tensor<8x512xf32>) -> tensor<8x512xf32>
+  %1 = "es.matmul"(%0, %down) : (tensor<8x512xf32>, tensor<512x8xf32>) -> tensor<8x8xf32>
+  return %1 : tensor<8x8xf32>
+}
