@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from milliner.dialects.es.arguments import DType
 from milliner.dialects.es.builder import GraphBuilder as GraphBuilder
+from milliner.dialects.es.control import If as If, While as While
 from milliner.dialects.es.graph import Graph as Graph
 from milliner.dialects.es.tensor import Tensor as Tensor, TensorLike
 
@@ -17,12 +18,21 @@ def Add(a: TensorLike, b: TensorLike) -> Tensor:
 def And(a: TensorLike, b: TensorLike) -> Tensor:
     """`a & b`."""
 
-def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | None = None, *, scale: float, zero_nan_rows: bool = False) -> Tensor:
+def ArgTopK(x: TensorLike, k: int, largest: bool = True) -> Tensor:
+    """The positions, as int64, of the `k` largest or else smallest along the last axis, in order.
+
+    Of equal elements the earlier comes first. NaN is larger than any number."""
+
+def Atan(x: TensorLike) -> Tensor:
+    """The angle, in radians, whose tangent is `x`."""
+
+def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | None = None, shown: TensorLike | None = None, *, scale: float, zero_nan_rows: bool = False) -> Tensor:
     """`softmax(q @ k^T * scale + mask) @ v`.
 
     `q` is [..., Sq, D], `k` is [..., Sk, D] and `v` is [..., Sk, Dv], with equal leading sizes.
-    `mask` broadcasts to the scores, [..., Sq, Sk]. With `zero_nan_rows`, weights that are NaN, as
-    those of a row masked wholly by minus infinity are, count as zero."""
+    `mask` and `shown` broadcast to the scores, [..., Sq, Sk]. Where `shown` is false, the mask
+    alone is the score. With `zero_nan_rows`, weights that are NaN, as those of a row masked wholly
+    by minus infinity are, count as zero."""
 
 def Cast(x: TensorLike, to: DType) -> Tensor:
     """Convert as C does. A float outside an integer type's range saturates; NaN gives 0."""
@@ -136,8 +146,17 @@ def Rem(a: TensorLike, b: TensorLike) -> Tensor:
 def Reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """The elements of `x`, in row-major order, in another shape. One size may be given as -1."""
 
+def RmsNorm(x: TensorLike, scale: TensorLike | None = None, axis: int = -1, epsilon: float = 1e-05) -> Tensor:
+    """`x / sqrt(mean(x * x) + epsilon) * scale`, over the axes from `axis` on."""
+
 def Round(x: TensorLike) -> Tensor:
     """Round to the nearest whole number; ties go to the even one."""
+
+def Scatter(x: TensorLike, indices: TensorLike, updates: TensorLike, reduction: str = 'none') -> Tensor:
+    """`x`, with `x[indices[i]] = updates[i]` for each `i` in turn.
+
+    A `reduction` of "add", "mul", "max" or "min" combines each update with what is there. Indices
+    are read as `Gather` reads them."""
 
 def ShiftLeft(a: TensorLike, b: TensorLike) -> Tensor:
     """`a << b`. A negative `b`, or one of the width or more, shifts every bit out."""
@@ -147,6 +166,9 @@ def ShiftRight(a: TensorLike, b: TensorLike) -> Tensor:
 
 def Sigmoid(x: TensorLike) -> Tensor:
     """`1 / (1 + exp(-x))`."""
+
+def Silu(x: TensorLike) -> Tensor:
+    """`x * sigmoid(x)`."""
 
 def Sin(x: TensorLike) -> Tensor:
     """The sine of `x` radians."""

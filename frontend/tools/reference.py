@@ -31,9 +31,9 @@ These operators of the default domain are imported, each with the meaning of the
 
 {converted}
 
-So are `If` with a condition that is known at compile time, a model's own functions, and any
-operator that ONNX defines by a function body over these, such as `Attention` and
-`RMSNormalization`. Inputs that decide a shape must be known at compile time.
+So are a model's own functions, and any operator that ONNX defines by a function body over these,
+such as `Attention` and `RotaryEmbedding`. [ONNX models](onnx.md) gives the limits, and
+[ONNX conformance](conformance.md) the test results for each operator.
 """
 
 
