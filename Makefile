@@ -23,9 +23,9 @@ demo: install
 	$(BIN)/python examples/demo.py
 
 bench: install
-	$(BIN)/pip install --quiet --editable '.[peers]' --config-settings editable_mode=strict
+	$(BIN)/pip install --quiet --editable '.[peers,export]' --config-settings editable_mode=strict
 	$(BIN)/pip uninstall --quiet --yes openvino-telemetry
-	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/models.py --all build/models --write docs/performance.md
 
 conformance: install
 	PYTHONPATH=test $(BIN)/python -m support.conformance --page docs/conformance.md
