@@ -16,7 +16,7 @@ import onnx
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.es.types import Array
 from milliner.es import Graph, GraphBuilder, Tensor
-from milliner.onnx import operators, schemas
+from milliner.onnx import custom, operators, schemas
 from milliner.onnx.inputs import input_shapes
 from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
 from milliner.onnx.node import Node, UnknownValueError
@@ -158,6 +158,11 @@ class _Importer:
             return self.call(function, node, inputs, inner)
         if (domain := schemas.domain_of(node.domain)) not in scope.opsets:
             raise InputError(f"the model gives no opset for {domain or 'ONNX'}: is it truncated?")
+        if domain and (declared := custom.declared_operator(node)):
+            given = [each for each in inputs if not isinstance(each, _Lost)]
+            return (
+                custom.apply_operator(declared, node, given) if len(given) == len(inputs) else None
+            )
         schema = None if domain else schemas.schema_of(node.op_type, scope.opsets[""])
         converter = operators.CONVERTERS.get(node.op_type)
         if schema is None or not (converter or schemas.has_body(schema)):
