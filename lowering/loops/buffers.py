@@ -11,9 +11,11 @@ from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access
 from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.loop_tree import Loop
+from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.footprint import IsOuter
+from milliner.lowering.rewrite import erase
 
 _DYNAMIC = ir.ShapedType.get_dynamic_size()
 
@@ -28,16 +30,29 @@ def temporary(shape: Sequence[Index], element: ir.Type, zeroed: bool = False) ->
     return ops.Temp(memref_type(shape, element), sizes, zeroed).buffer
 
 
-def redirect(access: Access, buffer: ir.Value, subscripts: Sequence[Index]) -> ir.Operation:
-    """Build beside a load or store its twin on `buffer`, which takes over any uses."""
-    old = access.operation
-    with ir.InsertionPoint(old), old.location:
-        position = [subscript.emit() for subscript in subscripts]
-        if access.writes:
-            return emit.operation(old.name, [old.operands[0], buffer, *position])
-        loaded = emit.operation(old.name, [buffer, *position], [buffer.type.element_type])
-    old.result.replace_all_uses_with(loaded.result)
-    return loaded
+def redirect(
+    found: Sequence[Access],
+    buffer: ir.Value,
+    positions: Sequence[Sequence[Index]],
+    array_type: ScalarType,
+    buffer_type: ScalarType,
+) -> None:
+    """Replace loads and stores with their like on `buffer`, which may hold a wider type."""
+    replaced = []
+    for access, position in zip(found, positions, strict=True):
+        old = access.operation
+        with ir.InsertionPoint(old), old.location:
+            subscripts = [index.emit() for index in position]
+            if access.writes:
+                Number(old.operands[0], array_type).cast(buffer_type).store(buffer, subscripts)
+            else:
+                loaded = Number.load(buffer, subscripts, buffer_type).cast(array_type)
+                replaced.append((old.result, loaded.value))
+    # Only now, since what one access loads may be a subscript of another.
+    for result, value in replaced:
+        result.replace_all_uses_with(value)
+    for access in found:
+        erase(access.operation)
 
 
 def is_register_tile(found: Sequence[Access], shape: Sequence[Index], is_outer: IsOuter) -> bool:

@@ -25,7 +25,7 @@ from milliner.lowering.loops.emit_tree import emit_tree
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.place_caches import accesses_to
 from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, erase, rule
+from milliner.lowering.rewrite import Replacement, rule
 
 
 @dataclass(frozen=True)
@@ -66,22 +66,8 @@ class Copier:
 
     def serve(self, found: Sequence[Access], slot: Sequence[Index] = ()) -> None:
         """Point the accesses at the buffer."""
-        for access, position in zip(found, self.layout.positions, strict=True):
-            old, subscripts = access.operation, [*slot, *position]
-            if self.buffer_type is self.array_type:
-                redirect(access, self.buffer, subscripts)
-            else:
-                with ir.InsertionPoint(old), old.location:
-                    self._convert(access, [subscript.emit() for subscript in subscripts])
-            erase(old)
-
-    def _convert(self, access: Access, position: list[ir.Value]) -> None:
-        if access.writes:
-            stored = Number(access.operation.operands[0], self.array_type)
-            stored.cast(self.buffer_type).store(self.buffer, position)
-        else:
-            loaded = Number.load(self.buffer, position, self.buffer_type).cast(self.array_type)
-            access.operation.result.replace_all_uses_with(loaded.value)
+        positions = [[*slot, *position] for position in self.layout.positions]
+        redirect(found, self.buffer, positions, self.array_type, self.buffer_type)
 
     def _sweep(self, statement: Statement, facts: Facts, copy: Callable[..., None]) -> None:
         rank = self.buffer.type.rank

@@ -32,9 +32,9 @@ def shrink(temp: ops.Temp) -> Replacement:
     kept = [(axis, span) for axis, span in enumerate(box) if span.extent != 1]
     shape = [axis_size(temp.buffer, a) if s.extent is None else Index(s.extent) for a, s in kept]
     smaller = temporary(shape, temp.type.element_type, temp.zeroed)
-    for access in found:
-        redirect(access, smaller, [access.subscripts[axis] - span.origin for axis, span in kept])
-        erase(access.operation)
+    positions = [[each.subscripts[axis] - span.origin for axis, span in kept] for each in found]
+    dtype = ScalarType.from_mlir(temp.type.element_type)
+    redirect(found, smaller, positions, dtype, dtype)
     erase(temp.operation)
     return IN_PLACE
 

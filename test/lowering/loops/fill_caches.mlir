@@ -122,3 +122,17 @@ func.func @packed(%A: memref<f32>, %out: memref<f32>) {
   }) {request = {}, packed = true} : (memref<f32>) -> ()
   return
 }
+
+// CHECK-LABEL: @indexes_itself(
+// CHECK: %[[CACHE:.*]] = "nest.temp"
+// CHECK: %[[NEXT:.*]] = memref.load %[[CACHE]]
+// CHECK-NEXT: memref.load %[[CACHE]][%[[NEXT]]]
+func.func @indexes_itself(%A: memref<8xindex>, %out: memref<index>, %i: index) {
+  "nest.cached"(%A) ({
+    %next = memref.load %A[%i] : memref<8xindex>
+    %after = memref.load %A[%next] : memref<8xindex>
+    memref.store %after, %out[] : memref<index>
+    transform.yield
+  }) {request = {}} : (memref<8xindex>) -> ()
+  return
+}
