@@ -18,7 +18,7 @@ _ATTRIBUTE_TYPES: dict[Any, str] = {ScalarType: "DType", Sequence[int]: "int | S
 
 
 def callable_ops() -> list[type[ops.TensorOp]]:
-    """The ops that have a function. `GraphBuilder.constant`, users' operators and passes make the rest."""
+    """The ops that have a function. The builder, users' operators and passes make the rest."""
     found = [cls for cls in OPS.values() if issubclass(cls, ops.TensorOp)]
     return sorted(
         (cls for cls in found if cls not in (ops.Constant, ops.Custom, ops.WinogradConv)),
