@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.navigate import producer
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.control import enclosing_blocks, facts_at
 from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Atom, Index, Quotient
 from milliner.dialects.nest.number import Number
@@ -63,9 +66,11 @@ class Lanes:
         if row := _as_row(buffer, indices):
             if self.mask is None:
                 return emit.value("vector.load", vector, *row)
-            return emit.value(
-                "vector.maskedload", vector, *row, self.mask, self.splat(_zero(element))
-            )
+            zeros = self.splat(_zero(element))
+            if self._has_room_at(row):
+                whole = emit.value("vector.load", vector, *row)
+                return emit.value("arith.select", vector, self.mask, whole, zeros)
+            return emit.value("vector.maskedload", vector, *row, self.mask, zeros)
         loaded = [_load_if(flag, buffer, at) for flag, at in self._each_lane(indices)]
         return emit.value("vector.from_elements", vector, *loaded)
 
@@ -77,8 +82,28 @@ class Lanes:
                     emit.operation("memref.store", [_extract(stored, lane), buffer, *at])
         elif self.mask is None:
             emit.operation("vector.store", [stored, *row])
+        elif self._has_room_at(row):
+            old = emit.value("vector.load", stored.type, *row)
+            merged = emit.value("arith.select", stored.type, self.mask, stored, old)
+            emit.operation("vector.store", [merged, *row])
         else:
             emit.operation("vector.maskedstore", [*row, self.mask, stored])
+
+    def _has_room_at(self, row: Sequence[ir.Value]) -> bool:
+        """Whether a whole vector lies within this thread's own temporary.
+
+        That needs no masked access, which is slow and would keep a tile out of the registers.
+        """
+        (buffer, *subscripts), here = row, ir.InsertionPoint.current.ref_operation
+        temp = producer(buffer, ops.Temp)
+        if temp is None or temp.sizes:
+            return False
+        inward = enclosing_blocks(here)[len(enclosing_blocks(temp.operation)) :]
+        ends = [size - 1 for size in temp.type.shape[:-1]] + [temp.type.shape[-1] - self.width]
+        ranges = map(facts_at(here).range, map(Index.of, subscripts))
+        return not any(marks.PARALLEL in block.owner.attributes for block in inward) and all(
+            low >= 0 and high <= end for (low, high), end in zip(ranges, ends, strict=True)
+        )
 
     def _index(self, value: ir.Value) -> Index:
         """An index of the scalar loop in terms of the lane, of scalars, and of vectors."""

@@ -26,7 +26,7 @@ from milliner.lowering.loops.unroll import unroll
 from milliner.lowering.passes import module_pass
 
 _MAX_COPIES = 48  # In one function.
-_MAX_PARTIAL_LENGTHS = 3
+_MAX_PARTIAL_LENGTHS = 2
 _MAX_VECTOR_TILE = 128  # A longer vector loop does as well with a tail of any length.
 _RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)
 
@@ -140,14 +140,11 @@ def _cut(
         return None
     if low < full <= high:
         return int(full)
-    edge = lookup(loop.operation, marks.UNROLL_BELOW, int) or 0
-    if (
-        high < full
-        and math.isfinite(low)
-        and (length - (full - low) < edge or _few_values(known, facts))
-    ):
-        return int(low) + 1
-    return None
+    if high >= full or not math.isfinite(low):
+        return None
+    edge = lookup(loop.operation, marks.UNROLL_BELOW, int)
+    is_short_edge = edge is not None and length - (full - low) < edge
+    return int(low) + 1 if is_short_edge or _few_values(known, facts) else None
 
 
 def _few_values(index: Index, facts: Facts) -> bool:

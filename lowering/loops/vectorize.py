@@ -8,7 +8,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.navigate import defining_op, operations
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, is_pure
+from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, facts_at, is_pure
 from milliner.dialects.nest.index import Index
 from milliner.dialects.program import machine_of
 from milliner.lowering.loops.buffers import temporary
@@ -49,11 +49,15 @@ def vectorize(operation: ir.Operation) -> Replacement:
         done = strips.whole(start, count, abreast) if trips > _STRAIGHT * width else Index(0)
         strips.straight(start + done, trips - done.constant)
         return []
+    can_mask = machine.has_masked_memory and not varying.may_trap
+    if can_mask and loop.most_trips(facts_at(operation)) <= width:
+        strips.masked(start, start + count)
+        return []
     with emit.when(emit_condition([count - 1])):
         done = strips.whole(start, count, abreast)
         if abreast > 1:
             done += strips.whole(start + done, count - done, 1)
-        if machine.has_masked_memory and not varying.may_trap:
+        if can_mask:
             strips.masked(start + done, start + count)
         else:
             with emit_loop([start + done], [start + count]) as counter:

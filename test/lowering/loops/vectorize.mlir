@@ -60,6 +60,24 @@ func.func @column_where_positive(%A: memref<8x8xf32>, %B: memref<8xf32>) {
   return
 }
 
+// A partial tile of a temporary is merged, not masked, so that it can stay in a register.
+// CHECK-LABEL: @partial_tile(
+// CHECK-NOT: scf.for
+// CHECK: vector.maskedload %arg0
+// CHECK: arith.select
+// CHECK-NEXT: vector.store
+func.func @partial_tile(%A: memref<?xf32>, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %tile = "nest.temp"() : () -> memref<8xf32>
+  %end = affine.min affine_map<(n) -> (n, 8)>(%n)
+  scf.for %i = %c0 to %end step %c1 {
+    %v = memref.load %A[%i] : memref<?xf32>
+    memref.store %v, %tile[%i] : memref<8xf32>
+  } {nest.vectorize}
+  return
+}
+
 // A lane that is off might divide by zero.
 // CHECK-LABEL: @guarded_division(
 // CHECK-NOT: vector
