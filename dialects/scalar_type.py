@@ -63,11 +63,12 @@ class ScalarType(Enum):
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        if self is ScalarType.bfloat16:
-            from ml_dtypes import bfloat16  # Importing it takes most of a second.
+        if self is not ScalarType.bfloat16:
+            return np.dtype("int64" if self is ScalarType.index else self.name)
+        from ml_dtypes import bfloat16  # Importing it takes most of a second.
 
-            return np.dtype(bfloat16)
-        return np.dtype("int64" if self is ScalarType.index else self.name)
+        dtype: np.dtype[Any] = np.dtype(bfloat16)
+        return dtype
 
     @property
     def c_name(self) -> str:

@@ -76,7 +76,7 @@ def _peak_flops() -> float:
 def _copy_rate(bits: int) -> float:
     """Bytes read and written a second, by one core, in a copy that touches `2**bits` of them."""
     source, target = np.ones((2, max(2**bits // 2, 2**14)), np.uint8)
-    return 2 * source.size / _fastest(partial(np.copyto, target, source))
+    return 2 * len(source) / _fastest(partial(np.copyto, target, source))
 
 
 def _fastest(call: Callable[[], object]) -> float:
