@@ -9,7 +9,9 @@ from milliner.dialects.attributes import encode
 HASH_DIGITS = 8
 
 
-def name_by_hash(function: ir.Operation, base_name: str, *context: object) -> str:
+def name_by_hash(
+    function: ir.Operation, base_name: str, *context: object, digits: int = HASH_DIGITS
+) -> str:
     """Rename a finished function to `<base_name>_<hash>`, and return that name.
 
     The hash covers all of it but its source locations, and the `repr` of each item of `context`.
@@ -18,6 +20,6 @@ def name_by_hash(function: ir.Operation, base_name: str, *context: object) -> st
     function.attributes["sym_name"] = encode(base_name or "_")
     text = function.get_asm(print_generic_op_form=True, use_local_scope=True)
     digest = hashlib.sha256(f"{text}{context!r}".encode()).hexdigest()
-    name = f"{base_name}_{digest[:HASH_DIGITS]}"
+    name = f"{base_name}_{digest[:digits]}"
     function.attributes["sym_name"] = encode(name)
     return name

@@ -15,13 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from milliner.dialects.errors import InputError
+from milliner.dialects.es import ops
 from milliner.dialects.nest.language import Function
+from milliner.dialects.program import Program
 from milliner.dialects.target import Target
 from milliner.package.cache import cache_folder
 from milliner.package.call import NativeFunction
 from milliner.package.loader import load
 from milliner.package.package import Package
 from milliner.package.platform import Platform
+from milliner.pipeline import Pipeline
 
 _NAME = "jit"
 _PARTS = ("dialects", "lowering", "pipeline", "package")
@@ -65,7 +68,12 @@ def _build(package: Package, function: Function, folder: Path) -> NativeFunction
 
 def _key(function: Function) -> str:
     """The IR holds the machine, and the digests of large constants."""
-    facts = function.program.text(), Platform.HOST.os, _compiler_digest()
+    text = function.program.text()
+    if ops.Custom.NAME in text:  # A user's operator may have a new body under its old name.
+        expanded = Program()
+        expanded.merge(function.program)
+        text += Pipeline("es-expand-operators").run(expanded).text()
+    facts = text, Platform.HOST.os, _compiler_digest()
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 

@@ -143,7 +143,8 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
         _write_nests(kernel, group)
     if marks.PLAIN in graph.attributes:
         schedule.drop_transformations()
-    name = name_by_hash(function, anchor.NAME.removeprefix("es.") if anchor else "pointwise")
+    kind = anchor.NAME.removeprefix("es.") if anchor else "pointwise"
+    name = name_by_hash(function, kind, digits=16)  # Among thousands, 8 digits could collide.
     function.detach_from_parent()
     if name not in ir.SymbolTable(graph.parent):
         ir.InsertionPoint(graph).insert(function)

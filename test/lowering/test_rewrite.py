@@ -5,7 +5,7 @@ import pytest
 from mlir import ir
 from support.graphs import normal, op_counts, traced
 
-from milliner import InputError, UnsupportedError, es
+from milliner import InputError, UnsupportedError, es, jit
 from milliner.pipeline import Pipeline
 from milliner.rewrite import (
     IN_PLACE,
@@ -343,3 +343,14 @@ def test_mistakes_in_operators():
         traced(lambda x: Leaky(x, slope=None), X)
     with pytest.raises(InputError, match="must take tensors"):
         operator(lambda *xs: xs[0])
+
+
+def test_jit_notices_a_new_expansion(tmp_path, monkeypatch):
+    monkeypatch.setenv("MILLINER_CACHE_DIR", str(tmp_path))
+    for factor in 2, 3:
+
+        @operator
+        def Scaled(x):
+            return x * factor  # noqa: B023
+
+        np.testing.assert_array_equal(jit(traced(Scaled, X))(X), X * factor)

@@ -5,8 +5,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from support.graphs import normal, traced
 
 import milliner
+from milliner import es
+from milliner.pipeline import Pipeline
+from milliner.pipeline.standard import OPTIONAL
+from milliner.tools.bisection import Trial
 from milliner.tools.cli import main
 
 MODEL = """
@@ -101,3 +106,13 @@ def test_the_drawing_shows_fused_groups(cli):
     dot = Path("net.dot").read_text()
     assert (dot.count("subgraph cluster"), dot.count("->")) == (2, 5)
     assert "are for --graph" in cli("inspect", status=1)
+
+
+def test_the_optional_passes_can_be_left_out():
+    def network(image, x):
+        features = es.MaxPool(es.Gelu(es.Conv(image, normal(5, 3, 3, 3), pads=(1,) * 4)), (2, 2))
+        return features, es.Softmax(x @ x.T / 8) @ es.LayerNorm(x @ normal(19, 40))
+
+    inputs = [normal(1, 3, 6, 7), normal(9, 19)]
+    trial = Trial(traced(network, *inputs), inputs, None)
+    assert trial.difference(Pipeline().disable(*OPTIONAL)).is_small
