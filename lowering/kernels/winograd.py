@@ -86,6 +86,7 @@ def winograd(kernel: Kernel, op: ops.WinogradConv) -> None:
         panel, vector, lane = nests.split(made.loops[1], tile.columns, lanes)
         plan.Order([block, panel, row, vector, lane])
         plan.Vectorize(lane)
+        plan.Independent(lane)  # Plainly so, and slow to prove for each pair of a tile's stores.
         if made is spreading:
             spread_tasks = block, panel
 

@@ -51,22 +51,28 @@ def _swapped_pair(space: Space, schedule: ops.Schedule) -> tuple[Access, Access]
         for access in accesses(statement.nest.operation):
             if not is_local(access.root) and _is_certain(access, schedule):
                 found.append(access)
-                instances[id(access)] = _instance(access, statement, space)
-    for pair in conflicting_pairs(found):
-        if pair[0] is not pair[1] and not _commute(*pair):
-            for first, second in (pair, pair[::-1]):
-                fields = vars(instances[id(second)]).values()
-                later = _Instance(*([elsewhere(each, is_local) for each in f] for f in fields))
-                if _swap(instances[id(first)], later):
+                instance = _instance(access, statement, space)
+                fields = (
+                    [elsewhere(each, is_local) for each in f] for f in vars(instance).values()
+                )
+                instances[id(access)] = instance, _Instance(*fields)
+    for first, second in conflicting_pairs(found):
+        if first is not second and not _commute(first, second):
+            (here, _), (_, there) = instances[id(first)], instances[id(second)]
+            axes = zip(here.subscripts, there.subscripts, strict=True)
+            same_element = (condition for pair in axes for condition in equal(*pair))
+            meeting = Facts([*here.conditions, *there.conditions, *same_element])
+            if meeting.allows():  # Far quicker to rule out than the orders are.
+                if _swap(here, there, meeting):
                     return first, second
+                if _swap(there, here, meeting):
+                    return second, first
     return None
 
 
-def _swap(first: _Instance, second: _Instance) -> bool:
-    axes = zip(first.subscripts, second.subscripts, strict=True)
-    meeting = [condition for here, there in axes for condition in equal(here, there)]
+def _swap(first: _Instance, second: _Instance, meeting: Facts) -> bool:
     depth = min(len(first.plain_time), len(second.plain_time))
-    return Facts([*first.conditions, *second.conditions, *meeting]).allows(
+    return meeting.allows(
         precedes(first.plain_time[:depth], second.plain_time[:depth]),
         precedes(second.scheduled_time, first.scheduled_time),
     )
