@@ -28,9 +28,22 @@ def broadcast(point: Point, shape: Sequence[int]) -> list[Index]:
 
 
 def reshaped(point: Point, shape: Sequence[int], new_shape: Sequence[int]) -> list[Index]:
-    if tuple(shape) == tuple(new_shape):
-        return list(point)
-    return unflatten(address(point, shape), new_shape)
+    """Flattens only the runs of axes that change, since the quotients might not cancel later."""
+    if 0 in shape:
+        return [Index()] * len(new_shape)
+    moved: list[Index] = []
+    start = 0
+    for stop in range(1, len(shape) + 1):
+        ends = [
+            n
+            for n in range(len(new_shape) + 1)
+            if math.prod(new_shape[:n]) == math.prod(shape[:stop])
+        ]
+        if ends and ends[0] > len(moved):
+            flat = address(point[start:stop], shape[start:stop])
+            moved += unflatten(flat, new_shape[len(moved) : ends[0]])
+            start = stop
+    return moved + [Index()] * (len(new_shape) - len(moved))
 
 
 def source_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Index]:

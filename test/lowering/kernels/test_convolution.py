@@ -7,6 +7,7 @@ import pytest
 
 import milliner
 from milliner import es
+from milliner.pipeline import Pipeline
 
 RANDOM = np.random.default_rng(0)
 
@@ -76,3 +77,12 @@ def test_images_agree_with_numpy(title, lanes):
     expected = graph.evaluate(x)
     found = milliner.jit(graph, target=target)(x)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+
+
+def test_a_batch_stores_whole_vectors():
+    builder = es.GraphBuilder("batch")
+    x = builder.input("x", (3, 2, 5, 5), "float32")
+    graph = builder.build({"y": es.ReduceSum(conv(conv(x, 32, (1, 1)), 16, (2, 2)), axes=(2, 3))})
+    vectorized = Pipeline().until("nest-vectorize").run(graph).text()
+    assert "vector.store" in vectorized
+    assert "vector.extract" not in vectorized
