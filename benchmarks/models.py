@@ -72,7 +72,7 @@ def main() -> None:
             chosen += [*cases.exported(options.all.absolute()), *cases.small(folder)]
         lines, results = (
             [
-                f"Times are in ms, on {milliner.Target.HOST.name}, with {versions()}.",
+                f"Times are in ms, on a {milliner.Target.HOST.name} CPU, with {versions()}.",
                 "",
                 report.HEADER,
             ],

@@ -68,7 +68,8 @@ def convolution(kernel: Kernel, op: ops.Conv) -> None:
         Matrices(op.x, in_x),
         Matrices(op.w, lambda group, k, j: [group * outputs + j, *term(k)]),
         in_y,
-        row_elements=channels * math.prod(map(min, op.strides, window)),
+        # Half as many again, since blocks of channels fill the sets of a cache unevenly.
+        row_elements=channels * math.prod(map(min, op.strides, window)) * 3 // 2,
     )
 
 
