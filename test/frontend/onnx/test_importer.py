@@ -86,14 +86,14 @@ def test_all_unsupported_nodes_are_listed_at_once():
     model = model_of("""g (float[2,2] x, int64[1] size) => (float[] y) {
         [first] a = Det(x)
         b = Relu(a)
-        [second] c = local.Mystery(b)
+        [second] c = local.Undeclared(b)
         [third] d = Reshape(x, size)
         [fourth] e = Cast<to=8>(x)
         [fifth] y = Det(d)
     }""")
     assert str(refused(model, "cannot compile", UnsupportedError)).splitlines()[1:] == [
         "  node 'first' (Det): the operator is not supported",
-        "  node 'second' (local.Mystery): the operator is not supported",
+        "  node 'second' (local.Undeclared): the operator is not supported",
         "  node 'third' (Reshape): input 1 must be known at compile time, but depends on 'size'",
         "  node 'fourth' (Cast): elements of type string are not supported",
         "  node 'fifth' (Det): the operator is not supported",
