@@ -116,7 +116,7 @@ def variants(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--accera", metavar="PYTHON")
-    parser.add_argument("--seconds", type=float, default=1, help="for each contender and size")
+    parser.add_argument("--seconds", type=float, default=2, help="for each contender and size")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         build(Path(folder), (1, 1, 1))  # The first build on a machine also compiles the runtime.

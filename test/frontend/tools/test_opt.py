@@ -113,12 +113,13 @@ def aliases(first, step, count):
         ),
         (GRAPH[:-3], r"5:\d+: error: "),
         (b"\n  \xff", "2:3: error: this is not UTF-8"),
+        (GRAPH.encode("utf-8-sig"), "1:1: error: MLIR cannot read a byte order mark"),
         ("module {" * 9999, "1:4008: error: brackets nest more than 500 deep"),
         (aliases("[]", "[@]", 9999), r"501:\d+: error: brackets nest"),
         (aliases("[]", "[@, @]", 60), r"\d+:\d+: error: .*limit of 256 MB"),
         ("#m = affine_map<(d0) -> (" + "-" * 99999 + "d0)>", "1:6: error: .*2000 terms"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_malformed_or_excessive_ir(opt, source, message):
     assert re.match(f"in.mlir:{message}", opt(source=source, status=1).err)
