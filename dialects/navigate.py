@@ -91,3 +91,7 @@ def users(value: ir.Value) -> list[ir.Operation]:
 
 def symbol_name(function: ir.Operation) -> str:
     return str(function.attributes["sym_name"].value)
+
+
+def callee_name(call: ir.Operation) -> str:
+    return str(call.attributes["callee"].value)

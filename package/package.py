@@ -17,13 +17,12 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.interface import Interface
 from milliner.dialects.naming import name_by_hash
-from milliner.dialects.navigate import descendants
+from milliner.dialects.navigate import callee_name, descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.language.definition import define
 from milliner.dialects.nest.language.function import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
-from milliner.lowering.llvm.abi import callee_name
 from milliner.package import toml
 from milliner.package.build import Build, machine_for
 from milliner.package.build import Format as _Format

@@ -20,7 +20,7 @@ from milliner.dialects import emit
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import MillinerError
 from milliner.dialects.interface import Interface
-from milliner.dialects.navigate import descendants, find_all, operations
+from milliner.dialects.navigate import callee_name, descendants, find_all, operations
 from milliner.dialects.nest import ops
 from milliner.dialects.program import Program
 from milliner.lowering.llvm import abi
@@ -62,7 +62,7 @@ def _holds_only_independent_nests(program: Program) -> bool:
 def _part(program: Program, public: Sequence[str]) -> Program:
     functions, needed, pending = program.functions(), set(public), list(public)
     while pending:
-        callees = set(map(abi.callee_name, descendants(functions[pending.pop()], "func.call")))
+        callees = set(map(callee_name, descendants(functions[pending.pop()], "func.call")))
         pending += callees - needed
         needed |= callees
     part = Program(constants=program.constants)

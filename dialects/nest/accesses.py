@@ -11,7 +11,7 @@ from mlir import ir
 from milliner.dialects.attributes import lookup
 from milliner.dialects.interface import Interface
 from milliner.dialects.locations import describe
-from milliner.dialects.navigate import ancestors, defining_op, descendants, users
+from milliner.dialects.navigate import ancestors, callee_name, defining_op, descendants, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.control import facts_at
 from milliner.dialects.nest.facts import Facts
@@ -135,7 +135,7 @@ def _interface_around(value: ir.Value) -> Interface | None:
 
 def _callee_interface(call: ir.Operation) -> Interface | None:
     module = list(ancestors(call))[-1]
-    return Interface.of(ir.SymbolTable(module)[call.attributes["callee"].value].operation)
+    return Interface.of(ir.SymbolTable(module)[callee_name(call)].operation)
 
 
 def _anywhere_in(operation: ir.Operation, operand: ir.Value, writes: bool) -> Access:

@@ -10,7 +10,7 @@ from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.interface import Form, Interface, Usage
 from milliner.dialects.locations import warn
-from milliner.dialects.navigate import descendants, find_all, symbol_name
+from milliner.dialects.navigate import callee_name, descendants, find_all, symbol_name
 from milliner.dialects.nest import marks, ops
 from milliner.lowering.llvm import abi
 from milliner.lowering.passes import module_pass
@@ -50,7 +50,7 @@ def clone_functions(module: ir.Operation) -> None:
         copy.attributes["sym_name"] = encode(symbol_name(function) + PLAIN_SUFFIX)
         copy.attributes[marks.PLAIN] = ir.UnitAttr.get()
         for call in descendants(copy, "func.call"):
-            if (callee := abi.callee_name(call)) in copied:
+            if (callee := callee_name(call)) in copied:
                 call.attributes["callee"] = ir.FlatSymbolRefAttr.get(callee + PLAIN_SUFFIX)
         for schedule in find_all(copy, ops.Schedule):
             schedule.drop_transformations()

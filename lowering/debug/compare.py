@@ -8,7 +8,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode
 from milliner.dialects.interface import INTERFACE, Interface, Parameter, Usage
-from milliner.dialects.navigate import body, descendants, symbol_name
+from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
 from milliner.dialects.nest import ops
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.debug.clone import PLAIN_SUFFIX, DebugMode
@@ -42,7 +42,7 @@ def compare_versions(module: ir.Operation) -> None:
                 del version.attributes[INTERFACE]
                 version.attributes["sym_visibility"] = encode("private")
     for call in descendants(module, "func.call"):
-        if callee := renamed.get(abi.callee_name(call)):
+        if callee := renamed.get(callee_name(call)):
             call.attributes["callee"] = ir.FlatSymbolRefAttr.get(callee)
     for name, function, interface in wrappers:
         function.attributes["sym_name"] = encode(renamed[name])

@@ -133,10 +133,6 @@ def is_public(function: ir.Operation) -> bool:
     return lookup(function, "sym_visibility", str) in (None, "public")
 
 
-def callee_name(call: ir.Operation) -> str:
-    return str(call.attributes["callee"].value)
-
-
 def status_pointer(operation: ir.Operation) -> ir.Value | None:
     """Where the function around `operation` records a failure."""
     holder = next((each for each in ancestors(operation) if TAKES_STATUS in each.attributes), None)

@@ -4,7 +4,7 @@ from mlir import ir
 
 from milliner.dialects.attributes import encode
 from milliner.dialects.interface import INTERFACE
-from milliner.dialects.navigate import body, descendants, operations, symbol_name
+from milliner.dialects.navigate import body, callee_name, descendants, operations, symbol_name
 from milliner.dialects.program import machine_of
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.instructions import used_features
@@ -22,7 +22,7 @@ def describe_functions(module: ir.Operation) -> None:
     features = ",".join(f"+{name}" for name in used_features(machine))
     tuned = [["target-features", features], ["tune-cpu", machine.cpu]]
     calls = descendants(module, "func.call")
-    called_apart = {abi.callee_name(call) for call in calls if "no_inline" in call.attributes}
+    called_apart = {callee_name(call) for call in calls if "no_inline" in call.attributes}
     for function in operations(body(module)):
         attributes = function.attributes
         if function.name not in ("func.func", "llvm.func") or "passthrough" in attributes:

@@ -7,7 +7,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Status
-from milliner.dialects.navigate import body, descendants, symbol_name
+from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.llvm import abi
@@ -44,7 +44,7 @@ def _take_status(function: ir.Operation, renamed: dict[str, str]) -> None:
     if "arg_attrs" in attributes:
         del attributes["arg_attrs"]
     for call in descendants(function, "func.call"):
-        if callee := renamed.get(abi.callee_name(call)):
+        if callee := renamed.get(callee_name(call)):
             with ir.InsertionPoint(call), call.location:
                 longer = emit.call(callee, [*call.operands, status], call.results.types)
             if "no_inline" in call.attributes:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from milliner.dialects.navigate import defining_op, descendants, symbol_name
+from milliner.dialects.navigate import callee_name, defining_op, descendants, symbol_name
 from milliner.dialects.nest.accesses import VIEWS
 from milliner.lowering.llvm import abi
 from milliner.lowering.passes import module_pass
@@ -36,7 +36,7 @@ def find_overlaps(module: ir.Operation) -> None:
     while pending:
         caller = pending.pop()
         for call in descendants(caller, "func.call"):
-            callee = functions.get(abi.callee_name(call))
+            callee = functions.get(callee_name(call))
             unmarked = callee is not None and OVERLAPPING not in callee.attributes
             if callee is not None and unmarked and may_overlap(call.operands, caller):
                 callee.attributes[OVERLAPPING] = ir.UnitAttr.get()

@@ -11,7 +11,7 @@ from milliner.dialects.constants import constant_array, constant_attribute
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.locations import warn
-from milliner.dialects.navigate import body, descendants, producer, symbol_name, users
+from milliner.dialects.navigate import body, callee_name, descendants, producer, symbol_name, users
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import buffer_name
 from milliner.dialects.nest.facts import Facts
@@ -114,7 +114,7 @@ def _take_packed_argument(cached: ops.Cached, layout: Layout, dtype: ScalarType)
 
 def _is_called(function: ir.Operation) -> bool:
     calls = descendants(function.parent, "func.call")
-    return any(call.attributes["callee"].value == symbol_name(function) for call in calls)
+    return any(callee_name(call) == symbol_name(function) for call in calls)
 
 
 rule_pass("nest-pack-arrays", "Put packed arrays in the order in which they are read.", pack)

@@ -9,7 +9,7 @@ from functools import cached_property
 from mlir import ir
 
 from milliner.dialects.attributes import lookup
-from milliner.dialects.navigate import blocks, descendants, operations
+from milliner.dialects.navigate import blocks, callee_name, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import root_of
 
@@ -31,7 +31,7 @@ class KernelCall:
 
     @cached_property
     def callee(self) -> str:
-        return str(self.operation.attributes["callee"].value)
+        return callee_name(self.operation)
 
     @property
     def phase(self) -> int | None:

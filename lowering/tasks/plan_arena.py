@@ -11,10 +11,9 @@ from milliner.dialects import emit
 from milliner.dialects.navigate import body, functions_in, operations, users
 from milliner.dialects.nest import ops
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.llvm.abi import ALIGNMENT
 from milliner.lowering.passes import module_pass
 from milliner.lowering.tasks.calls import KernelCall, kernel_calls
-
-_ALIGNMENT = 64
 
 
 @dataclass
@@ -53,7 +52,7 @@ def _plannable(operation: ir.Operation) -> _Buffer | None:
     if not calls or len(phases) != len(calls):
         return None
     size = math.prod(temp.type.shape) * ScalarType.from_mlir(temp.type.element_type).bytes
-    return _Buffer(temp, -(-size // _ALIGNMENT) * _ALIGNMENT, min(phases), max(phases))
+    return _Buffer(temp, -(-size // ALIGNMENT) * ALIGNMENT, min(phases), max(phases))
 
 
 def _first_fit(buffers: Sequence[_Buffer]) -> list[int]:

@@ -9,7 +9,7 @@ from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.locations import describe
-from milliner.dialects.navigate import body, functions_in, symbol_name
+from milliner.dialects.navigate import body, callee_name, functions_in, symbol_name
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import Program
@@ -78,4 +78,4 @@ def _instrument(twin: ir.Operation, interface: Interface, symbols: Symbols) -> N
 def _entry(call: ir.Operation) -> dict[str, object]:
     work = lookup(call, marks.WORK, marks.Work) or marks.Work(0, 0)
     source = call.location.name_str if call.location.is_a_name() else describe(call.location)
-    return {"source": source, "kernel": call.attributes["callee"].value, **vars(work)}
+    return {"source": source, "kernel": callee_name(call), **vars(work)}

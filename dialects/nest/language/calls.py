@@ -7,7 +7,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode
 from milliner.dialects.naming import name_by_hash
-from milliner.dialects.navigate import body, defining_op, descendants, symbol_name
+from milliner.dialects.navigate import body, callee_name, defining_op, descendants, symbol_name
 from milliner.dialects.nest.language import memrefs
 from milliner.dialects.program import Program
 
@@ -28,7 +28,7 @@ def _fit(call: ir.Operation, program: Program) -> None:
         if cast := defining_op(operand, "memref.cast"):
             call.operands[position] = cast.operands[0]
             cast.erase()
-    callee = program.functions()[call.attributes["callee"].value]
+    callee = program.functions()[callee_name(call)]
     declared = list(body(callee).arguments.types)
     wanted = [_accepting(a.type, d) for a, d in zip(call.operands, declared, strict=True)]
     if wanted != declared:
