@@ -1,8 +1,8 @@
 """A function of a loaded package, as Python calls it."""
 
 import ctypes
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -146,3 +146,9 @@ class NestFunction(NativeFunction):
                 if given != sizes[each.name]:
                     message = f"'{each.source_name}' is {given}, but the arrays make it"
                     raise ArgumentError(f"{message} {sizes[each.name]}")
+
+
+def prepared(function: NativeFunction, values: Sequence[Any]) -> Callable[[], Any]:
+    """A call with a value for each C argument, checked once. Keep `values` alive meanwhile."""
+    pairs = zip(function.signature.arguments, values, strict=True)
+    return partial(function._symbol, *(converter(each)(value, Sizes()) for each, value in pairs))

@@ -8,11 +8,15 @@ from contextlib import contextmanager
 PATIENCE_SECONDS = 1.0  # A quicker build shows nothing.
 
 
+def is_shown() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
 @contextmanager
-def progress(title: str, steps: int) -> Iterator[Callable[[str], None]]:
-    """Gives a function to call with the name of each step as it begins."""
-    if sys.stderr is None or not sys.stderr.isatty():
-        yield lambda _step: None
+def progress(title: str, steps: float) -> Iterator[Callable[..., None]]:
+    """Gives a function to call with the name of each step as it begins, or also with its number."""
+    if not is_shown():
+        yield lambda *_: None
         return
 
     from rich.console import Console
@@ -29,8 +33,13 @@ def progress(title: str, steps: int) -> Iterator[Callable[[str], None]]:
     task = bar.add_task("", total=steps + 1)
     timer = threading.Timer(PATIENCE_SECONDS, bar.start)
     timer.start()
+
+    def begin(step: str, number: float | None = None) -> None:
+        done = None if number is None else min(number, steps)
+        bar.update(task, description=step, advance=1, completed=done)
+
     try:
-        yield lambda step: bar.update(task, description=step, advance=1)
+        yield begin
     finally:
         timer.cancel()
         timer.join()

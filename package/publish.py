@@ -15,18 +15,25 @@ _ABSENT = ".absent"  # In the undo folder: there was no file of this name.
 
 
 @contextmanager
-def settled(folder: Path, name: str) -> Iterator[None]:
-    """Keep other builds out of `folder`, in which the package `name` is whole or absent."""
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other writers out of `folder`."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with suppress(OSError):  # Some network file systems have no locks.
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        _roll_back(folder, name)
         yield
     finally:
         with suppress(OSError):  # Closing would not do it while a forked child has a copy.
             fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
+
+
+@contextmanager
+def settled(folder: Path, name: str) -> Iterator[None]:
+    """Keep other builds out of `folder`, in which the package `name` is whole or absent."""
+    with locked(folder):
+        _roll_back(folder, name)
+        yield
 
 
 def publish(files: Sequence[Path], folder: Path, name: str, trees: Mapping[Path, Path]) -> None:

@@ -14,6 +14,7 @@ from milliner.dialects.errors import InputError
 from milliner.package.manifest import Argument
 from milliner.tools.inputs import call_arguments, chosen_functions, declare_call
 from milliner.tools.kernel_report import is_profile, report
+from milliner.tools.units import duration
 
 _MIN_CALLS = 3
 
@@ -34,7 +35,7 @@ def run(options: argparse.Namespace) -> None:
     for function in functions:
         arguments = call_arguments(function.signature, options, _example)
         times = _time(partial(function, *arguments.values()), options.seconds)
-        median, fastest = _duration(statistics.median(times)), _duration(min(times))
+        median, fastest = duration(statistics.median(times)), duration(min(times))
         print(f"{function.name:<{width}}  {median:>10}  {fastest:>10}  {len(times):>8}")
     for function in profiled:
         call = partial(function, *call_arguments(function.signature, options, _example).values())
@@ -56,8 +57,3 @@ def _time(call: Callable[[], object], seconds: float) -> list[float]:
         call()
         times.append(perf_counter() - start)
     return times
-
-
-def _duration(seconds: float) -> str:
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
-    return f"{seconds * scale:.2f} {unit}"

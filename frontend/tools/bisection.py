@@ -22,7 +22,7 @@ from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import OPTIONAL, STANDARD
 from milliner.tools.inputs import read_values
 
-_TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
+TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _LEAVES_GRAPHS = "es-to-nest"  # NumPy can run the IR until this pass.
 
 
@@ -125,7 +125,7 @@ class Trial:
                 gaps = abs(wide(found) - wide(wanted))
             errors = np.where(np.isfinite(gaps), gaps, errors)
             largest = abs(wide(wanted)[np.isfinite(wide(wanted))]).max(initial=0)
-            tolerance = _TOLERANCES[wanted.dtype.name] if self.tolerance is None else self.tolerance
+            tolerance = TOLERANCES[wanted.dtype.name] if self.tolerance is None else self.tolerance
             allowed = tolerance * largest
             if largest and errors.max() < np.inf:
                 share = f", off by {errors.max() / largest:.2g} of the largest value"

@@ -1,12 +1,21 @@
 """Compile an ONNX model, or IR of any stage, to a package."""
 
+from __future__ import annotations
+
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from milliner.dialects.errors import InputError
 from milliner.package.names import require_identifier, to_identifier
 from milliner.package.platform import Platform
 from milliner.tools.models import declare_model, pipeline_for, read_onnx, refuse_sizes
+from milliner.tools.options import positive, seconds
+
+if TYPE_CHECKING:
+    from milliner.dialects.machine import Machine
+    from milliner.dialects.program import Program
+    from milliner.pipeline import Pipeline
 
 _FORMATS = ("hat-dynamic", "hat-static", "mlir")
 _PLATFORMS = {each.name.lower().replace("_", "-"): each for each in Platform}
@@ -25,17 +34,27 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--debug", action="store_true", help="check each call against the unoptimised version")
     add("--profile", action="store_true", help="let `milliner bench` time each kernel")
     add("--tolerance", type=float, help=f"for --debug (default: {_TOLERANCE})")
+    add("--tune", type=seconds, metavar="SECONDS", help="search for faster kernels for so long")
+    add("--tuning", type=Path, metavar="FILE", help="the record to reuse, or for --tune to add to")
+    add("--threads", type=positive, help="to tune for (default: the cores that this may use)")
+    add("--input", action="append", default=[], help="to tune on: FILE.npz or NAME=FILE.npy")
 
 
 def run(options: argparse.Namespace) -> None:
     from milliner import Package, Target
-    from milliner.package.build import Build, Format
+    from milliner.dialects.es.graph import Graph
+    from milliner.package.build import Build, Format, machine_for
     from milliner.package.ir_file import read_ir
 
     name = to_identifier(options.file.stem) if options.name is None else options.name
     require_identifier(name, "--name")
     if options.tolerance is not None and not options.debug:
         raise InputError("--tolerance is for --debug")
+    is_tuned = options.tune is not None or options.tuning is not None
+    if options.threads and not is_tuned:
+        raise InputError("--threads is for --tune and --tuning")
+    if options.input and options.tune is None:
+        raise InputError("--input is for --tune")
     tolerance = _TOLERANCE if options.tolerance is None else options.tolerance
     wanted = Format[options.format.upper().replace("-", "_")]
     platform = _PLATFORMS.get(options.platform)
@@ -45,13 +64,19 @@ def run(options: argparse.Namespace) -> None:
     if options.file.suffix == ".mlir":
         refuse_sizes(options)
         program, platform = read_ir(options.file, platform, target, debug=options.debug)
+        if is_tuned:
+            assert program.machine
+            program = _tuned(program, program.machine, pipeline, name, options)
         checked = tolerance if options.debug else None
         Build(
             name, folder, wanted, platform, checked, pipeline=pipeline, profile=options.profile
         ).run(program)
     else:
-        package = Package()
-        package.add(read_onnx(options.file, options), base_name=name, target=target)
+        package, graph = Package(), read_onnx(options.file, options)
+        if is_tuned:
+            machine = machine_for(target or Target.HOST, platform or Platform.HOST)
+            graph = Graph(graph.name, _tuned(graph.program, machine, pipeline, name, options))
+        package.add(graph, base_name=name, target=target)
         mode = Package.Mode.DEBUG if options.debug else Package.Mode.RELEASE
         package.build(
             name,
@@ -64,3 +89,26 @@ def run(options: argparse.Namespace) -> None:
             pipeline=pipeline,
         )
     print(f"Wrote {folder / name}.hat")
+
+
+def _tuned(
+    program: Program, machine: Machine, pipeline: Pipeline, name: str, options: argparse.Namespace
+) -> Program:
+    from milliner.package.host import default_threads
+    from milliner.tools.inputs import read_values
+    from milliner.tuning.graphs import tune_graph
+    from milliner.tuning.record import Record
+    from milliner.tuning.session import Session, Settings
+
+    inputs = dict(pair for text in options.input for pair in read_values(text))
+    if "" in inputs:
+        raise InputError("--input needs the input's name, as in NAME=FILE.npy")
+    file, budget = options.tuning or options.output_dir / f"{name}.tuning.json", options.tune or 0
+    settings = Settings(budget, options.threads or default_threads(), bool(options.threads))
+    session = Session(settings, Record(file, writable=bool(budget)))
+    result = tune_graph(program, machine, pipeline, inputs, session)
+    print(result.summary)
+    if budget:
+        print(f"Wrote {file}")
+    tuned: Program = result.best
+    return tuned

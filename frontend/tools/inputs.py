@@ -64,14 +64,14 @@ def call_arguments(
         if each.name in given:
             found = zip(each.shape, np.shape(given[each.name]), strict=False)
             given = {**{size: n for size, n in found if isinstance(size, str)}, **given}
-            given[each.name] = _laid_out(each, given[each.name])
+            given[each.name] = laid_out(each, given[each.name])
     for each in wanted:
         if open_sizes := [s for s in each.shape if isinstance(s, str) and s not in given]:
             raise InputError(f"give a size with --dim {open_sizes[0]}=SIZE", signature.name)
     for each in wanted:
         if each.name not in given:
             shape = [size if isinstance(size, int) else int(given[size]) for size in each.shape]
-            given[each.name] = _laid_out(each, make(each, shape))
+            given[each.name] = laid_out(each, make(each, shape))
     return {each.name: given[each.name] for each in wanted}
 
 
@@ -103,7 +103,7 @@ def read_values(text: str) -> Iterator[tuple[str, Any]]:
         raise InputError("expected a whole .npy or .npz file, or NAME=NUMBER", text) from None
 
 
-def _laid_out(argument: Argument, value: Any) -> Any:
+def laid_out(argument: Argument, value: Any) -> Any:
     """A file has no say in an array's strides, and a number none in its type."""
     array: NDArray[Any] = np.asarray(value)
     if argument.pointers == 0:

@@ -1,6 +1,5 @@
 """Each kernel's time, rate and share of what this machine is measured to do at best."""
 
-import os
 import timeit
 from collections.abc import Callable
 from functools import cache, partial
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import milliner
+from milliner.package.host import default_threads
 from milliner.package.manifest import Signature
 
 _MIN_CALLS = 5
@@ -27,11 +27,7 @@ def report(signature: Signature, call: Callable[[], Any], seconds: float, thread
         outputs = call()
         samples.append(outputs[-1] if isinstance(outputs, tuple) else outputs)
     times = np.maximum(np.median(samples, axis=0), 1) * 1e-9
-    threads = (
-        threads
-        or int(os.environ.get("MILLINER_NUM_THREADS", 0))
-        or milliner.Target.HOST.num_threads
-    )
+    threads = threads or default_threads()
     peak = threads * _peak_flops()
     print(f"\nKernels of {signature.name.removesuffix('_profile')}, on {threads} thread(s)")
     print(f"The peak is {peak / 1e9:.0f} GFLOP/s, or a plain copy's GB/s where that takes longer.")

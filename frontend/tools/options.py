@@ -1,8 +1,10 @@
 """Kinds of option that several commands take."""
 
 import argparse
+import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NoReturn, TypeVar
 
 from milliner.dialects.errors import InputError
@@ -26,6 +28,13 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number, 1 or more, not {text!r}")
     return int(text)
+
+
+def seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number of seconds, 0 or more, not {text!r}")
 
 
 def unique(pairs: Iterable[tuple[str, _T]], flag: str) -> dict[str, _T]:

@@ -1,0 +1,202 @@
+"""The search for one kernel: tryouts against the leader, races of the best, and a final."""
+
+from functools import partial
+from time import monotonic
+
+from milliner.dialects.errors import MillinerError
+from milliner.tools.units import duration
+from milliner.tuning.forecast import most_promising
+from milliner.tuning.ledger import Ledger
+from milliner.tuning.messages import Answer
+from milliner.tuning.record import Choices, Status, Verdict
+from milliner.tuning.session import Session
+from milliner.tuning.spaces import Candidate, Space, identity
+from milliner.tuning.tasks import Contender, Expected, Race, RunPlain, Tryout, greet
+
+_LEADERS = 3  # New candidates are variations of so many.
+_FINAL_SHARE, _LONGEST_FINAL = 0.1, 60.0
+_FINAL_FIELDS = (6, 6, 4, 4, 2, 2)  # The weaker finalists drop out.
+_RACE_SECONDS = 0.4
+_TRYOUTS_PER_RACE = 4
+_CALLS_PER_RACE = 4  # The fewest of each contender.
+
+
+class Search:
+    def __init__(self, session: Session, space: Space, ledger: Ledger, *, crowns: bool) -> None:
+        """With `crowns`, the winner so far always goes into the record as the best."""
+        self._session, self._space, self._ledger, self._crowns = session, space, ledger, crowns
+        self._dispatcher, self._settings = session.dispatcher, session.settings
+        self._plain: tuple[str, Answer] | None = None
+        self._running: set[str] = set()
+        self._tryouts_since_race = 0
+
+    def run(self, seconds: float) -> None:
+        """Starting up, and the plain nest, may take up to half the time; any more is extra."""
+        start, ledger = monotonic(), self._ledger
+        try:
+            ledger.join(self._session.ask(greet, "waiting for a worker").cpu)
+            self._open()
+            end = max(start + seconds, monotonic() + seconds / 2)
+            final = min(
+                max(_FINAL_SHARE * seconds, self._race_cost(3)), seconds / 3, _LONGEST_FINAL
+            )
+            self._explore(end - final)
+            self._hold_final(min(final, end - monotonic(), (monotonic() - start) / 4))
+        finally:
+            self._dispatcher.abandon()
+            for entry in ledger.entries.values():
+                entry.spent = round(entry.spent + monotonic() - start, 1)
+
+    def _open(self) -> None:
+        """Whatever the budget: the automatic schedule, an earlier winner, or else any candidate."""
+        baseline, best = self._space.baseline, self._ledger.best
+        if baseline is not None:
+            self._try_now(baseline, self._session.patience)
+        if best is not None:
+            self._try_now(best, self._settings.time_limit)
+        while self._plain is None and (choices := self._next()) is not None:
+            self._try_now(choices, self._settings.time_limit)
+        if self._ledger.baseline and self._challenger():
+            self._race(self._field(2), _RACE_SECONDS, wait=True)
+
+    def _try_now(self, choices: Choices, time_limit: float) -> None:
+        if (candidate := self._admit(choices)) and (task := self._tryout(candidate, time_limit)):
+            self._judge(candidate, self._session.ask(task, "trying a first candidate"))
+
+    def _explore(self, end: float) -> None:
+        dispatcher = self._dispatcher
+        while monotonic() < end and not self._is_hopeless:
+            if not dispatcher.has_room:
+                dispatcher.poll()
+            elif self._tryouts_since_race >= _TRYOUTS_PER_RACE and self._challenger():
+                self._race(self._field(3), min(_RACE_SECONDS, end - monotonic()), wait=False)
+            elif (choices := self._next()) is not None:
+                candidate = self._admit(choices)
+                if candidate and (task := self._tryout(candidate, self._settings.time_limit)):
+                    dispatcher.submit(task, end, partial(self._judge, candidate))
+                dispatcher.poll(block=False)
+            elif dispatcher.is_idle:
+                break
+            else:
+                dispatcher.poll()
+        while not dispatcher.is_idle and monotonic() < end + _RACE_SECONDS:
+            dispatcher.poll()
+        dispatcher.abandon()
+
+    @property
+    def _is_hopeless(self) -> bool:
+        """Around an automatic schedule, all candidates have one plain nest."""
+        has_failed = self._plain is not None and self._plain[1].status is not Status.OK
+        return has_failed and self._space.baseline is not None
+
+    def _hold_final(self, seconds: float) -> None:
+        """One race at a time, with nothing else running."""
+        end = monotonic() + seconds
+        fields = _FINAL_FIELDS[:: 1 if seconds > len(_FINAL_FIELDS) * _RACE_SECONDS else 3]
+        for done, size in enumerate(fields):
+            share = (end - monotonic()) / (len(fields) - done)
+            while size > 1 and self._race_cost(size + 1) > share:
+                size -= 1
+            if done and self._race_cost(2) > end - monotonic():
+                return
+            self._race(self._field(size), 0.8 * share, wait=True)
+
+    def _next(self) -> Choices | None:
+        ledger = self._ledger
+        leaders = [ledger.verdicts[code].choices for code in ledger.ranking()[:_LEADERS]]
+        offers = self._space.offers(leaders, set(ledger.codes))
+        return most_promising(offers, ledger.samples()).choices if offers else None
+
+    def _admit(self, choices: Choices) -> Candidate | None:
+        """The candidate, if its code is valid and new."""
+        try:
+            candidate = self._space.trace(choices)
+        except MillinerError as error:
+            self._ledger.refuse(choices, str(error))
+            return None
+        self._ledger.codes[identity(choices)] = code = candidate.code
+        if code in self._ledger.verdicts or code in self._running:
+            return None
+        self._running.add(code)
+        return candidate
+
+    def _tryout(self, candidate: Candidate, time_limit: float) -> Tryout | None:
+        if self._plain is None or self._plain[0] != candidate.plain.source.digest:
+            answer = self._session.ask(RunPlain(candidate.plain), "running the plain nest")
+            self._plain = candidate.plain.source.digest, answer
+        if (plain := self._plain[1]).status is not Status.OK:
+            self._ledger.unchecked[identity(candidate.choices)] = plain
+            self._running.discard(candidate.code)
+            return None
+        expected: Expected = plain.value
+        rival = next(iter(self._contenders(self._ledger.ranking()[:1])), None)
+        threads, tolerance = self._settings.threads, self._settings.tolerance
+        self._tryouts_since_race += 1
+        return Tryout(candidate.contender, rival, expected, threads, time_limit, tolerance)
+
+    def _judge(self, candidate: Candidate, answer: Answer) -> None:
+        self._running.discard(candidate.code)
+        if answer.status is Status.NOT_TRIED:
+            return
+        heat, reason = answer.value or (None, answer.reason)
+        limit = self._settings.time_limit
+        verdict = Verdict(candidate.choices, candidate.values, answer.status, reason, limit)
+        self._ledger.judge(answer.cpu, candidate.code, verdict)
+        if heat:
+            self._ledger.add(answer.cpu, heat)
+        self._review(answer.cpu)
+
+    def _challenger(self) -> str | None:
+        """One that seems faster than the winner so far, but has not proved it."""
+        ledger = self._ledger
+        seconds, winner = ledger.standings().seconds, ledger.winner()
+        fastest = min(ledger.ranking(), key=seconds.__getitem__, default=None)
+        return None if fastest == winner else fastest
+
+    def _field(self, size: int) -> list[str]:
+        """The winner so far, those that may well beat it, and the automatic schedule."""
+        ledger = self._ledger
+        hopefuls = sorted(ledger.ranking(), key=ledger.standings().at_best)
+        nominees = [code for cpu in ledger.entries for code in ledger.ranking(cpu)[:1]]
+        unseen = [code for code in nominees if code not in hopefuls]
+        field = dict.fromkeys(filter(None, [ledger.winner(), *unseen, *hopefuls]))
+        others = [code for code in field if code != ledger.baseline]
+        return [*others[:size], ledger.baseline] if ledger.baseline else others[: max(size, 2)]
+
+    def _contenders(self, codes: list[str]) -> list[Contender]:
+        traced = (self._space.trace(self._ledger.verdicts[code].choices) for code in codes)
+        return [each.contender for each in traced if each.code in codes]
+
+    def _race_cost(self, size: int) -> float:
+        seconds = self._ledger.standings().seconds.values()
+        return _CALLS_PER_RACE * size * min(seconds, default=0)
+
+    def _race(self, codes: list[str], seconds: float, *, wait: bool) -> None:
+        self._tryouts_since_race = 0
+        if len(contenders := self._contenders(codes)) < 2:
+            return
+        task = Race(contenders, self._settings.threads, seconds)
+        deadline = (
+            monotonic() + seconds + 2 * self._race_cost(len(codes)) + self._settings.time_limit
+        )
+        if not wait:
+            self._dispatcher.submit(task, deadline, self._score)
+        elif answer := self._dispatcher.ask(task, deadline):
+            self._score(answer)
+
+    def _score(self, answer: Answer) -> None:
+        if answer.status is Status.OK:
+            self._ledger.add(answer.cpu, answer.value)
+            self._review(answer.cpu)
+
+    def _review(self, cpu: str) -> None:
+        ledger = self._ledger
+        if self._crowns and (winner := ledger.winner(cpu)):
+            ledger.entries[cpu].best = ledger.verdicts[winner].choices
+        failed = sum(each.status is not Status.OK for each in ledger.verdicts.values())
+        words = [f"{len(ledger.verdicts)} tried", *[f"{failed} failed"] * bool(failed)]
+        if seconds := ledger.standings().seconds.get(winner := ledger.winner() or ""):
+            words.append(f"best {duration(seconds)}")
+        if speedup := ledger.speedup(winner):
+            words.append(f"{speedup:.2f}x the automatic schedule")
+        self._session.status = ", ".join(words)

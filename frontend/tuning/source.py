@@ -1,0 +1,71 @@
+"""Programs in a form that can go to another process or machine."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from mlir import ir
+from numpy.typing import NDArray
+
+from milliner.dialects.attributes import encode
+from milliner.dialects.interface import Interface
+from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import find_all
+from milliner.dialects.nest import ops
+from milliner.dialects.program import Program, machine_of
+
+ENTRY = "candidate"  # What the function to measure is called.
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    constants: Mapping[str, NDArray[np.uint8]]
+    machine: Machine
+    digest: str  # Equal for equal code, wherever it was written.
+
+    @staticmethod
+    def of(program: Program) -> Source:
+        with program.active():
+            constants = {name: np.asarray(program.constants[name]) for name in program.digests()}
+            machine = machine_of(program.operation)
+        return Source(program.text(locations=True), constants, machine, digest_of(program.text()))
+
+    def program(self) -> Program:
+        program = Program.parse(self.text)
+        for data in self.constants.values():
+            program.constants.add(data)
+        return program
+
+
+def digest_of(*things: object) -> str:
+    return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
+
+
+def copy_of(original: Program) -> Program:
+    program = Program()
+    program.merge(original)
+    with program.active():
+        for name in original.operation.attributes:
+            program.operation.attributes[name] = original.operation.attributes[name]
+    return program
+
+
+def make_entry(function: ir.Operation, interface: Interface) -> None:
+    """Make a function the one to measure, without the notes that would set equal code apart."""
+    function.attributes["sym_name"] = encode(ENTRY)
+    if "sym_visibility" in function.attributes:
+        del function.attributes["sym_visibility"]
+    replace(interface, base_name="", auxiliary="{}").attach(function)
+
+
+def plain_version(program: Program) -> Program:
+    """A copy whose nests run as they were written."""
+    plain = copy_of(program)
+    with plain.active():
+        for schedule in find_all(plain.operation, ops.Schedule):
+            schedule.drop_transformations()
+    return plain
