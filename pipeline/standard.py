@@ -28,6 +28,7 @@ KERNELS: Sequence[str] = (
     "es-fuse",
     "es-choose-layouts",
     "es-to-nest",
+    "nest-autoschedule",
 )
 
 LOOPS: Sequence[str] = (

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+from mlir import ir
+
+from milliner.dialects.navigate import enclosing
+
 UNROLL = "nest.unroll"
 UNROLL_BELOW = "nest.unroll_below"  # Unroll where the loop has fewer trips than this.
 VECTORIZE = "nest.vectorize"
@@ -12,6 +16,7 @@ COLLAPSE = "nest.collapse"  # Joins the parallel loop directly around it.
 NAME = "nest.name"  # On a temporary or constant: what messages call it.
 
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
+CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.
 PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
 OUTPUTS = "nest.outputs"  # On a kernel call: its last so many operands are written, others read.
 WORK = "nest.work"  # On a kernel call: a `Work`.
@@ -33,3 +38,9 @@ class Work:
 
     flops: int
     bytes: int
+
+
+def is_precise(operation: ir.Operation) -> bool:
+    """Whether the floating-point operations around here must happen as written."""
+    function = enclosing(operation, "func.func")
+    return function is not None and PRECISE in function.attributes

@@ -17,7 +17,7 @@ from milliner.dialects.constants import constant_array
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Status
 from milliner.dialects.kit import Constraint, Op, op, operand, region, result, result_type, view
-from milliner.dialects.navigate import operations
+from milliner.dialects.navigate import operations, producer, users
 from milliner.dialects.scalar_type import ScalarType
 
 
@@ -210,6 +210,38 @@ class Fuse(Step):
 
     def infer(self) -> list[Type]:
         return _handles("space", "loop", *["loop"] * self.depth)
+
+
+@op("nest")
+class Auto(Step):
+    """Leave the transformations and the plan of some spaces to `nest-autoschedule`.
+
+    It asserts that the first `shared` loops of all the spaces have the same lengths and may be
+    fused, and that their iterations are then independent. A space is a nest's or another auto's.
+    No more than `threads` will run.
+    """
+
+    spaces: Sequence[Value] = operand(SPACE)
+    shared: int = 0
+    threads: int | None = None
+    space: Value = result()
+
+    def check(self) -> None:
+        _at_least(0, shared=self.shared)
+        _at_least(1, spaces=len(self.spaces), threads=self.threads)
+
+    def check_in_place(self) -> None:
+        super().check_in_place()
+        for space in self.spaces:
+            nest, inner = producer(space, Nest), producer(space, Auto)
+            handles = [*nest.loops] if nest else []
+            if not (nest or inner) or len(users(space)) > 1 or any(map(users, handles)):
+                raise InputError("takes nests and other autos, which no other step may name")
+            if (inner.shared if inner else len(handles)) < self.shared:
+                raise InputError(f"each space needs at least {self.shared} shared loops")
+
+    def infer(self) -> list[Type]:
+        return _handles("space")
 
 
 # Plan. None of these changes the result: a request that would is dropped, with a warning.

@@ -78,6 +78,7 @@ class Target:
         cache_sizes: Sequence[int] | None = None,
         cache_lines: Sequence[int] | None = None,
     ) -> None:
+        self._given = {key: value for key, value in locals().items() if value and key != "self"}
         known_name = str(known_name or "HOST")
         gpu = GPUS.get(known_name, {})
         self.category = category or enums.Category["GPU" if gpu else "CPU"]
@@ -140,13 +141,20 @@ class Target:
             l2_bytes=caches[1] if caches[1:] else base.l2_bytes,
         )
 
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that make it again, with the attributes that were changed since."""
+        fresh = vars(Target(**self._given))
+        changed = {key: value for key, value in vars(self).items() if value != fresh.get(key)}
+        return self._given | changed
+
     def is_compatible_with(self, other: Target) -> bool:
         """Whether functions for both may share a package."""
         shared = ("name", "category", "runtime", "architecture")
         return all(getattr(self, key) == getattr(other, key) for key in shared)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Target) and vars(self) == vars(other)
+        unsaid = {"_given": None}
+        return isinstance(other, Target) and vars(self) | unsaid == vars(other) | unsaid
 
     def __hash__(self) -> int:
         return hash((self.name, self.category))

@@ -1,37 +1,25 @@
-"""The attention kernel. A few rows of scores at a time are formed, weighted and used."""
+"""The attention kernel. Each row of scores is formed, weighted and used on its own."""
 
 import math
-from collections.abc import Callable
 
 from milliner.dialects import emit
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
-from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.control import emit_loop
 from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.lines import greater
-from milliner.lowering.kernels.matmul import ENOUGH_TASKS
 from milliner.lowering.kernels.nests import Scratch
-from milliner.lowering.kernels.products import Tiling
 from milliner.lowering.kernels.scalar_ops import working_type
-from milliner.lowering.kernels.tiles import Product, choose_tile
 from milliner.lowering.loops.expand_math import decay
-
-_ROWS_WORTH_PACKING = 64
 
 
 def attention(kernel: Kernel, op: ops.Attention) -> None:
     *batch, queries, depth = shape_of(op.q)
     keys, width = shape_of(op.v)[-2:]
     heads, dtype = math.prod(batch), working_type(dtype_of(op.y))
-    scoring, mixing = Product(queries, keys, [depth]), Product(queries, width, [keys])
-    tile = choose_tile([scoring, mixing], kernel.machine, dtype)
-    most = max(math.ceil(queries / math.ceil(ENOUGH_TASKS / heads)), _ROWS_WORTH_PACKING)
-    tiling = Tiling(heads, nests.evenly(queries, most, tile.rows), tile, dtype)
-
     scores = Scratch.of([heads, queries, keys], dtype)
     peak, total = Scratch.of([heads, queries], dtype), Scratch.of([heads, queries], dtype)
 
@@ -62,33 +50,22 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
                 with emit_loop([Index(0)], [Index(keys)]) as j:
                     scores[n, i, j] = 0
 
-    def on_rows(logic: Callable[..., None], *along: int) -> plan.Nest:
-        made = nests.nest([heads, queries, *along], logic)
-        tiling.rows_of(made)
-        for loop in made.loops[2:]:
-            plan.Vectorize(loop)
-        return made
+    def meet(n: Index, i: Index, j: Index, d: Index) -> Number:
+        return kernel.read(op.q, at(n, i, d)) * kernel.read(op.k, at(n, j, d))
 
-    steps: list[plan.Nest | plan.Fuse] = [
-        tiling.by_rows(
-            scoring,
-            lambda n, i, d: kernel.read(op.q, at(n, i, d)),
-            lambda n, d, j: kernel.read(op.k, at(n, j, d)),
-            score,
-        ),
-        on_rows(start),
-        on_rows(find_peak, keys),
-        on_rows(exponentiate, keys),
-        on_rows(invert),
-        tiling.by_rows(
-            mixing,
-            lambda n, i, j: scores[n, i, j],
-            lambda n, j, d: kernel.read(op.v, at(n, j, d)),
-            lambda n, i, d, mixed: kernel.write(at(n, i, d), mixed * total[n, i]),
-        ),
-    ]
-    fused = nests.fuse(steps, 3)
-    for buffer in dict.fromkeys(map(kernel.buffer_under, (op.k, op.v))):
-        if buffer is not None and queries > tile.rows:
-            plan.Cache(buffer, fused.loops[2])
-    nests.share(fused.loops[:2], heads * (tile.cycles(scoring) + tile.cycles(mixing)))
+    def weigh(n: Index, i: Index, d: Index, j: Index) -> Number:
+        return scores[n, i, j] * kernel.read(op.v, at(n, j, d))
+
+    def finish(n: Index, i: Index, d: Index, mixed: Number) -> None:
+        kernel.write(at(n, i, d), mixed * total[n, i])
+
+    rows = heads, queries
+    nests.auto(
+        nests.summed([*rows, keys], [depth], dtype, meet, score),
+        nests.nest(rows, start),
+        nests.nest([*rows, keys], find_peak),
+        nests.nest([*rows, keys], exponentiate),
+        nests.nest(rows, invert),
+        nests.summed([*rows, width], [keys], dtype, weigh, finish),
+        shared=len(rows),
+    )

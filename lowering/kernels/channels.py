@@ -14,7 +14,7 @@ from milliner.dialects.nest.index import Index
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels.addressing import Point
 from milliner.lowering.kernels.scalar_ops import working_type
-from milliner.lowering.kernels.tiles import panel_width
+from milliner.lowering.scheduling.tiles import panel_width
 
 
 def block_size(channels: int, machine: Machine, dtype: ScalarType) -> int:

@@ -17,9 +17,9 @@ from milliner.dialects.program import machine_of
 from milliner.lowering.es.graphs import GROUP
 from milliner.lowering.kernels.channels import from_blocked, is_blocked, to_blocked
 from milliner.lowering.kernels.kernel import IMAGE_ANCHORS, anchor_of
-from milliner.lowering.kernels.tiles import CACHE_LINE
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
+from milliner.lowering.scheduling.tiles import CACHE_LINE
 
 _ALIASING_BYTES = 2048  # Rows a multiple of this apart compete for the same few cache sets.
 

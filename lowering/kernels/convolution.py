@@ -1,4 +1,4 @@
-"""Convolution and pooling. Vectors run across the channels of the result."""
+"""Convolution and pooling. Sums lie channel by channel, so that vectors run across those."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,19 +7,14 @@ from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.machine import Machine
-from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point
 from milliner.lowering.kernels.channels import block_size
 from milliner.lowering.kernels.kernel import Kernel
-from milliner.lowering.kernels.matmul import Matrices, multiply
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.scalar_ops import working_type
-from milliner.lowering.kernels.tiles import Product, panel_width
-
-_UNROLLED_TAPS = 5
 
 
 def is_depthwise(op: ops.Conv) -> bool:
@@ -49,28 +44,18 @@ def convolution(kernel: Kernel, op: ops.Conv) -> None:
     batch, _, *space = shape_of(op.y)
     order = summation_order(op, kernel.machine)
 
-    def term(k: Index) -> list[Index]:
-        outer, *tap, inner = unflatten(k, order)
-        return [outer * order[-1] + inner, *tap]
+    def term(group: Index, i: Index, j: Index, k: Index) -> Number:
+        (image, *pixel), (outer, *tap, inner) = unflatten(i, (batch, *space)), unflatten(k, order)
+        channel = outer * order[-1] + inner
+        seen = kernel.read(op.x, [image, group * channels + channel, *_under(op, pixel, tap)])
+        return seen * kernel.read(op.w, [group * outputs + j, channel, *tap])
 
-    def in_x(group: Index, i: Index, k: Index) -> Point:
-        (image, *pixel), (channel, *tap) = unflatten(i, (batch, *space)), term(k)
-        return [image, group * channels + channel, *_under(op, pixel, tap)]
-
-    def in_y(group: Index, i: Index, j: Index) -> Point:
+    def finish(group: Index, i: Index, j: Index, total: Number) -> None:
         image, *pixel = unflatten(i, (batch, *space))
-        return [image, group * outputs + j, *pixel]
+        kernel.write([image, group * outputs + j, *pixel], total)
 
-    multiply(
-        kernel,
-        op.group,
-        Product(batch * math.prod(space), outputs, order),
-        Matrices(op.x, in_x),
-        Matrices(op.w, lambda group, k, j: [group * outputs + j, *term(k)]),
-        in_y,
-        # Half as many again, since blocks of channels fill the sets of a cache unevenly.
-        row_elements=channels * math.prod(map(min, op.strides, window)) * 3 // 2,
-    )
+    shape = [op.group, batch * math.prod(space), outputs]
+    nests.summed(shape, order, working_type(dtype_of(op.x)), term, finish)
 
 
 def pool(kernel: Kernel, op: ops.Pool) -> None:
@@ -97,9 +82,9 @@ def _slide(
     start: float,
     term: Callable[[Index, Index, Point, Point], Number],
 ) -> None:
-    """Combine a term for each tap, channel by channel. A tile is some pixels of one line."""
+    """Combine a term for each tap, channel by channel."""
     batch, channels, *lead, width = shape_of(op.y)
-    dtype, machine = working_type(dtype_of(op.y)), kernel.machine
+    dtype = working_type(dtype_of(op.y))
     shape = [batch, math.prod(lead), width, channels]
     totals = Scratch.of(shape, dtype)
 
@@ -113,22 +98,5 @@ def _slide(
     def finish(image: Index, line: Index, x: Index, channel: Index) -> None:
         kernel.write([image, channel, *unflatten(line, lead), x], totals[image, line, x, channel])
 
-    block = min(channels, panel_width(machine, dtype))
-    vectors = math.ceil(block / machine.lanes(dtype.bytes))
-    pixels = nests.evenly(width, max(machine.vector_registers // 2 // vectors, 1))
-    line_work = width * vectors * math.prod(window)
-    steps = [
-        nests.nest(shape, begin),
-        nests.nest([*shape, *window], update),
-        nests.nest(shape, finish),
-    ]
-    for step in steps:
-        image, line, x, channel, *taps = step.loops
-        outer, lane = nests.split(channel, block)
-        band, line = nests.split(line, nests.evenly(shape[1], nests.per_task(line_work)))
-        tile, pixel = nests.split(x, pixels)
-        plan.Order([image, outer, band, line, tile, *taps, pixel, lane])
-        for loop in [pixel, *taps[-1:]] if window[-1] <= _UNROLLED_TAPS else [pixel]:
-            plan.Unroll(loop)
-        plan.Vectorize(lane)
-    nests.share(nests.fuse(steps, 5).loops[:3], line_work * batch * shape[1] * channels / block)
+    updating = [nests.nest(shape, begin), nests.nest([*shape, *window], update)]
+    nests.auto(*updating, nests.nest(shape, finish), shared=len(shape))

@@ -23,14 +23,12 @@ from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.loops.expand_math import decay
 
 Line = tuple[Index, ...]
-_WORK = 3  # For each pass over a vector of elements.
 
 
 class Lines:
     """A tensor as rows and columns of lines. Columns are the axes that run faster than a line.
 
-    Steps run in turn on a line while it is in cache. Vectors lie along the line, or, if there are
-    columns, across neighbouring lines.
+    Steps run in turn on each line.
     """
 
     def __init__(
@@ -48,7 +46,6 @@ class Lines:
         self.rows, self.columns, self.length = (
             math.prod(self.shape[axis] for axis in group) for group in self.groups
         )
-        self.lanes = kernel.machine.lanes(self.dtype.bytes)
         self.steps: list[plan.Nest] = []
 
     def point(self, line: Line, position: Index) -> list[Index]:
@@ -71,20 +68,7 @@ class Lines:
         self.steps.append(nests.nest(extents, lambda row, column, at: logic((row, column), at)))
 
     def schedule(self) -> None:
-        across = self.columns > 1
-        width = min(self.columns, 4 * self.lanes)
-        vectors = (
-            self.length * math.ceil(width / self.lanes) if across else self.length / self.lanes
-        )
-        work = vectors * _WORK * len(self.steps)
-        for step in self.steps:
-            block, row = nests.split(step.loops[0], nests.per_task(work))
-            strip, column = nests.split(step.loops[1], width)
-            along = step.loops[2:]
-            plan.Order([block, strip, row, *([*along, column] if across else [column, *along])])
-            for loop in [column] if across else along:
-                plan.Vectorize(loop)
-        nests.share(nests.fuse(self.steps, 3).loops[:2], work * self.rows * self.columns / width)
+        nests.auto(*self.steps, shared=2)
 
 
 def _is_scattered(kernel: Kernel, x: ir.Value, axes: Sequence[int]) -> bool:

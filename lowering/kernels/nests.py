@@ -1,8 +1,7 @@
-"""Shorthand for writing a kernel's nests and their schedule, inside a `nest.schedule`."""
+"""Shorthand for writing a kernel's logic, inside a `nest.schedule`."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,13 +9,9 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.index import Index, dense_strides, dot
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
-
-# Work is counted in vector operations, very roughly cycles.
-WORTH_THREADS = 20_000  # Below this, waking the pool costs more than it saves.
-_TASK = 4_000
 
 
 def nest(extents: Sequence[int], logic: Callable[..., object]) -> ops.Nest:
@@ -29,34 +24,29 @@ def nest(extents: Sequence[int], logic: Callable[..., object]) -> ops.Nest:
     return made
 
 
-def split(loop: ir.Value, *sizes: int) -> list[ir.Value]:
-    """Cut a loop into tiles of each size in turn, largest first."""
-    loops = [loop]
-    for size in sizes:
-        cut = ops.Split(loops.pop(), size)
-        loops += [cut.outer, cut.inner]
-    return loops
+def auto(*parts: ops.Nest | ops.Auto, shared: int) -> ops.Auto:
+    """Hand the parts to the scheduler. Their first `shared` loops are alike, and independent."""
+    return ops.Auto([part.space for part in parts], shared)
 
 
-def fuse(parts: Sequence[ops.Nest | ops.Fuse], depth: int) -> ops.Fuse:
-    return ops.Fuse([part.space for part in parts], depth)
+def summed(
+    shape: Sequence[int],
+    depth: Sequence[int],
+    dtype: ScalarType,
+    term: Callable[..., Number],
+    finish: Callable[..., None],
+) -> ops.Auto:
+    """At each point of `shape`, add up `term(*point, k)`, and then `finish(*point, total)`.
 
+    `k` counts through the loops of `depth`.
+    """
+    sums, rank = Scratch.of(shape, dtype, zeroed=True), len(shape)
 
-def share(loops: Sequence[ir.Value], work: float) -> None:
-    """Give `loops` to the threads, if there is enough `work` in all."""
-    if work >= WORTH_THREADS:
-        ops.Parallel(loops, dynamic=True)
+    def accumulate(*at: Index) -> None:
+        sums[at[:rank]] += term(*at[:rank], dot(at[rank:], dense_strides(depth)))
 
-
-def per_task(work: float) -> int:
-    """How many items make a task, at `work` each."""
-    return math.ceil(_TASK / max(work, 1))
-
-
-def evenly(total: int, most: int, multiple: int = 1) -> int:
-    """A tile of at most about `most` that cuts `total` into nearly equal parts."""
-    parts = math.ceil(total / max(most, multiple))
-    return max(1, math.ceil(total / max(parts, 1) / multiple)) * multiple
+    summing = nest([*shape, *depth], accumulate)
+    return auto(summing, nest(shape, lambda *at: finish(*at, sums[at])), shared=rank)
 
 
 @dataclass

@@ -16,9 +16,9 @@ from milliner.dialects.es.values import constant, constant_value, dtype_of
 from milliner.dialects.program import machine_of
 from milliner.lowering.kernels.convolution import is_depthwise, summation_order
 from milliner.lowering.kernels.scalar_ops import working_type
-from milliner.lowering.kernels.tiles import panel_width
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import Replacement, rule
+from milliner.lowering.scheduling.tiles import panel_width
 
 
 @rule(ops.MatMul)

@@ -8,7 +8,6 @@ from mlir import ir
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
-from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
@@ -16,12 +15,9 @@ from milliner.lowering.kernels import channels, nests
 from milliner.lowering.kernels.addressing import Point, any_point
 from milliner.lowering.kernels.kernel import Kernel
 
-_WORK = 4  # For a vector of elements.
-
 
 def pointwise(kernel: Kernel) -> None:
     sweep(
-        kernel,
         shape_of(kernel.result),
         kernel.produce,
         lambda at: kernel.addresses(kernel.result, at),
@@ -76,11 +72,10 @@ def _fill(
         read = kernel.addresses(source, inside(point)) if isinstance(source, ir.Value) else ()
         return [*read, *kernel.addresses(kernel.result, kernel.follow(whole, placed(point)))]
 
-    sweep(kernel, channels.blocked_shape(shape, block) if block else shape, copy, addresses)
+    sweep(channels.blocked_shape(shape, block) if block else shape, copy, addresses)
 
 
 def sweep(
-    kernel: Kernel,
     shape: Sequence[int],
     logic: Callable[[Point], None],
     addresses: Callable[[Point], Iterable[Index]],
@@ -95,17 +90,7 @@ def sweep(
             [i for flat, run in zip(at, runs, strict=True) for i in unflatten(flat, run)]
         ),
     )
-    lanes = kernel.machine.lanes(dtype_of(kernel.result).bytes)
-    vectors = [*sizes[:-1], math.ceil(sizes[-1] / lanes)]
-    # The first loop whose body is less than a task's work is cut into tasks.
-    cut = next(
-        n for n in range(len(sizes)) if nests.per_task(_WORK * math.prod(vectors[n + 1 :])) > 1
-    )
-    step = nests.evenly(vectors[cut], nests.per_task(_WORK * math.prod(vectors[cut + 1 :])))
-    loops = list(made.loops)
-    loops[cut : cut + 1] = nests.split(loops[cut], step * (lanes if cut == len(sizes) - 1 else 1))
-    plan.Vectorize(loops[-1])
-    nests.share(loops[: cut + 1], _WORK * math.prod(vectors))
+    nests.auto(made, shared=len(sizes))
 
 
 def _runs(shape: Sequence[int], addresses: Sequence[Index]) -> list[list[int]]:

@@ -18,8 +18,6 @@ from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.pointwise import sweep
 from milliner.lowering.kernels.scalar_ops import widened, working_type
 
-_MATCH = 10  # The work of one comparison, with its loads.
-
 
 def scatter(kernel: Kernel, op: ops.Scatter, *, overwrites: bool) -> None:
     """Copy `x`, unless the kernel `overwrites` it, and then apply the updates in order."""
@@ -30,7 +28,7 @@ def scatter(kernel: Kernel, op: ops.Scatter, *, overwrites: bool) -> None:
     def copy(point: Point) -> None:
         y[[address(point, shape)]] = kernel.read(op.x, point).cast(dtype)
 
-    def update(number: Index, column: Index) -> None:
+    def update(column: Index, number: Index) -> None:
         which, within = unflatten(number, shape_of(op.indices)), unflatten(column, shape[1:])
         place = [checked_index(kernel.read(op.indices, which), shape[0]) * columns + column]
         element = kernel.read(op.updates, [*which, *within])
@@ -39,15 +37,12 @@ def scatter(kernel: Kernel, op: ops.Scatter, *, overwrites: bool) -> None:
         y[place] = element.cast(dtype)
 
     if not overwrites:
-        sweep(kernel, shape, copy, lambda at: [address(at, shape), *kernel.addresses(op.x, at)])
+        sweep(shape, copy, lambda at: [address(at, shape), *kernel.addresses(op.x, at)])
     columns = math.prod(shape[1:])
     if size_of(op.updates):
-        along_row = nests.nest([size_of(op.indices), columns], update).loops[1]
-        plan.Independent(along_row)
-        plan.Vectorize(along_row)
+        nests.auto(nests.nest([columns, size_of(op.indices)], update), shared=1)
     if not is_final:
         sweep(
-            kernel,
             shape,
             lambda at: kernel.write(at, y[[address(at, shape)]]),
             lambda at: [
@@ -92,11 +87,7 @@ def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
                 if length > 1:  # Some leaves are a round nearer the final, and play it twice.
                     match(_index(node.binary("max", 1)))
 
-    rows = math.prod(outer)
-    work = _MATCH * (length + op.k * rounds)
-    task, _ = nests.split(nests.nest([rows], play).loops[0], nests.per_task(work))
-    plan.Independent(task)
-    nests.share([task], work * rows)
+    nests.auto(nests.nest([math.prod(outer)], play), shared=1)
 
 
 def _private(size: int, dtype: ScalarType) -> Scratch:

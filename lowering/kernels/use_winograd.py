@@ -10,9 +10,9 @@ from milliner.dialects.es.values import constant, constant_value, dtype_of, shap
 from milliner.dialects.machine import Machine
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.kernels.tiles import Product, choose_tile
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import Replacement, rule
+from milliner.lowering.scheduling.tiles import Product, tiles_for
 
 _FLOAT = ScalarType.float32
 _BYTES_A_CYCLE = 6  # What one core streams from memory.
@@ -55,7 +55,7 @@ def _winograd_cycles(
 
 def _cycles(product: Product, machine: Machine) -> float:
     streaming = product.depth * product.columns * _FLOAT.bytes / _BYTES_A_CYCLE
-    return max(choose_tile([product], machine, _FLOAT).cycles(product), streaming)
+    return max(tiles_for([product], machine, _FLOAT)[0].cycles(product), streaming)
 
 
 rule_pass(

@@ -6,7 +6,7 @@ from mlir import ir
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.locations import describe, warn
-from milliner.dialects.navigate import blocks, descendants, enclosing, operations
+from milliner.dialects.navigate import blocks, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import Access
 from milliner.dialects.nest.control import ForLoop, facts_at
@@ -46,9 +46,8 @@ def _check_vectorize(loop: ForLoop) -> None:
         if loop.most_trips(facts_at(loop.operation)) * _unrolled_size(loop.operation) <= 2048:
             loop.operation.attributes[marks.UNROLL] = ir.UnitAttr.get()
         return
-    varying = Varying(loop)
-    function = enclosing(loop.operation, "func.func")
-    precise = function is not None and marks.PRECISE in function.attributes
+    varying = Varying(loop.counter)
+    precise = marks.is_precise(loop.operation)
 
     def is_one_reduction(first: Access, second: Access) -> bool:
         found = Reduction.around(first.operation)

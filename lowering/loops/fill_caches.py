@@ -10,9 +10,9 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import decode
 from milliner.dialects.locations import warn
-from milliner.dialects.navigate import defined_within, descendants
+from milliner.dialects.navigate import defined_within, defining_op, descendants
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.accesses import Access, buffer_name
+from milliner.dialects.nest.accesses import STORE, Access, buffer_name
 from milliner.dialects.nest.control import ForLoop, facts_at
 from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index
@@ -21,9 +21,11 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
 from milliner.lowering.loops.cache_layout import Layout
+from milliner.lowering.loops.dependence import Reduction
 from milliner.lowering.loops.emit_tree import emit_tree
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.place_caches import accesses_to
+from milliner.lowering.loops.widen import neutral
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import Replacement, rule
 
@@ -63,6 +65,30 @@ class Copier:
             loaded.cast(self.array_type).store(self.array, outer)
 
         self._sweep(self.layout.statement(), facts, copy)
+
+    def clear(self, facts: Facts, gathered_by: str) -> None:
+        """Start a tile of partial results, and fetch the elements that they will go into."""
+        last = self.layout.axes[-1:]
+        width = last[0].extent.constant if last else 1
+        reach = [sum(map(each.coefficient, last)) * (width - 1) for each in self.layout.source]
+
+        def start(inner: list[ir.Value], outer: list[ir.Value]) -> None:
+            nothing = neutral(gathered_by, self.buffer.type.element_type)
+            emit.operation(STORE, [nothing, self.buffer, *inner])
+            emit.prefetch(self.array, *outer)
+            ends = (Index.of(at) + step for at, step in zip(outer, reach, strict=True))
+            emit.prefetch(self.array, *(end.emit() for end in ends))
+
+        self._sweep(self.layout.statement(), facts, start)
+
+    def gather(self, facts: Facts, gathered_by: str) -> None:
+        def update(inner: list[ir.Value], outer: list[ir.Value]) -> None:
+            old = Number.load(self.array, outer, self.array_type).value
+            part = Number.load(self.buffer, inner, self.buffer_type).value
+            total = emit.value(gathered_by, old.type, old, part)
+            emit.operation(STORE, [total, self.array, *outer])
+
+        self._sweep(self.layout.statement(), facts, update)
 
     def serve(self, found: Sequence[Access], slot: Sequence[Index] = ()) -> None:
         """Point the accesses at the buffer."""
@@ -110,11 +136,25 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
         copier.serve(found, [counter % 2])
         return
     copier = Copier(array, temporary(layout.shape, held.in_memory), layout, own, held)
-    copier.fill(facts)
-    if any(access.writes for access in found):
+    if in_registers and own is held and (gathered_by := _only_updated_by(found)):
+        copier.clear(facts, gathered_by)
         with emit.inside(cached.body):
-            copier.drain(facts)
+            copier.gather(facts, gathered_by)
+    else:
+        copier.fill(facts)
+        if any(access.writes for access in found):
+            with emit.inside(cached.body):
+                copier.drain(facts)
     copier.serve(found)
+
+
+def _only_updated_by(found: Sequence[Access]) -> str | None:
+    """The one op that gathers all the updates of an argument. Its old values can then wait."""
+    reductions = [Reduction.around(access.operation) for access in found]
+    names = {each and each.gathered_by for each in reductions}
+    is_argument = defining_op(found[0].root) is None
+    may_regroup = is_argument and not marks.is_precise(found[0].operation)
+    return names.pop() if may_regroup and len(names) == 1 else None
 
 
 def _stored_as(dtype: ScalarType | None, array: ir.Value) -> ScalarType:

@@ -3,7 +3,7 @@
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.navigate import defining_op, enclosing, users
+from milliner.dialects.navigate import defining_op, users
 from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
 from milliner.lowering.passes import rule_pass
@@ -25,13 +25,12 @@ def fuse(operation: ir.Operation) -> Replacement:
 
 
 def _may_fuse(operation: ir.Operation) -> bool:
-    function, result = enclosing(operation, "func.func"), operation.result.type
+    result = operation.result.type
     element = result.element_type if isinstance(result, ir.VectorType) else result
     return (
-        function is not None
-        and marks.PRECISE not in function.attributes
+        not marks.is_precise(operation)
         and str(element) in ("f32", "f64")
-        and machine_of(function).has_fma
+        and machine_of(operation).has_fma
     )
 
 

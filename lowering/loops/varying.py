@@ -5,7 +5,7 @@ from mlir import ir
 from milliner.dialects.navigate import blocks, operations
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import LOAD, STORE
-from milliner.dialects.nest.control import ForLoop, is_pure
+from milliner.dialects.nest.control import is_pure
 from milliner.dialects.nest.index import Index
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dependence import Reduction
@@ -16,14 +16,14 @@ _MAY_TRAP = ("arith.div", "arith.rem", "arith.floordiv", "arith.ceildiv")
 
 
 class Varying:
-    def __init__(self, loop: ForLoop) -> None:
-        self.values = {loop.counter}
+    def __init__(self, counter: ir.Value) -> None:
+        self.values = {counter}
         self.reductions: list[Reduction] = []  # Those that sum the lanes into one element.
         self.widest_bytes = 1
         self.has_inner_loop = False
         self.may_trap = False  # Then lanes that are switched off must not run at all.
         self.fits_lanes = True
-        self._visit(loop.body, masked=False)
+        self._visit(counter.owner, masked=False)
 
     def __contains__(self, value: ir.Value) -> bool:
         return value in self.values

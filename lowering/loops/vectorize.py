@@ -32,7 +32,7 @@ def vectorize(operation: ir.Operation) -> Replacement:
     if marks.VECTORIZE not in operation.attributes:
         return None
     loop = ForLoop.of(operation)
-    varying, machine, trips = Varying(loop), machine_of(operation), loop.trips()
+    varying, machine, trips = Varying(loop.counter), machine_of(operation), loop.trips()
     width = machine.lanes(varying.widest_bytes)
     if width == 1 or not varying.fits_lanes or not loop.is_plain:
         loop.unmark(marks.VECTORIZE)

@@ -11,8 +11,8 @@ from milliner.dialects.navigate import body, functions_in, operations, symbol_na
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, is_pure
 from milliner.dialects.nest.index import Index
-from milliner.lowering.kernels.nests import WORTH_THREADS
 from milliner.lowering.passes import module_pass
+from milliner.lowering.scheduling.steps import WORTH_THREADS
 from milliner.lowering.tasks.calls import KernelCall, cycles, is_threaded, kernel_calls
 
 

@@ -163,7 +163,10 @@ class Array:
         if self not in trace.bindings:
             if self._view is not None:
                 return self._view
-            trace.bindings[self] = self._allocate(trace.name_of(self))
+            if trace.adopt and self.role not in (enums.Role.CONST, enums.Role.TEMP):
+                trace.bindings[self] = trace.adopt(self)
+            else:
+                trace.bindings[self] = self._allocate(trace.name_of(self))
         found: View = trace.bindings[self]
         return found
 

@@ -61,6 +61,18 @@ class Cache:
         waits = isinstance(self.target, Cache) and not self.target.is_settled
         return waits or is_delayed([getattr(self, field.name) for field in fields(self)])
 
+    def options(self) -> dict[str, Any]:
+        """The arguments of `Plan.cache` that ask for it. None stands for a default."""
+        placing = ("index", "level", "trigger_index", "trigger_level", "max_elements")
+        return {
+            **{name: getattr(self, name) for name in placing},
+            "layout": self.requested_layout,
+            "element_type": self.requested_type,
+            "thrifty": self.thrifty,
+            "double_buffer": None if self.double_buffer is False else self.double_buffer,
+            "vectorize": None if self.vectorize is AUTO else self.vectorize,
+        }
+
     def settled(self, order: Sequence[LoopIndex]) -> Cache:
         """A checked copy, with its parameters' values and its place among the loops `order`."""
         if self.is_settled:

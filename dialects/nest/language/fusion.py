@@ -24,9 +24,9 @@ class FusedSchedule(Schedule):
     def __init__(self, schedules: Sequence[Schedule], partial: int | None = None) -> None:
         if not schedules or not all(isinstance(each, Schedule) for each in schedules):
             raise InputError(f"fuse takes schedules, not {schedules!r}")
-        self._parts = [each.snapshot() for each in schedules]
+        self.parts = [each.snapshot() for each in schedules]
         self._site = Site.here()
-        orders = [part.get_indices() for part in self._parts]
+        orders = [part.get_indices() for part in self.parts]
         ranks = [len(order) for order in orders]
         depth = max(ranks) if partial is None else whole_number(partial, "partial", 0)
         if min(ranks) < depth:
@@ -34,13 +34,14 @@ class FusedSchedule(Schedule):
                 f"to fuse {depth} loops each schedule needs that many; they have {ranks}"
             )
 
+        self.fused_depth = depth
         self._fused = [LoopIndex(index.name) for index in orders[0][:depth]]
         self._fusing = LoopIndex("f")
         self._unfused: list[LoopIndex] = []
         ranges = {index: self._merged_range(place) for place, index in enumerate(self._fused)}
         ranges[self._fusing] = Range(len(orders))
         rules = []
-        for part, order in zip(self._parts, orders, strict=True):
+        for part, order in zip(self.parts, orders, strict=True):
             own = [LoopIndex(index.name) for index in order[depth:]]
             renamed = dict(zip(order, self._fused + own, strict=True))
             ranges.update({renamed[index]: part._ranges[index] for index in order[depth:]})
@@ -48,7 +49,7 @@ class FusedSchedule(Schedule):
             if part.order_is_known:
                 rules += [Rule(renamed[r.outer], renamed[r.inner], r.is_split) for r in part._rules]
             self._unfused += own
-        self._start([nest for part in self._parts for nest in part.nests], ranges, rules)
+        self._start([nest for part in self.parts for nest in part.nests], ranges, rules)
 
     def get_indices(self) -> list[LoopIndex]:
         name_indices(self._indices, assignment_targets())
@@ -68,13 +69,13 @@ class FusedSchedule(Schedule):
 
     def _merged_range(self, place: int) -> Range:
         stops, steps = zip(
-            *(part._ranges[part._indices[place]] for part in self._parts), strict=True
+            *(part._ranges[part._indices[place]] for part in self.parts), strict=True
         )
-        known = all(part.order_is_known for part in self._parts)
+        known = all(part.order_is_known for part in self.parts)
         return Range(delay(_longest, stops), delay(_shared_step, steps) if known else 1)
 
     def _build_source(self, with_logic: bool) -> Space:
-        parts, depth = [part.build(with_logic) for part in self._parts], len(self._fused)
+        parts, depth = [part.build(with_logic) for part in self.parts], len(self._fused)
         with self._site.entered():
             for place in range(depth):
                 resolve(self._merged_range(place).step)  # Parameters may have made them unequal.

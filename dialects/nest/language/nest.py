@@ -34,6 +34,8 @@ class Nest:
         self.indices = [LoopIndex(f"i{axis}") for axis in range(len(shape))]
         self._logic: list[LogicFunction] = []
         self._site = Site.here()
+        targets = assignment_targets()
+        self.variable = targets.names[0] if targets and not targets.unpacked else ""
 
     def get_indices(self) -> list[LoopIndex]:
         """The index of each loop, outermost first."""

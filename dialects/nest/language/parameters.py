@@ -14,11 +14,19 @@ from milliner.dialects.nest.language.sites import TraceError, assignment_targets
 
 _UNSET: Any = object()
 
+_SIGNS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"}
+_SIGNS |= {"pow": "**", "matmul": "@", "lshift": "<<", "rshift": ">>", "and_": "&", "or_": "|"}
+_SIGNS |= {"xor": "^", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "ne": "!="}
+_FORMS = {getattr(operator, name): f"{{}} {sign} {{}}" for name, sign in _SIGNS.items()}
+_FORMS |= {operator.neg: "-{}", operator.pos: "+{}", operator.invert: "~{}"}
+
 _values: ContextVar[Mapping[DelayedParameter, Any] | None] = ContextVar("values", default=None)
 
 
 class UnsetParameterError(InputError):
     """A parameter is needed, and has no value."""
+
+    parameter: DelayedParameter
 
 
 def _lazy(function: Callable[..., Any]) -> Callable[..., DelayedParameter]:
@@ -46,14 +54,20 @@ class DelayedParameter:
         """Its value in the function that is being added, or else the one from `set_value`."""
         value = (_values.get() or {}).get(self, self._default)
         if value is _UNSET:
-            raise UnsetParameterError(
+            error = UnsetParameterError(
                 f"the parameter {self} has no value; give it one with add(..., parameters={{...}})"
             )
+            error.parameter = self
+            raise error
         return resolve(value)
 
     def set_value(self, value: Any) -> None:
         """Give it a value for the functions whose `parameters` do not."""
         self._default = value
+
+    def source(self, text: Callable[[Any], str]) -> str:
+        """Python for it, given a way to write its operands."""
+        return self._name or "parameter"
 
     def __index__(self) -> int:
         return whole_number(self.get_value(), f"the parameter {self}")
@@ -90,6 +104,12 @@ class _Expression(DelayedParameter):
         name = getattr(function, "func", function).__name__
         super().__init__(f"{name}({', '.join(map(repr, operands))})")
         self._function, self._operands = function, operands
+
+    def source(self, text: Callable[[Any], str]) -> str:
+        operands = [text(each) for each in self._operands]
+        if form := _FORMS.get(self._function):
+            return f"({form.format(*operands)})"
+        return f"{self._function.__name__}({', '.join(operands)})"
 
     def get_value(self) -> Any:
         if self._default is not _UNSET or self in (_values.get() or {}):

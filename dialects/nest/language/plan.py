@@ -14,7 +14,8 @@ from milliner.dialects.nest.language.enums import AUTO, CacheIndexing, Role
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
 from milliner.dialects.nest.language.printing import describe_plan
-from milliner.dialects.nest.language.space import Space, Step, some_indices
+from milliner.dialects.nest.language.source import plan_source
+from milliner.dialects.nest.language.space import Call, Space, Step, some_indices
 from milliner.dialects.target import Target
 from milliner.dialects.target.enums import MemorySpace
 
@@ -43,15 +44,19 @@ class Plan:
 
     def unroll(self, index: Any) -> None:
         """Write a loop out in full."""
-        self.kernelize(index)
+        self._kernelize(Call("unroll", [index]), index, None)
 
     def vectorize(self, index: Any) -> None:
         """Run the iterations of a loop in the lanes of vector registers."""
-        self.kernelize((), index)
+        self._kernelize(Call("vectorize", [index]), None, index)
 
     def kernelize(self, unroll_indices: Any, vectorize_indices: Any = None) -> None:
         """Unroll some loops and vectorize others. Each argument is an index or a tuple of them."""
-        given = [() if each is None else each for each in (unroll_indices, vectorize_indices)]
+        call = Call("kernelize", [unroll_indices], {"vectorize_indices": vectorize_indices})
+        self._kernelize(call, unroll_indices, vectorize_indices)
+
+    def _kernelize(self, call: Call, *indices: Any) -> None:
+        given = [() if each is None else each for each in indices]
 
         def chosen(order: list[LoopIndex]) -> list[list[LoopIndex]]:
             unrolled, vectorized = (some_indices(each, order) for each in resolve(given))
@@ -67,7 +72,7 @@ class Plan:
         if not is_delayed(given):
             chosen(self.schedule.get_indices())
         self._vectorizes |= is_delayed(given[1]) or bool(given[1])
-        self._loop_steps.append(Step(build))
+        self._loop_steps.append(Step(call, build))
 
     def parallelize(
         self, indices: Any, pin: Any = None, policy: Any = "static", max_threads: Any = None
@@ -93,7 +98,8 @@ class Plan:
 
         if self.schedule.order_is_known and not is_delayed(indices):
             chosen(self.schedule.get_indices())
-        self._loop_steps.append(Step(build))
+        options = {"policy": None if policy == "static" else policy, "max_threads": max_threads}
+        self._loop_steps.append(Step(Call("parallelize", [indices], options), build))
 
     def cache(
         self,
@@ -125,10 +131,15 @@ class Plan:
             *(source, index, level, trigger_index, trigger_level, max_elements),
             *(layout, element_type, thrifty, double_buffer, vectorize),
         )
+        options = made.options()
         if self.schedule.order_is_known and not made.is_delayed:
             made = made.settled(self.schedule.get_indices())
+            if level is not None:  # Later changes to the schedule leave it at this loop.
+                options |= {"index": made.index, "level": None, "trigger_level": None}
+                options["trigger_index"] = None if trigger_level is None else made.trigger_index
         self._sources.append(source)
-        self._array_steps.append(Step(lambda space: made.build(space, self._vectorizes)))
+        call = Call("cache", [source], options, made)
+        self._array_steps.append(Step(call, lambda space: made.build(space, self._vectorizes)))
         return made
 
     def pack_and_embed_buffer(
@@ -150,7 +161,8 @@ class Plan:
                 ops.Pack(target.view.buffer)
 
         self.wrappers[wrapper_fn_name] = target
-        self._array_steps.append(Step(build))
+        call = Call("pack_and_embed_buffer", [target, wrapper_fn_name])
+        self._array_steps.append(Step(call, build))
 
     def emit_runtime_init_pack(
         self,
@@ -168,7 +180,8 @@ class Plan:
             raise InputError(f"only an array can be packed, not {target!r}")
         self._sources.append(target)
         names = packing_func_name, packed_buf_size_func_name
-        self._array_steps.append(Step(lambda _: ops.Pack(target.view.buffer, *names)))
+        call = Call("emit_runtime_init_pack", [target, *names])
+        self._array_steps.append(Step(call, lambda _: ops.Pack(target.view.buffer, *names)))
 
     def bind(self, mapping: Any) -> NoReturn:
         raise NeedsGpuError("bind is for GPU targets, which are not supported; use parallelize")
@@ -181,6 +194,13 @@ class Plan:
 
     def __str__(self) -> str:
         return describe_plan(self)
+
+    def to_python(self) -> str:
+        """The calls that make this plan from its nests, to paste and edit.
+
+        Nests, arrays and parameters go by the names of their variables.
+        """
+        return plan_source(self, [step.call for step in (*self._loop_steps, *self._array_steps)])
 
     def arrays(self) -> list[Array]:
         """The arrays that are cached, or packed at run time."""

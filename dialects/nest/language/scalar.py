@@ -160,6 +160,11 @@ class Scalar:
         if self.role is Role.TEMP:
             trace.bindings[self] = self._allocate()
             return self.storage
+        # A typed scalar with a value may yet be listed in args, and be given another.
+        may_be_given = self._value is None or (self._declared and self.role is not Role.CONST)
+        if trace.adopt and may_be_given and (adopted := trace.adopt(self)):
+            trace.bindings[self] = adopted
+            return self.storage
         if self._value is None or self.role not in (Role.INPUT, Role.CONST):
             raise InputError(self._why_unbound(trace.name_of(self)))
         constant = as_scalar(self._value)

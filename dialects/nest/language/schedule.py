@@ -20,7 +20,7 @@ from milliner.dialects.nest.language.parameters import (
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.nest.language.sites import assignment_targets
-from milliner.dialects.nest.language.space import Space, Step, one_index, some_indices
+from milliner.dialects.nest.language.space import Call, Space, Step, one_index, some_indices
 from milliner.dialects.target import Target
 
 if TYPE_CHECKING:
@@ -45,13 +45,16 @@ class Rule(NamedTuple):
 class Schedule:
     """Transformations of the loops of a nest. Each method changes the schedule in place."""
 
+    parts: Sequence[Schedule] = ()  # Those that it is a fusion of.
+    fused_depth = 0
+
     def __init__(self, nest: Nest) -> None:
         self._start([nest], dict(zip(nest.indices, map(Range, nest.extents), strict=True)), [])
 
     def _start(self, nests: list[Nest], ranges: dict[LoopIndex, Range], rules: list[Rule]) -> None:
         self.nests = nests
         self.order_is_known = True  # False while it waits for a parameter.
-        self._indices = list(ranges)
+        self.first_indices, self._indices = list(ranges), list(ranges)
         self._ranges, self._rules = ranges, rules
         self._steps: list[Step] = []
 
@@ -100,7 +103,7 @@ class Schedule:
         self._ranges.update({outer: Range(stop, by * step), inner: Range(by * step, step)})
         fusing = [rule for rule in self._rules if rule.outer is outer and not rule.is_split]
         self._rules += [Rule(outer, inner), *(rule._replace(outer=inner) for rule in fusing)]
-        self._steps.append(Step(build))
+        self._steps.append(Step(Call("split", [outer, size], result=inner), build))
         return inner
 
     def reorder(self, order: Any = None, *args: LoopIndex) -> None:
@@ -115,7 +118,8 @@ class Schedule:
 
         self.order_is_known = not is_delayed(checked)
         self._indices = list(checked) if self.order_is_known else indices
-        self._steps.append(Step(build))
+        listed = [*checked] if self.order_is_known and len(checked) > 1 else [given]
+        self._steps.append(Step(Call("reorder", listed), build))
 
     def is_valid_loop_order(self, loop_order: Sequence[LoopIndex]) -> bool:
         """Whether each of these loops comes after the one that it was split from."""
@@ -133,7 +137,7 @@ class Schedule:
 
         stop, step = self._ranges[index]
         self._ranges[index] = Range(delay(_lengthened, stop, by, step), step)
-        self._steps.append(Step(build))
+        self._steps.append(Step(Call("pad", [index, size]), build))
 
     def skew(
         self, index: LoopIndex, reference_index: LoopIndex, unroll_loops_smaller_than: Any = None
@@ -154,7 +158,8 @@ class Schedule:
         stop, step = self._ranges[index]
         added = delay(_last_trip, *self._ranges[reference])
         self._ranges[index] = Range(delay(_lengthened, stop, added, step), step)
-        self._steps.append(Step(build))
+        edges = {"unroll_loops_smaller_than": unroll_loops_smaller_than}
+        self._steps.append(Step(Call("skew", [index, reference], edges), build))
 
     def create_plan(self, target: Target | None = None) -> Plan:
         """A new plan, which follows later changes to this schedule. The default is the host."""
@@ -170,6 +175,9 @@ class Schedule:
         """What the logic calls each array and scalar."""
         logic = [each for nest in self.nests for each in nest.get_logic()]
         return {thing: name for each in reversed(logic) for thing, name in each.names().items()}
+
+    def calls(self) -> list[Call]:
+        return [step.call for step in self._steps]
 
     def snapshot(self) -> Self:
         """A copy that later changes do not reach."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,9 +23,20 @@ class Space:
 
 
 @dataclass(frozen=True)
+class Call:
+    """A method's call as it could be written, without the options that were left alone."""
+
+    method: str
+    arguments: Sequence[Any]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    result: Any = None
+
+
+@dataclass(frozen=True)
 class Step:
     """A call on a schedule or plan. Its op waits for a function and for parameters' values."""
 
+    call: Call
     build: Callable[[Space], object]
     site: Site = field(default_factory=Site.here)
 

@@ -34,6 +34,7 @@ class Trace:
     written: set[ir.Value] = field(default_factory=set)
     callees: list[Any] = field(default_factory=list)
     checks: list[Callable[[], None]] = field(default_factory=list)  # To run on the finished IR.
+    adopt: Callable[[Any], Any] | None = None  # Binds what would have to be listed in args.
 
     @property
     def entry(self) -> ir.Block:

@@ -1,5 +1,5 @@
-// RUN: milliner-opt %s --es-fuse --es-to-nest --nest-apply-schedule --nest-sink-temporaries \
-// RUN:   --nest-fill-caches --nest-check-plan --nest-collapse-loops --nest-specialize \
+// RUN: milliner-opt %s --es-fuse --es-to-nest --nest-autoschedule --nest-apply-schedule \
+// RUN:   --nest-sink-temporaries --nest-fill-caches --nest-check-plan --nest-collapse-loops --nest-specialize \
 // RUN:   --nest-shrink-temporaries --verify-diagnostics | FileCheck %s
 
 !heads = tensor<16x120x32xf32>

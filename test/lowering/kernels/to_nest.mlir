@@ -1,4 +1,4 @@
-// RUN: milliner-opt %s --es-fuse --es-to-nest --split-input-file | FileCheck %s
+// RUN: milliner-opt %s --es-fuse --es-to-nest --nest-autoschedule --split-input-file | FileCheck %s
 
 !m = tensor<64x64xf32>
 

@@ -1,0 +1,1 @@
+"""The automatic scheduler, for graph kernels and users' nests alike. `autoschedule.py` leads."""

@@ -1,0 +1,256 @@
+"""Finds the ways to keep a tile of a nest's sums in registers, and cuts the loops for one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import permutations
+
+from mlir import ir
+
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.scheduling.choices import Choices
+from milliner.lowering.scheduling.logic import Logic, Stream
+from milliner.lowering.scheduling.steps import Loop, loop_of, present, split, unroll, vectorize
+from milliner.lowering.scheduling.tiles import (
+    Counts,
+    Product,
+    Tile,
+    panel_width,
+    tiles_for,
+)
+
+_UNROLL = 4
+_SHORT_SUM = 7
+_LIGHT = 4  # A body of more instructions has no need of unrolling.
+_ACROSS_LANES = 4  # The cycles to add up the lanes of a vector.
+_TURNING, _GATHERING = 0.4, 1.5  # The cycles to pack an element, by shuffles or one by one.
+
+
+@dataclass(frozen=True)
+class Roles:
+    """A tile spans some of the free loops `row` and `column`; the other free ones are a batch.
+
+    Vectors lie along the columns, or else along the last loop of the sum. `steps` are the nests
+    that share the free loops, of which only `main` has more.
+    """
+
+    steps: Sequence[Logic]
+    main: Logic
+    row: int | None
+    column: int | None
+    along_sum: bool = False
+
+    @cached_property
+    def summed(self) -> list[int]:
+        """Within one nest of several, the author has put the loops in the order of its data."""
+        found = self.main.freedom
+        may_move = found.commutes and len(self.steps) == 1
+        return self.main.in_memory_order(found.bound) if may_move else found.bound
+
+    @property
+    def batch(self) -> list[int]:
+        return [loop for loop in self.main.freedom.free if loop not in (self.row, self.column)]
+
+    @property
+    def vector(self) -> int | None:
+        return self.summed[-1] if self.along_sum else self.column
+
+    @property
+    def dtype(self) -> ScalarType:
+        return max((each.dtype for each in self.main.writes), key=lambda dtype: dtype.bytes)
+
+    @cached_property
+    def operands(self) -> list[Stream]:
+        return [each for each in self.main.reads if not each.loops.isdisjoint(self.summed)]
+
+    @property
+    def left(self) -> list[Stream]:
+        """What is the same along a row of the tile."""
+        return [each for each in self.operands if self.column not in each.loops]
+
+    @property
+    def right(self) -> list[Stream]:
+        """What is the same down a column of the tile."""
+        return [s for s in self.operands if self.column in s.loops and self.row not in s.loops]
+
+    @property
+    def is_product(self) -> bool:
+        """Whether tiles share their operands, so that it pays to keep those in cache."""
+        shares = len(self.left) + len(self.right) == len(self.operands)
+        return self.along_sum or (shares and (bool(self.left) or len(self.steps) == 1))
+
+    def visits(self, stream: Stream) -> int:
+        return self.main.size(stream.loops.difference(self.main.freedom.pinned))
+
+    def can_pack(self, stream: Stream) -> bool:
+        """Whether a cache of it would hold its elements in the order in which they are read."""
+        alone = sum(each.buffer == stream.buffer for each in self.main.streams) == 1
+        return alone and stream.is_regular and self.visits(stream) <= stream.buffer_elements
+
+    @cached_property
+    def product(self) -> Product:
+        lanes, vector = self.main.lanes(self.vector), self.vector
+        assert vector is not None
+
+        def counts(found: Iterable[tuple[frozenset[int], float]]) -> Counts:
+            totals = [0.0] * 3
+            for loops, amount in found:
+                totals[(self.column in loops) * (1 + (self.row in loops))] += amount
+            return Counts(*totals)
+
+        def loads(stream: Stream) -> float:
+            is_gathered = stream.is_strided(vector) and stream not in self.to_turn
+            return lanes * _GATHERING * 2 if is_gathered else 1
+
+        def is_streamed(stream: Stream) -> bool:
+            is_window = self.visits(stream) > stream.buffer_elements
+            return stream in self.right or (stream not in self.left and not is_window)
+
+        *outer, last = (self.main.extents[loop] for loop in self.summed)
+        return Product(
+            self.main.size([self.row]),
+            self.main.size([self.column]),
+            [*outer, math.ceil(last / lanes) if self.along_sum else last],
+            counts(self.main.arithmetic),
+            counts((each.loops, loads(each)) for each in self.operands),
+            counts((each.loops, 1) for each in self.operands if is_streamed(each)),
+            len(self.main.writes),
+        )
+
+    @cached_property
+    def to_turn(self) -> list[Stream]:
+        """The operands that must be packed for their vectors to be contiguous."""
+        if self.along_sum or self.column is None or not self.is_product:
+            return []
+        return [s for s in self.right if s.is_strided(self.column) and self.can_pack(s)]
+
+    @cached_property
+    def tiles(self) -> list[Tile]:
+        """The best first."""
+        machine, product = self.main.machine, self.product
+        if self.along_sum:
+            return tiles_for([product], machine, self.dtype, lanes=1)
+        panel = panel_width(machine, self.dtype)
+        tiles = tiles_for([product], machine, self.dtype)
+        if self.is_product:
+            return tiles
+        # Neighbouring windows overlap, and the other registers keep what they share.
+        roomy = [t for t in tiles if t.rows * t.vectors <= machine.vector_registers // 2] or tiles
+        return [tile for tile in roomy if tile.columns <= panel or product.rows == 1] or roomy
+
+    @property
+    def cycles(self) -> float:
+        """An estimate of the time, with the best tile."""
+        main, product = self.main, self.product
+        points = product.rows * product.columns
+        ending = _ACROSS_LANES if self.along_sum else 2 / main.lanes(self.column)
+        others = sum(
+            step.cycles(None if self.along_sum else self.column)
+            for step in self.steps
+            if step is not main
+        )
+        turning = sum(
+            self.visits(each) * (_TURNING if each.runs_along(self.summed[-1]) else _GATHERING)
+            for each in self.to_turn
+        )
+        each_batch = self.tiles[0].cycles(product) + points * (ending + others)
+        return main.size(self.batch) * each_batch + turning
+
+
+def roles_for(steps: Sequence[Logic], shared: int) -> Iterator[Roles]:
+    """Every way to tile nests of which one sums, over loops that the others do not have."""
+    mains = [step for step in steps if len(step.extents) > shared or step.freedom.bound]
+    if len(mains) != 1 or not _keeps_sums(main := mains[0]):
+        return
+    free = main.freedom.free[::-1]  # Of two that cost the same, the later loop is taken.
+    if len(steps) > 1 and len(free) != shared:
+        return
+    pairs: list[tuple[int | None, int | None]] = [*permutations(free, 2)]
+    for row, column in pairs or [(None, *free), (*free, None)] * len(free):
+        roles = Roles(steps, main, row, column)
+        if column is not None and main.varying[column].fits_lanes and _is_dense(roles, column):
+            yield roles
+        if main.can_sum_lanes(roles.summed[-1]):
+            yield replace(roles, along_sum=True)
+
+
+def _is_dense(roles: Roles, column: int) -> bool:
+    """Whether the sums of a row lie side by side. Those of a chain shrink to just the tile."""
+    main, row = roles.main, roles.row
+    if len(roles.steps) == 1:
+        return not any(each.is_strided(column) for each in main.writes)
+    is_flat = row is None or main.extents[row] == 1
+    return all(is_flat or each.stride(column) < each.stride(row or 0) for each in main.writes)
+
+
+def _keeps_sums(logic: Logic) -> bool:
+    """Whether the bound loops come back to the same elements, with no loop in the logic."""
+    bound, writes = logic.freedom.bound, logic.writes
+    return (
+        bool(bound and writes)
+        and all(each.is_regular and each.loops.isdisjoint(bound) for each in writes)
+        and not logic.varying[0].has_inner_loop
+    )
+
+
+@dataclass
+class Cut:
+    """The loops of one nest, cut for a tile."""
+
+    batch: list[ir.Value]
+    rows: list[Loop]  # Over each size of block, and last over the tiles.
+    columns: list[Loop]
+    depth: list[ir.Value]  # Over the steps of the sums.
+    point: list[ir.Value]  # Within a step.
+
+
+@dataclass(frozen=True)
+class Tiling:
+    roles: Roles
+    tile: Tile
+    unrolled: int  # So many terms of a sum make one step.
+
+    @staticmethod
+    def choose(roles: Roles, choices: Choices, tiles: Sequence[Tile] = ()) -> Tiling:
+        tiles = tiles or roles.tiles
+        columns = choices.one_of("tile_columns", tiles[0].columns, (t.columns for t in tiles))
+        heights = [tile.rows for tile in tiles if tile.columns == columns]
+        rows = choices.one_of("tile_rows", heights[0], heights[:4])
+        last, tile = roles.product.summed[-1], Tile(rows, columns, tiles[0].lanes)
+        if roles.along_sum or roles.product.instructions.both > _LIGHT:
+            return Tiling(roles, tile, 1)
+        options = (size for size in (1, 2, 4, 8) if size <= last)
+        unrolled = choices.one_of("unroll", last if last <= _SHORT_SUM else _UNROLL, options)
+        return Tiling(roles, tile, unrolled)
+
+    @property
+    def steps(self) -> list[int]:
+        """The trips of each loop over the steps of a sum."""
+        *outer, last = self.roles.product.summed
+        return outer if self.roles.along_sum else [*outer, math.ceil(last / self.unrolled)]
+
+    @property
+    def cycles(self) -> float:
+        return self.roles.main.size(self.roles.batch) * self.tile.cycles(self.roles.product)
+
+    def cut(self, step: Logic, rows: Sequence[int] = (), columns: Sequence[int] = ()) -> Cut:
+        """Cut one of the steps into blocks of these sizes, largest first, and then tiles."""
+        roles = self.roles
+        *down, row = split(loop_of(step, roles.row), *rows, self.tile.rows)
+        *across, column = split(loop_of(step, roles.column), *columns, self.tile.columns)
+        depth = [step.nest.loops[loop] for loop in roles.summed] if step is roles.main else []
+        term = None
+        if roles.along_sum:
+            term = depth.pop() if depth else None
+            vectorize(step, roles.vector if term else None, term)
+            unroll(row, column)
+        else:
+            if depth:
+                depth[-1], term = present(*split(depth[-1], self.unrolled))
+            unroll(term, row)
+            vectorize(step, roles.column, column)
+        batch = [step.nest.loops[loop] for loop in roles.batch]
+        return Cut(batch, down, across, depth, present(term, row, column))
