@@ -55,6 +55,9 @@ def decode(attribute: ir.Attribute, hint: Any) -> Any:
     elif origin in (Sequence, tuple):
         if isinstance(attribute, ir.ArrayAttr):
             return tuple(decode(item, arguments[0]) for item in attribute)
+    elif origin is Mapping:
+        if isinstance(attribute, ir.DictAttr):
+            return {each.name: decode(each.attr, arguments[1]) for each in attribute}
     elif hint is ir.Attribute:
         return attribute
     elif hint in _SCALARS:

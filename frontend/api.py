@@ -1,6 +1,8 @@
 """Every name that `import milliner` offers."""
 
+from milliner._autoschedule import autoschedule
 from milliner._jit import jit
+from milliner._tune import tune
 from milliner._version import __version__
 from milliner.dialects.errors import InputError, MillinerError, ScheduleWarning, UnsupportedError
 from milliner.dialects.nest.language.array import Array
@@ -63,6 +65,8 @@ from milliner.package.call import CallError
 from milliner.package.loader import Library, load
 from milliner.package.package import Package
 from milliner.package.toolchain import BuildError
+from milliner.tuning.messages import TuningError
+from milliner.tuning.result import Tuning
 
 __all__ = [
     "AUTO",
@@ -99,10 +103,13 @@ __all__ = [
     "Schedule",
     "ScheduleWarning",
     "Target",
+    "Tuning",
+    "TuningError",
     "UnsupportedError",
     "__version__",
     "abs",
     "as_index",
+    "autoschedule",
     "cast",
     "ceil",
     "cos",
@@ -137,6 +144,7 @@ __all__ = [
     "sqrt",
     "tan",
     "tanh",
+    "tune",
     "type_size_bytes",
     "where",
 ]

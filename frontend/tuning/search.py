@@ -18,6 +18,7 @@ _FINAL_SHARE, _LONGEST_FINAL = 0.1, 60.0
 _FINAL_FIELDS = (6, 6, 4, 4, 2, 2)  # The weaker finalists drop out.
 _RACE_SECONDS = 0.4
 _TRYOUTS_PER_RACE = 4
+_PLAIN_RESULTS_KEPT = 8
 _CALLS_PER_RACE = 4  # The fewest of each contender.
 
 
@@ -26,7 +27,7 @@ class Search:
         """With `crowns`, the winner so far always goes into the record as the best."""
         self._session, self._space, self._ledger, self._crowns = session, space, ledger, crowns
         self._dispatcher, self._settings = session.dispatcher, session.settings
-        self._plain: tuple[str, Answer] | None = None
+        self._plain: dict[str, Answer] = {}  # By the code of the plain nest.
         self._running: set[str] = set()
         self._tryouts_since_race = 0
 
@@ -54,7 +55,7 @@ class Search:
             self._try_now(baseline, self._session.patience)
         if best is not None:
             self._try_now(best, self._settings.time_limit)
-        while self._plain is None and (choices := self._next()) is not None:
+        while not self._plain and (choices := self._next()) is not None:
             self._try_now(choices, self._settings.time_limit)
         if self._ledger.baseline and self._challenger():
             self._race(self._field(2), _RACE_SECONDS, wait=True)
@@ -86,8 +87,7 @@ class Search:
     @property
     def _is_hopeless(self) -> bool:
         """Around an automatic schedule, all candidates have one plain nest."""
-        has_failed = self._plain is not None and self._plain[1].status is not Status.OK
-        return has_failed and self._space.baseline is not None
+        return self._space.baseline is not None and bool(self._ledger.unchecked)
 
     def _hold_final(self, seconds: float) -> None:
         """One race at a time, with nothing else running."""
@@ -121,10 +121,7 @@ class Search:
         return candidate
 
     def _tryout(self, candidate: Candidate, time_limit: float) -> Tryout | None:
-        if self._plain is None or self._plain[0] != candidate.plain.source.digest:
-            answer = self._session.ask(RunPlain(candidate.plain), "running the plain nest")
-            self._plain = candidate.plain.source.digest, answer
-        if (plain := self._plain[1]).status is not Status.OK:
+        if (plain := self._run_plain(candidate.plain)).status is not Status.OK:
             self._ledger.unchecked[identity(candidate.choices)] = plain
             self._running.discard(candidate.code)
             return None
@@ -133,6 +130,13 @@ class Search:
         threads, tolerance = self._settings.threads, self._settings.tolerance
         self._tryouts_since_race += 1
         return Tryout(candidate.contender, rival, expected, threads, time_limit, tolerance)
+
+    def _run_plain(self, plain: Contender) -> Answer:
+        if (code := plain.source.digest) not in self._plain:
+            if len(self._plain) == _PLAIN_RESULTS_KEPT:
+                self._plain.popitem()
+            self._plain[code] = self._session.ask(RunPlain(plain), "running the plain nest")
+        return self._plain[code]
 
     def _judge(self, candidate: Candidate, answer: Answer) -> None:
         self._running.discard(candidate.code)

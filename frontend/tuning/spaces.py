@@ -81,9 +81,9 @@ class Grid(Space):
             return False
 
     def offers(self, leaders: Sequence[Choices], tried: set[Identity]) -> list[Offer]:
-        left = [point for key, point in self.points.items() if key not in tried]
-        near = [p for p in left if leaders and len(identity(p) - identity(leaders[0])) == 1]
-        return [Offer(point, point) for point in (*_some(near), *_some(left))]
+        left = [key for key in self.points if key not in tried]
+        near = [key for best in map(identity, leaders) for key in left if len(key - best) == 1]
+        return [Offer(self.points[key], self.points[key]) for key in (*_some(near), *_some(left))]
 
 
 class Neighbourhood(Space):
