@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from mlir import ir
 from numpy.typing import NDArray
 
 from milliner.dialects.attributes import encode
+from milliner.dialects.context import mlir_context
 from milliner.dialects.interface import Interface
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import find_all
@@ -23,20 +24,21 @@ ENTRY = "candidate"  # What the function to measure is called.
 @dataclass(frozen=True)
 class Source:
     text: str
-    constants: Mapping[str, NDArray[np.uint8]]
+    constants: Sequence[NDArray[np.uint8]]
     machine: Machine
     digest: str  # Equal for equal code, wherever it was written.
 
     @staticmethod
     def of(program: Program) -> Source:
         with program.active():
-            constants = {name: np.asarray(program.constants[name]) for name in program.digests()}
+            constants = [np.asarray(program.constants[name]) for name in program.digests()]
             machine = machine_of(program.operation)
         return Source(program.text(locations=True), constants, machine, digest_of(program.text()))
 
     def program(self) -> Program:
-        program = Program.parse(self.text)
-        for data in self.constants.values():
+        with mlir_context():
+            program = Program(ir.Module.parse(self.text))
+        for data in self.constants:
             program.constants.add(data)
         return program
 

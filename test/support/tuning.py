@@ -1,12 +1,14 @@
 """Small things to tune, and an executor that makes timings up."""
 
 import itertools
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
 import milliner as acc
+from milliner.tuning import worker
 from milliner.tuning.record import Heat
 
 
@@ -40,18 +42,25 @@ def statuses(result, name="tile"):
 
 
 class Rigged(ThreadPoolExecutor):
-    """Really runs each task, but passes its answer through `change`, with the task's number."""
+    """Really runs each task, but passes its answer through `change`, with the task's number.
+
+    All its searches share one helper, which saves starting another.
+    """
 
     def __init__(self, change):
         super().__init__(1)
-        self._change, self._numbers = change, itertools.count()
+        self.change, self._numbers, self._search = change, itertools.count(), uuid.uuid4().hex
 
-    def submit(self, function, *arguments):
+    def submit(self, function, _search, *arguments):
         def run():
-            answer, seconds = function(*arguments)
-            return answer and self._change(answer, next(self._numbers)), seconds
+            answer, seconds = function(self._search, *arguments)
+            return answer and self.change(answer, next(self._numbers)), seconds
 
         return super().submit(run)
+
+    def shutdown(self, **options):
+        super().shutdown(**options)
+        worker.dismiss(self._search)
 
 
 def retimed(answer, seconds_of):

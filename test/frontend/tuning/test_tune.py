@@ -110,7 +110,7 @@ def test_a_nest_keeps_its_automatic_schedule_unless_another_is_surely_faster(oth
     (nest, args), record = matmul(45, 70, 33), tmp_path / "record.json"
     with Rigged(lambda answer, _: retimed(answer, seconds.__getitem__)) as executor:
         while len(seconds) < 2:  # Each call tries at least one more.
-            result = acc.tune(nest, args, 3, record=record, executor=executor)
+            result = acc.tune(nest, args, 0.1, record=record, executor=executor)
     assert {trial.status for trial in result.trials} == {"ok"}
     assert result.speedup == pytest.approx(2 if others == 0.5 else 1, rel=0.01)
     assert (result.best.to_python() == acc.autoschedule(nest).to_python()) == (others != 0.5)
