@@ -14,7 +14,7 @@ from mlir.dialects._ods_common import _cext
 
 from milliner.dialects.kit import OPS, Field, Kind, Op
 
-DIALECT_TYPES = {"es": (), "nest": ("loop", "space")}
+DIALECT_TYPES = {"es": ("function", "unknown"), "nest": ("loop", "space")}
 
 _lock = threading.RLock()
 

@@ -67,6 +67,6 @@ def _key(function: Function) -> str:
     if ops.Custom.NAME in text:  # A user's operator may have a new body under its old name.
         expanded = Program()
         expanded.merge(function.program)
-        text += Pipeline("es-expand-operators").run(expanded).text()
+        text += Pipeline("es-expand-operators,es-define-kernels").run(expanded).text()
     facts = text, Platform.HOST.os, compiler_digest()
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]

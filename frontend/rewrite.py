@@ -8,7 +8,8 @@ def drop_relu(x):
     return es.Abs(x)
 """
 
-from milliner.dialects.es.operators import Operator, operator
+from milliner._kernel import kernel
+from milliner.dialects.es.operators import Operator, expansion, operator
 from milliner.lowering.es.patterns import (
     Captures,
     Pattern,
@@ -36,7 +37,9 @@ __all__ = [
     "constant",
     "constant_of",
     "erase",
+    "expansion",
     "has_one_user",
+    "kernel",
     "module_pass",
     "named",
     "number",

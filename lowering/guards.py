@@ -10,6 +10,7 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects.errors import MillinerError
+from milliner.dialects.es.types import is_unshaped
 from milliner.dialects.kit import view
 from milliner.dialects.locations import is_users, user_line
 from milliner.dialects.navigate import ancestors, blocks, defining_op, descendants
@@ -139,7 +140,9 @@ def checked_replacement(
             raise RuleError(f"rule '{name}' returned a stale value, or one of another function")
         values = [alive[value] for value in values]
     results = list(root.results)
-    if [value.type for value in values] != [result.type for result in results]:
+    types = [result.type for result in results]
+    is_first_shape = len(values) == len(types) == 1 and is_unshaped(types[0])
+    if [value.type for value in values] != types and not is_first_shape:
         found = ", ".join(str(value.type) for value in values)
         wanted = ", ".join(str(result.type) for result in results)
         raise RuleError(f"rule '{name}' replaced ({wanted}) with ({found})")

@@ -11,6 +11,7 @@ from importlib import import_module
 from mlir import ir
 
 from milliner import lowering
+from milliner.dialects.es.inference import infer_shapes
 from milliner.lowering import guards
 from milliner.lowering.es.graphs import erase_dead_ops, open_graphs
 from milliner.lowering.rewrite import BUILT_IN_RULES, Rule, apply_rules
@@ -72,9 +73,14 @@ def rule_pass(name: str, summary: str, *rules: Rule, once: bool = False) -> Pass
 def rewrite_graphs(module: ir.Operation, rules: Iterable[Rule], *, once: bool = False) -> None:
     """Apply `rules` to each graph that is not yet fused."""
     rules = list(rules)
-    for function in open_graphs(module):
+    are_users = not any(each.is_built_in for each in rules)  # Only theirs can do without shapes.
+    for function in open_graphs(module, unshaped_too=are_users):
+        if are_users:
+            infer_shapes(function)
         apply_rules(function, rules, once=once)
         erase_dead_ops(function)
+        if are_users:
+            infer_shapes(function)
 
 
 def built_in_pass(name: str) -> Pass | None:

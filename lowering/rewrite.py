@@ -23,6 +23,7 @@ from typing import Any, Final, TypeAlias
 
 from mlir import ir, rewrite
 
+from milliner.dialects.es.composites import composite_name, no_op_message
 from milliner.dialects.kit import OPS, Op
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import blaming
@@ -103,6 +104,8 @@ def rule(*roots: Callable[..., Any] | str) -> Callable[[Callable[[Any], Any]], R
                 return function(cls.match(operation) if cls else operation)
 
             return Rule(function, (*classes, *others), apply)
+        if name := next(filter(None, map(composite_name, roots)), None):
+            raise guards.misuse(no_op_message(name))
         if len(roots) == 1 and callable(roots[0]):
             return Rule(function, roots[0], function)
         raise guards.misuse("@rule takes ES functions, or names of ops, or one test of an op")

@@ -6,12 +6,14 @@ from mlir import ir
 
 from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError
+from milliner.dialects.es.inference import infer_shapes
 from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Usage
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import Program, blaming
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.target import Target
 from milliner.lowering.debug.clone import DebugMode
+from milliner.lowering.es.graphs import graphs_in
 from milliner.lowering.llvm import abi
 from milliner.package.build import PLATFORM, machine_for
 from milliner.package.platform import Platform
@@ -36,6 +38,8 @@ def read_ir(
         if debug and not DebugMode.of(program.operation) and not _has_plain_meaning(program):
             message = "this stage has no graph or schedule left to check: compile an earlier one"
             raise InputError(message, str(path))
+        for graph in graphs_in(program.operation):
+            infer_shapes(graph)
         for function in abi.defined_functions(program.operation):
             if abi.is_public(function) and INTERFACE not in function.attributes:
                 with blaming(function):

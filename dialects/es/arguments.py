@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,10 +10,20 @@ from numpy.typing import DTypeLike
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics
-from milliner.dialects.es.types import Array
+from milliner.dialects.es.prototypes.dtypes import CODES
+from milliner.dialects.es.prototypes.model import AttributeKind
+from milliner.dialects.es.types import ANY, Array
 from milliner.dialects.scalar_type import ScalarType
 
 DType: TypeAlias = ScalarType | DTypeLike
+
+_FOREIGN_DTYPES = CODES.keys() - {dtype.name for dtype in ANY.members}
+_SCALARS: dict[AttributeKind, tuple[type, Any]] = {
+    AttributeKind.INT: (int, numbers.Integral),
+    AttributeKind.FLOAT: (float, numbers.Real),
+    AttributeKind.BOOL: (bool, numbers.Integral | np.bool_),
+    AttributeKind.STRING: (str, str),
+}
 
 
 def as_dtype(given: DType) -> ScalarType:
@@ -35,15 +45,36 @@ def as_integers(given: Any) -> tuple[int, ...]:
         raise InputError(f"expected whole numbers, not {given!r}") from None
 
 
-def as_attribute(name: str, given: Any, hint: Any) -> Any:
-    if hint is ScalarType:
-        return as_dtype(given)
-    if hint == Sequence[int]:
+def as_attribute(name: str, given: Any, kind: AttributeKind) -> Any:
+    """Lists become tuples. An element type that cannot be compiled stays a name."""
+    if kind is AttributeKind.LIST_INT:
         return as_integers(given)
-    kinds = {bool: numbers.Integral | np.bool_, int: numbers.Integral, float: numbers.Real}
-    if not isinstance(given, kinds.get(hint, hint)):
-        raise InputError(f"'{name}' must be of type {hint.__name__}, not {given!r}")
-    return hint(given)
+    if kind.element:
+        if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+            raise InputError(f"'{name}' must be a list, not {given!r}")
+        return tuple(as_attribute(name, item, kind.element) for item in given)
+    if kind is AttributeKind.TYPE:
+        is_foreign = isinstance(given, str) and given in _FOREIGN_DTYPES
+        return given if is_foreign else as_dtype(given)
+    if kind is AttributeKind.TENSOR:
+        return None if given is None else as_array(given, None)
+    if kind is AttributeKind.ANY and isinstance(given, list | tuple):
+        return tuple(as_attribute(name, item, kind) for item in given)
+    if kind is AttributeKind.ANY and (own := kind_of(given)):
+        return as_attribute(name, given, own)
+    if kind is AttributeKind.ANY:
+        raise InputError(f"'{name}' must be a number, a bool, text or a list, not {given!r}")
+    convert, accepted = _SCALARS[kind]
+    if not isinstance(given, accepted):
+        raise InputError(f"'{name}' must be of type {convert.__name__}, not {given!r}")
+    return convert(given)
+
+
+def kind_of(given: Any) -> AttributeKind | None:
+    """The narrowest kind of attribute that holds a number, a bool or text."""
+    if isinstance(given, bool | np.bool_):
+        return AttributeKind.BOOL
+    return next((kind for kind, (_, types) in _SCALARS.items() if isinstance(given, types)), None)
 
 
 def as_array(given: Any, dtype: ScalarType | None) -> Array:

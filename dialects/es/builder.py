@@ -15,10 +15,11 @@ from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.es import ops
 from milliner.dialects.es.arguments import DType, as_array, as_attribute, as_dtype, as_integers
 from milliner.dialects.es.graph import Graph
-from milliner.dialects.es.interpreter import known_value
-from milliner.dialects.es.tensor import Tensor, TensorLike
-from milliner.dialects.es.types import TENSOR, Array
-from milliner.dialects.es.values import constant, dtype_of, shape_of, tensor_type
+from milliner.dialects.es.order import sort_operations
+from milliner.dialects.es.prototypes.signatures import KINDS
+from milliner.dialects.es.tensor import Subgraph, Tensor, TensorLike
+from milliner.dialects.es.types import TENSOR, Array, is_unshaped, known_dtype, subgraph_type
+from milliner.dialects.es.values import constant, known_value, shape_of, tensor_type
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.kit import Field, Kind
 from milliner.dialects.locations import describe, user_location
@@ -58,8 +59,11 @@ class GraphBuilder:
             array = as_array(value, None if dtype is None else as_dtype(dtype))
             return self._tensor(constant(array))
 
-    def build(self, outputs: Mapping[str, TensorLike]) -> Graph:
-        """The graph that computes `outputs`. The builder can go on, and build others."""
+    def build(self, outputs: Mapping[str, TensorLike], *, keep_order: bool = False) -> Graph:
+        """The graph that computes `outputs`. The builder can go on, and build others.
+
+        Its ops are in an order that follows from the graph, or with `keep_order`, from the calls.
+        """
         with self._building():
             if not isinstance(outputs, Mapping) or not outputs:
                 raise InputError("name at least one output, as in build(outputs={'y': y})")
@@ -68,7 +72,7 @@ class GraphBuilder:
                 if name in self._inputs:
                     raise InputError(f"{name!r} names both an input and an output")
             results = {name: self._operand(given, None) for name, given in outputs.items()}
-            return Graph(self.name, self._extract(results))
+            return Graph(self.name, self._extract(results, keep_order))
 
     @contextmanager
     def named(self, name: str) -> Iterator[None]:
@@ -86,39 +90,71 @@ class GraphBuilder:
             peers = [
                 arguments.get(field.name) for field in cls.FIELDS if field.constraint is TENSOR
             ]
-            shared = _shared_dtype(peers)
+            shared, waits = _shared_dtype(peers), any(map(any_unshaped, arguments.values()))
             converted = {
-                field.name: self._argument(field, arguments[field.name], shared)
+                field.name: self._argument(field, arguments[field.name], shared, waits)
                 for field in cls.FIELDS
                 if field.name in arguments
             }
             return self._tensor(cls(**converted).y)
 
     def _tensor(self, value: ir.Value) -> Tensor:
-        """Wrap the result of an op that was just built."""
+        """Wrap a value that was just built."""
+        return self._borrowed(self._made(value))
+
+    def _borrowed(self, value: ir.Value) -> Tensor:
+        """Wrap a value that is there already."""
         return Tensor(self, value)
 
-    def _argument(self, field: Field, given: Any, shared: ScalarType | None) -> Any:
+    def _made(self, value: ir.Value) -> ir.Value:
+        """Every new value passes through here."""
+        return value
+
+    def _argument(self, field: Field, given: Any, shared: ScalarType | None, waits: bool) -> Any:
         if field.kind is Kind.ATTRIBUTE:
-            return as_attribute(field.name, given, field.hint)
+            if field.hint is ScalarType:
+                return as_dtype(given)
+            return as_attribute(field.name, given, KINDS[field.hint])
         if field.kind is Kind.PACKED:
             if not isinstance(given, list | tuple):
                 raise InputError(f"'{field.name}' must be a list of tensors")
-            return [self._operand(each, shared) for each in given]
+            return [self._operand(each, shared, waits) for each in given]
         if given is None and field.arity == "optional":
             return None
-        return self._operand(given, shared if field.constraint is TENSOR else None)
+        return self._operand(given, shared if field.constraint is TENSOR else None, waits)
 
-    def _operand(self, given: Any, dtype: ScalarType | None) -> ir.Value:
-        """A number or a list takes `dtype`; an array keeps its own, as a tensor does."""
+    def _operand(self, given: Any, dtype: ScalarType | None, waits: bool = False) -> ir.Value:
+        """A number or a list takes `dtype`; an array keeps its own, as a tensor does.
+
+        If the op `waits` for shape inference, so does the choice of that type.
+        """
         if not isinstance(given, Tensor):
-            return constant(as_array(given, None if _is_array(given) else dtype))
-        if given.builder is not self:
-            raise InputError(f"{given!r} belongs to another builder, {given.builder.name!r}")
-        owner = given._value.owner
-        if (owner if isinstance(owner, ir.Block) else owner.operation.block) in self._finished:
-            raise InputError(f"{given!r} exists only in the branch or loop that made it")
+            keeps_own = _is_array(given)
+            array = as_array(given, None if keeps_own or waits else dtype)
+            return self._made(
+                constant(array) if keeps_own or not waits else ops.Literal.of(given).y
+            )
+        self._require_own(given)
         return given._value
+
+    def _require_own(self, tensor: Tensor) -> None:
+        if tensor.builder is not self:
+            raise InputError(f"{tensor!r} belongs to another builder, {tensor.builder.name!r}")
+        owner = tensor._value.owner
+        if (owner if isinstance(owner, ir.Block) else owner.operation.block) in self._finished:
+            raise InputError(f"{tensor!r} exists only in the branch or loop that made it")
+
+    def _subgraph(self, function: Subgraph, types: Sequence[ir.Type]) -> ops.Subgraph:
+        """Trace `function` on tensors of `types`."""
+        made = emit.operation(ops.Subgraph.NAME, results=[subgraph_type()], regions=1)
+        self._made(made.result)
+        with self._inside(block := made.regions[0].blocks.append(*types)):
+            returned = function(*map(self._tensor, block.arguments))
+            results = returned if isinstance(returned, list | tuple) else [returned]
+            if not results:
+                raise InputError("expected at least one tensor")
+            emit.operation(ops.Subgraph.END, [self._operand(each, None) for each in results])
+        return ops.Subgraph.of(made.result)
 
     @contextmanager
     def _inside(self, block: ir.Block) -> Iterator[None]:
@@ -140,10 +176,13 @@ class GraphBuilder:
         with self._building():
             return known_value(value, self._known)
 
+    def _location(self) -> ir.Location:
+        return ir.Location.name(self._node_name) if self._node_name else user_location()
+
     @contextmanager
     def _building(self, operator: str = "") -> Iterator[None]:
         with self._draft.active():
-            location = ir.Location.name(self._node_name) if self._node_name else user_location()
+            location = self._location()
             try:
                 with ir.InsertionPoint(self._block), location:
                     yield
@@ -153,7 +192,7 @@ class GraphBuilder:
                 error.locate(describe(location))
                 raise
 
-    def _extract(self, results: Mapping[str, ir.Value]) -> Program:
+    def _extract(self, results: Mapping[str, ir.Value], keep_order: bool) -> Program:
         """Copy what `results` need into a program of its own, which passes are free to rewrite."""
         _, live = _needs(results.values())
         program, arguments = Program(), self._top.arguments
@@ -169,9 +208,11 @@ class GraphBuilder:
                     for dead in reversed([twin for each, twin in pairs if each not in live]):
                         dead.erase()
             emit.operation("func.return", [copies[value] for value in results.values()])
+        if not keep_order:
+            sort_operations(body(function))
         parameters = (
-            *(_parameter(name, x._value, Usage.input) for name, x in self._inputs.items()),
-            *(_parameter(name, value, Usage.output) for name, value in results.items()),
+            *(parameter_for(name, x._value, Usage.input) for name, x in self._inputs.items()),
+            *(parameter_for(name, value, Usage.output) for name, value in results.items()),
         )
         Interface(parameters, is_graph=True).attach(function)
         program.constants.share(self._draft.constants, program.digests())
@@ -190,9 +231,10 @@ def _needs(results: Iterable[ir.Value]) -> tuple[set[ir.Value], set[ir.Operation
     return values, live
 
 
-def _parameter(name: str, value: ir.Value, usage: Usage) -> Parameter:
-    read_only = usage is Usage.input
-    return Parameter(name, dtype_of(value), usage, shape=shape_of(value), read_only=read_only)
+def parameter_for(name: str, value: ir.Value, usage: Usage) -> Parameter:
+    dtype = known_dtype(value) or ScalarType.undefined
+    shape = () if is_unshaped(value.type) else shape_of(value)
+    return Parameter(name, dtype, usage, shape=shape, read_only=usage is Usage.input)
 
 
 def _check_name(name: str, what: str) -> None:
@@ -204,6 +246,12 @@ def _is_array(given: Any) -> bool:
     return isinstance(given, np.ndarray) and given.ndim > 0
 
 
+def any_unshaped(given: Any) -> bool:
+    """Whether `given` is a tensor of unknown shape, or a list with one."""
+    several = given if isinstance(given, list | tuple) else [given]
+    return any(isinstance(each, Tensor) and "shape" not in vars(each) for each in several)
+
+
 def _shared_dtype(operands: Sequence[Any]) -> ScalarType | None:
     """The element type that the numbers among `operands` should take."""
     flat = [
@@ -211,7 +259,7 @@ def _shared_dtype(operands: Sequence[Any]) -> ScalarType | None:
     ]
     for given in flat:
         if isinstance(given, Tensor):
-            return given.dtype
+            return vars(given).get("dtype")
         if _is_array(given):
             return as_dtype(given.dtype)
     return ScalarType.float32 if any(isinstance(given, float) for given in flat) else None

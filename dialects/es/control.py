@@ -1,7 +1,6 @@
 """`es.If` and `es.While`, which become `scf.if` and `scf.while` on tensors."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
 
 from mlir import ir
 
@@ -9,84 +8,80 @@ from milliner.dialects import emit
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.builder import GraphBuilder
-from milliner.dialects.es.tensor import Tensor, TensorLike
-from milliner.dialects.es.types import dtype_of, shape_of
-from milliner.dialects.locations import user_line
-from milliner.dialects.navigate import body
-
-Results: TypeAlias = Tensor | Sequence[Tensor]
+from milliner.dialects.es.calls import build_call
+from milliner.dialects.es.composites import COMPOSITES, composite
+from milliner.dialects.es.functions import builder_of
+from milliner.dialects.es.tensor import Subgraph, Tensor, TensorLike
+from milliner.dialects.es.types import dtype_of, is_unshaped, shape_of
 
 
 class ShapeChangeError(InputError):
     """A shape would depend on which way a condition goes."""
 
 
-def If(
-    condition: Tensor, then: Callable[[], Results], otherwise: Callable[[], Results]
-) -> list[Tensor]:
+@composite(counted_by="then")
+def If(condition: Tensor, then: Subgraph, otherwise: Subgraph) -> list[Tensor]:
     """The tensors that `then` builds if `condition` holds, and else those of `otherwise`.
 
     Only the chosen branch runs. Both must give the same shapes and element types.
     """
-    builder = _builder_of("If", [condition], then, otherwise)
+    builder = condition.builder
     with builder._building("If"):
-        holds = _truth(builder, condition)
-        # The branches decide the types of the op, so they are traced in a stand-in.
-        draft, branches = emit.operation("scf.if", [holds], regions=2), []
-        for region, branch in zip(draft.regions, (then, otherwise), strict=True):
-            with builder._inside(region.blocks.append()):
-                branches.append(_values(builder, branch()))
-                emit.operation("scf.yield", branches[-1])
-        _require_alike(branches[0], branches[1], "one branch gives {}, and the other {}")
-        made = emit.operation("scf.if", [holds], [each.type for each in branches[0]], 2)
-        for number, region in enumerate(made.regions):
-            body(draft, number).append_to(region)
+        branches = builder._subgraph(then, []), builder._subgraph(otherwise, [])
+        first, second = (branch.returned for branch in branches)
+        test = builder._operand(condition, None)
+        if _any_unshaped([test, *first, *second]):
+            return _deferred(builder, "If", [condition, *branches], len(first))
+        _require_alike(first, second, "one branch gives {}, and the other {}")
+        made = emit.operation("scf.if", [ops.Truth(test).holds], [x.type for x in first], 2)
+        for branch, region in zip(branches, made.regions, strict=True):
+            _move(branch, region, "scf.yield", branch.returned)
         return [builder._tensor(each) for each in made.results]
 
 
-def While(
-    condition: Callable[..., Tensor], step: Callable[..., Results], state: Sequence[TensorLike]
-) -> list[Tensor]:
+@composite(counted_by="state")
+def While(state: Sequence[TensorLike], condition: Subgraph, step: Subgraph) -> list[Tensor]:
     """Replace `state` with `step(*state)` for as long as `condition(*state)` holds, and return it.
 
     The state keeps its shapes and element types.
     """
-    builder = _builder_of("While", state, condition, step)
+    builder = builder_of("While", {"state": state})
     with builder._building("While"):
-        first = _values(builder, state)
+        if not isinstance(state, list | tuple):
+            raise InputError("the state must be a list of tensors")
+        first = [builder._operand(each, None) for each in state]
         types = [each.type for each in first]
+        before, after = builder._subgraph(condition, types), builder._subgraph(step, types)
+        if len(tests := before.returned) != 1:
+            raise InputError(f"a condition is one tensor, not {len(tests)}")
+        if _any_unshaped([*first, *tests, *after.returned]):
+            held = [*map(builder._borrowed, first)]
+            return _deferred(builder, "While", [held, before, after], len(first))
+        _require_alike(first, after.returned, "the state is {} before a step, and {} after it")
+        with emit.inside(before.body):
+            holds = ops.Truth(tests[0]).holds
         made = emit.operation("scf.while", first, types, 2)
-        before, after = (region.blocks.append(*types) for region in made.regions)
-        with builder._inside(before):
-            holds = _truth(builder, condition(*map(builder._tensor, before.arguments)))
-            emit.operation("scf.condition", [holds, *before.arguments])
-        with builder._inside(after):
-            following = _values(builder, step(*map(builder._tensor, after.arguments)))
-            _require_alike(first, following, "the state is {} before a step, and {} after it")
-            emit.operation("scf.yield", following)
+        _move(before, made.regions[0], "scf.condition", [holds, *before.body.arguments])
+        _move(after, made.regions[1], "scf.yield", after.returned)
         return [builder._tensor(each) for each in made.results]
 
 
-def _builder_of(name: str, operands: object, *functions: object) -> GraphBuilder:
-    where = "{}:{}".format(*user_line())
-    if not all(map(callable, functions)):
-        raise InputError(f"{name}: each part must be a function that builds tensors", where)
-    for each in operands if isinstance(operands, Sequence) else ():
-        if isinstance(each, Tensor):
-            return each.builder
-    needed = "the condition must be" if name == "If" else "the state must be a list that holds"
-    raise InputError(f"{name}: {needed} a tensor; GraphBuilder.constant makes one", where)
+def _any_unshaped(values: Sequence[ir.Value]) -> bool:
+    return any(is_unshaped(each.type) for each in values)
 
 
-def _truth(builder: GraphBuilder, condition: Tensor) -> ir.Value:
-    return ops.Truth(builder._operand(condition, None)).holds
+def _deferred(builder: GraphBuilder, name: str, given: list[object], count: int) -> list[Tensor]:
+    prototype = COMPOSITES[name].prototype
+    arguments = dict(zip(prototype.parameters, given, strict=True))
+    return build_call(builder, prototype, arguments, [count])[0]
 
 
-def _values(builder: GraphBuilder, given: Tensor | Sequence[TensorLike]) -> list[ir.Value]:
-    several = given if isinstance(given, list | tuple) else [given]
-    if not several:
-        raise InputError("expected at least one tensor")
-    return [builder._operand(each, None) for each in several]
+def _move(subgraph: ops.Subgraph, region: ir.Region, end: str, values: list[ir.Value]) -> None:
+    """What is left of `subgraph` is dead."""
+    subgraph.body.operations[-1].operation.erase()
+    with ir.InsertionPoint(subgraph.body):
+        emit.operation(end, values)
+    subgraph.body.append_to(region)
 
 
 def _require_alike(first: Sequence[ir.Value], second: Sequence[ir.Value], message: str) -> None:

@@ -2,19 +2,18 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from functools import cache
-from inspect import Parameter
 from typing import Any
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
+from milliner.dialects.es.builder import GraphBuilder
+from milliner.dialects.es.prototypes.model import REQUIRED, Arity, Attribute, Port, Prototype
+from milliner.dialects.es.prototypes.signatures import KINDS, signature_of
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.kit import OPS, Field, Kind
 from milliner.dialects.locations import user_line
-from milliner.dialects.scalar_type import ScalarType
-
-_ATTRIBUTE_TYPES: dict[Any, str] = {ScalarType: "DType", Sequence[int]: "int | Sequence[int]"}
 
 
 def callable_ops() -> list[type[ops.TensorOp]]:
@@ -26,36 +25,33 @@ def callable_ops() -> list[type[ops.TensorOp]]:
     )
 
 
-def signature_of(cls: type[ops.TensorOp]) -> inspect.Signature:
-    """Operands, then attributes. Each annotation is the text of a type."""
-    declared = inspect.signature(cls).parameters
-    parameters = [
-        Parameter(
-            field.name,
-            declared[field.name].kind,
-            default=Parameter.empty if field.default is dataclasses.MISSING else field.default,
-            annotation=_annotation(field),
-        )
-        for field in cls.fields(Kind.OPERAND, Kind.PACKED, Kind.ATTRIBUTE)
-    ]
-    return inspect.Signature(parameters, return_annotation="Tensor")
+def prototype_of(cls: type[ops.TensorOp]) -> Prototype:
+    def port(field: Field) -> Port:
+        arity = Arity.OPTIONAL if field.arity == "optional" else Arity.ONE
+        return Port(field.name, Arity.DYNAMIC if field.kind is Kind.PACKED else arity)
+
+    def attribute(field: Field) -> Attribute:
+        default = REQUIRED if field.default is dataclasses.MISSING else field.default
+        return Attribute(field.name, KINDS[field.hint], default)
+
+    return Prototype(
+        cls.__name__,
+        inputs=tuple(map(port, cls.fields(Kind.OPERAND, Kind.PACKED))),
+        attributes=tuple(map(attribute, cls.fields(Kind.ATTRIBUTE))),
+        outputs=(Port("y"),),
+        is_built_in=True,
+        op_name=cls.NAME,
+        doc=inspect.getdoc(cls) or "",
+    )
 
 
 @cache
 def function_of(cls: type[ops.TensorOp]) -> Callable[..., Tensor]:
-    name, signature = cls.__name__, signature_of(cls)
+    name, signature = cls.__name__, signature_of(prototype_of(cls))
 
     def function(*positional: Any, **named: Any) -> Tensor:
-        try:
-            arguments = signature.bind(*positional, **named).arguments
-        except TypeError as error:
-            raise TypeError(f"es.{name}: {error}") from None
-        for given in arguments.values():
-            for each in given if isinstance(given, list | tuple) else [given]:
-                if isinstance(each, Tensor):
-                    return each.builder._apply(cls, **arguments)
-        message = f"{name}: one operand must be a tensor; GraphBuilder.constant makes one"
-        raise InputError(message, "{}:{}".format(*user_line()))
+        arguments = bind(f"es.{name}", signature, positional, named)
+        return builder_of(name, arguments)._apply(cls, **arguments)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = inspect.getdoc(cls)
@@ -63,9 +59,29 @@ def function_of(cls: type[ops.TensorOp]) -> Callable[..., Tensor]:
     return function
 
 
-def _annotation(field: Field) -> str:
-    if field.kind is Kind.ATTRIBUTE:
-        return _ATTRIBUTE_TYPES.get(field.hint) or str(field.hint.__name__)
-    if field.kind is Kind.PACKED:
-        return "Sequence[TensorLike]"
-    return "TensorLike | None" if field.arity == "optional" else "TensorLike"
+def bind(
+    name: str, signature: inspect.Signature, positional: tuple[Any, ...], named: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The arguments that a call gives, by name."""
+    try:
+        arguments = signature.bind(*positional, **named).arguments
+    except TypeError as error:
+        raise TypeError(f"{name}: {error}") from None
+    for key, parameter in signature.parameters.items():
+        if arguments.get(key, parameter.default) is REQUIRED:
+            raise TypeError(f"{name}: missing a required argument: '{key}'")
+    return arguments
+
+
+def builder_of(name: str, arguments: Mapping[str, Any]) -> GraphBuilder:
+    """The builder of the first tensor among `arguments`."""
+    for given in arguments.values():
+        for each in given if isinstance(given, list | tuple) else [given]:
+            if isinstance(each, Tensor):
+                return each.builder
+    raise mistake(f"{name}: one operand must be a tensor; GraphBuilder.constant makes one")
+
+
+def mistake(message: str) -> InputError:
+    """An error at the user's line."""
+    return InputError(message, "{}:{}".format(*user_line()))

@@ -1,14 +1,17 @@
 """A finished tensor graph."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError
-from milliner.dialects.es.interpreter import interpret
+from milliner.dialects.es.liveness import is_graph
 from milliner.dialects.interface import Interface, Parameter, Usage
+from milliner.dialects.navigate import symbol_name
 from milliner.dialects.program import Program
 
 
@@ -18,6 +21,19 @@ class Graph:
 
     name: str
     program: Program  # One public function on tensors, which carries an `Interface`.
+
+    @staticmethod
+    def read(path: str | os.PathLike[str]) -> "Graph":
+        """The graph in a file of `es` text, such as the C builder saves, with shapes inferred."""
+        from milliner.dialects.es.inference import infer_shapes  # It builds graphs in turn.
+
+        program = Program.read(Path(path))
+        with program.active():
+            functions = list(program.functions().values())
+            if len(functions) != 1 or not is_graph(functions[0]) or not Interface.of(functions[0]):
+                raise InputError("expected one graph, with named inputs and outputs", str(path))
+            infer_shapes(functions[0])
+            return Graph(symbol_name(functions[0]), program)
 
     @property
     def inputs(self) -> tuple[Parameter, ...]:
@@ -29,6 +45,8 @@ class Graph:
 
     def evaluate(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
         """Compute with NumPy, without compiling. Gives an array, or a tuple of several."""
+        from milliner.dialects.es.interpreter import interpret  # It builds graphs in turn.
+
         names = [parameter.name for parameter in self.inputs]
         if len(arrays) > len(names) or set(named) != set(names[len(arrays) :]):
             raise InputError(f"{self.name} takes each of these inputs once: {', '.join(names)}")

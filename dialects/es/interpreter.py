@@ -1,24 +1,24 @@
 """Evaluates `es` with NumPy: the meaning that every pass must keep."""
 
-import math
 from collections.abc import Sequence
 
 from mlir import ir
 
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import ops
+from milliner.dialects.es.inference import expand_operators, lacks_shapes
+from milliner.dialects.es.liveness import is_graph
+from milliner.dialects.es.meanings import run_kernel
 from milliner.dialects.es.types import Array
-from milliner.dialects.es.values import dtype_of, shape_of, tensor_op
+from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.kit import PACK, view
-from milliner.dialects.navigate import body, operations
+from milliner.dialects.navigate import body, descendants, operations
 from milliner.dialects.program import Program, blaming
-
-_MAX_EVALUATED = 2**27  # A few bytes of graph can describe a tensor that no memory holds.
 
 
 def interpret(program: Program, inputs: Sequence[Array], function: str = "") -> list[Array]:
     """The results of `function`, or of the program's first."""
-    with program.active():
+    with (program := _expanded(program)).active():
         functions = program.functions()
         block = body(functions[function or next(iter(functions))])
         if len(inputs) != len(block.arguments):
@@ -32,18 +32,35 @@ def interpret(program: Program, inputs: Sequence[Array], function: str = "") -> 
         return [array.copy() for array in _run(block, arrays)]
 
 
+def _expanded(program: Program) -> Program:
+    with program.active():
+        if not descendants(program.operation, ops.Custom.NAME) and not lacks_shapes(
+            program.operation
+        ):
+            return program
+    copy = Program()
+    copy.merge(program)
+    with copy.active():
+        for function in filter(is_graph, copy.functions().values()):
+            expand_operators(function, plainly=True)
+    return copy
+
+
 def _run(block: ir.Block, arrays: dict[ir.Value, Array]) -> list[Array]:
     *children, terminator = operations(block)
     for child in children:
         with blaming(child):
-            if isinstance(typed := view(child), ops.TensorOp):
+            if isinstance(typed := view(child), ops.Custom):
+                results = run_kernel(typed, [arrays[x] for x in typed.xs])
+                arrays.update((value, results[index]) for index, value in typed.outputs())
+            elif isinstance(typed, ops.TensorOp):
                 arrays[typed.y] = typed.run(arrays.__getitem__)
             elif isinstance(typed, ops.Truth):
                 arrays[typed.holds] = arrays[typed.x]
             elif child.name in _REGIONS:
                 results = _REGIONS[child.name](child, arrays)
                 arrays.update(zip(child.results, results, strict=True))
-            elif child.name != PACK:
+            elif child.name not in (PACK, ops.Output.NAME):
                 raise UnsupportedError("only es ops can be interpreted")
     return [arrays[value] for value in terminator.operands]
 
@@ -68,25 +85,3 @@ _REGIONS = {
     "scf.if": _branch,
     "scf.while": _loop,
 }
-
-
-def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:
-    """Evaluate `value` if it depends on constants alone, through no vast tensor.
-
-    `known` remembers earlier answers.
-    """
-    pending = [value]
-    while pending:
-        if (current := pending.pop()) in known:
-            continue
-        op = tensor_op(current)
-        inputs = list(op.inputs()) if op else []
-        is_vast = inputs and math.prod(shape_of(current)) > _MAX_EVALUATED
-        if op is None or is_vast or any(known.get(each, True) is None for each in inputs):
-            known[current] = None
-        elif missing := [each for each in inputs if each not in known]:
-            pending += [current, *missing]
-        else:
-            arrays = {each: array for each in inputs if (array := known[each]) is not None}
-            known[current] = op.run(arrays.__getitem__)
-    return known[value]

@@ -1,4 +1,4 @@
-'''Operators that users declare in Python.
+'''Users' operators in Python: declaring one, calling it, and giving it a meaning.
 
 @operator
 def Swish(x: Tensor, *, beta: float = 1.0) -> Tensor:
@@ -8,110 +8,73 @@ def Swish(x: Tensor, *, beta: float = 1.0) -> Tensor:
 
 from __future__ import annotations
 
-import functools
 import inspect
-import numbers
-from collections.abc import Callable
-from typing import Any, overload
+import os
+import typing
+import warnings
+from collections import namedtuple
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, TypeVar, overload
 
-import numpy as np
-
-from milliner.dialects.attributes import encode
-from milliner.dialects.errors import InputError, MillinerError
-from milliner.dialects.es import ops
-from milliner.dialects.es.arguments import as_dtype, as_integers
+from milliner.dialects.errors import InputError
 from milliner.dialects.es.builder import GraphBuilder
-from milliner.dialects.es.ops.custom import MEANINGS, Prototype, meaningless
-from milliner.dialects.es.tensor import Tensor
-from milliner.dialects.es.types import Array, tensor_type
-from milliner.dialects.locations import user_line
-from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.es.calls import build_call, by_port, checked_count
+from milliner.dialects.es.functions import bind, builder_of, mistake
+from milliner.dialects.es.meanings import MEANINGS, Meaning
+from milliner.dialects.es.prototypes.model import BUILDER, Prototype, distinct, is_python_word
+from milliner.dialects.es.prototypes.reader import read_headers
+from milliner.dialects.es.prototypes.signatures import prototype_of_function, signature_of
 
 _Function = Callable[..., Any]
+_F = TypeVar("_F", bound=_Function)
+
+OPERATORS: dict[str, Operator] = {}  # A name stands for its latest declaration.
 
 
 class Operator:
     """Called like an ES function, on a graph's tensors or in a pattern."""
 
-    __name__: str
+    def __init__(self, prototype: Prototype, outputs: type | None = None) -> None:
+        """Several outputs come back as an `outputs`, a named tuple."""
+        self.prototype, self._outputs = prototype, outputs
+        self.__name__ = self.__qualname__ = prototype.name
+        self.__doc__ = prototype.doc
+        OPERATORS[prototype.name] = self
 
-    def __init__(self, body: _Function, shape: _Function | None, dtype: Any) -> None:
-        functools.update_wrapper(self, body)
-        self.body, self._shape, self._dtype = body, shape, dtype
-        self._signature = inspect.signature(body)
-        parameters = self._signature.parameters.values()
-        inputs = tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
-        attributes = tuple(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
-        if not inputs or len(inputs) + len(attributes) != len(parameters):
-            raise _mistake(f"{body.__name__} must take tensors, and then attributes after a '*'")
-        if reserved := {"y", "function"} & {*inputs, *attributes}:
-            raise _mistake(f"{body.__name__}: rules reserve the name '{min(reserved)}'")
-        self.prototype = Prototype(body.__name__, inputs, attributes)
-        MEANINGS[body.__name__] = self
+    @cached_property
+    def __signature__(self) -> inspect.Signature:
+        return signature_of(self.prototype)
 
-    def __call__(self, *positional: Any, **named: Any) -> Tensor:
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        prototype, name = self.prototype, self.__name__
+        defaults = {key: each.default for key, each in self.__signature__.parameters.items()}
+        given = defaults | bind(name, self.__signature__, positional, named)
+        builder = given.pop(BUILDER) if prototype.may_lack_tensors else None
+        if not isinstance(builder, GraphBuilder) and (builder is not None or not prototype.inputs):
+            raise mistake(f"{name}: '{BUILDER}' must be a GraphBuilder, not {builder!r}")
+        builder = builder or builder_of(name, given)
         try:
-            bound = self._signature.bind(*positional, **named)
-        except TypeError as error:
-            raise TypeError(f"{self.__name__}: {error}") from None
-        bound.apply_defaults()
-        arguments = bound.arguments
-        first = next((x for x in arguments.values() if isinstance(x, Tensor)), None)
-        if first is None:
-            raise _mistake(f"{self.__name__}: one operand must be a tensor")
-        if isinstance(first.builder, GraphBuilder):
-            return self._build(first, arguments)
-        return first.builder._apply_operator(self.__name__, arguments)  # It is a pattern.
-
-    def expand(self, arguments: dict[str, Any]) -> Tensor:
-        result = self.body(**arguments)
-        if result is None:
-            raise meaningless(self.__name__)
-        if not isinstance(result, Tensor):
-            raise InputError(f"{self.__name__} must return one tensor, not {result!r}")
-        return result
-
-    def evaluate(self, arguments: dict[str, Any]) -> Array:
-        builder = GraphBuilder()
-        inputs = {name: builder.constant(arguments[name]) for name in self.prototype.inputs}
-        return np.asarray(self.expand(arguments | inputs).known_value())
-
-    def _build(self, first: Tensor, arguments: dict[str, Any]) -> Tensor:
-        builder = first.builder
-        with builder._building(self.__name__):
-            inputs = {
-                name: x if isinstance(x, Tensor) else builder.constant(x, _dtype_for(x, first))
-                for name in self.prototype.inputs
-                for x in [arguments[name]]
+            lengths = {
+                port: None if (count := given.pop(key)) is None else checked_count(key, count)
+                for key, port in prototype.counts.items()
             }
-            settings = {name: _setting(name, arguments[name]) for name in self.prototype.attributes}
-            try:
-                type_ = tensor_type(*self._infer(inputs, settings))
-            except MillinerError:
-                raise
-            except Exception as error:
-                raise InputError(
-                    f"its declaration raised {type(error).__name__}: {error}"
-                ) from error
-            operands = [builder._operand(x, None) for x in inputs.values()]
-            made = ops.Custom(operands, self.prototype, encode(settings), type_)
-            return builder._tensor(made.y)
+        except InputError as error:
+            raise mistake(f"{name}: {error}") from None
+        counts = [lengths.get(port, 1) for port in prototype.outputs]
+        if isinstance(builder, GraphBuilder):
+            groups = build_call(builder, prototype, given, counts)
+        else:
+            groups = builder._apply_operator(prototype, given, counts)  # It is a pattern.
+        results = by_port(prototype, groups)
+        return self._tuple(*results) if len(results) > 1 else next(iter(results), None)
 
-    def _infer(
-        self, inputs: dict[str, Tensor], settings: dict[str, Any]
-    ) -> tuple[tuple[int, ...], ScalarType]:
-        """The rules and the body see stand-ins, so that they add nothing to the graph."""
-        scratch = GraphBuilder()
-        stand_ins = {name: scratch.input(name, x.shape, x.dtype) for name, x in inputs.items()}
-        if self._shape is None:
-            result = self.body(**stand_ins, **settings)
-            if not isinstance(result, Tensor):
-                raise InputError("return a tensor from its body, or give it a rule: shape=...")
-            return result.shape, result.dtype
-        dtype = self._dtype or next(iter(inputs.values())).dtype
-        if inspect.isfunction(dtype):
-            dtype = dtype(**stand_ins, **settings)
-        return as_integers(self._shape(**stand_ins, **settings)), as_dtype(dtype)
+    @cached_property
+    def _tuple(self) -> type:
+        return self._outputs or namedtuple(f"{self.__name__}Outputs", self.prototype.results)
 
     def __repr__(self) -> str:
         return f"<Operator {self.__name__}>"
@@ -124,30 +87,62 @@ def operator(*, shape: _Function, dtype: Any = None) -> Callable[[_Function], Op
 def operator(
     body: _Function | None = None, /, *, shape: _Function | None = None, dtype: Any = None
 ) -> Any:
-    """Declare an operator. Its parameters are tensors, and after a `*`, attributes.
+    """Declare an operator by a function, whose body expands it into other operators.
 
-    The body expands it into other operators. `shape`, and `dtype` if it is a function, take the
-    same parameters. With `shape` the body may be empty, and `dtype` defaults to the first input's.
+    Its parameters are tensors, subgraphs, and after a `*`, attributes; annotations say which are
+    lists, and what it returns. With a `shape` rule, as for `expansion`, the body may be empty.
     """
     if body is None:
-        return lambda body: Operator(body, shape, dtype)
-    return Operator(body, shape, dtype)
+        return lambda body: operator(body, shape=shape, dtype=dtype)  # type: ignore[call-overload]
+    if not inspect.isfunction(body):
+        raise mistake("expected a function after @operator")
+    try:
+        prototype = prototype_of_function(body)
+    except InputError as error:
+        raise mistake(error.message) from None
+    returns = typing.get_type_hints(body).get("return")
+    MEANINGS[prototype.name] = Meaning(shape, dtype, body)
+    return Operator(prototype, returns if hasattr(returns, "_fields") else None)
 
 
-def _dtype_for(given: Any, peer: Tensor) -> ScalarType | None:
-    return None if isinstance(given, np.ndarray) else peer.dtype
+def expansion(
+    operator: _Function | str, *, shape: _Function | None = None, dtype: Any = None
+) -> Callable[[_F], _F]:
+    """Give an operator, or the one of this name, a function that builds it from other operators.
+
+    That function takes the operator's parameters by name. `shape` takes those that it needs, and
+    returns a shape for each output; without it the expansion tells. `dtype` is an element type, or
+    a function like `shape`.
+    """
+    name = name_of(operator, "@expansion")
+
+    def declare(function: _F) -> _F:
+        give_meaning(name, shape, dtype, expansion=function)
+        return function
+
+    return declare
 
 
-def _setting(name: str, given: Any) -> Any:
-    if isinstance(given, list | tuple):
-        if not any(isinstance(each, list | tuple) for each in given):
-            return tuple(_setting(name, each) for each in given)
-    elif isinstance(given, str | bool):
-        return given
-    elif isinstance(given, numbers.Real):
-        return int(given) if isinstance(given, numbers.Integral) else float(given)
-    raise InputError(f"'{name}' must be a number, a bool, text or a list of these, not {given!r}")
+def name_of(operator: object, decorator: str) -> str:
+    if not isinstance(operator, Operator | str):
+        raise mistake(f'{decorator} takes an operator of yours, or its name: {decorator}("MyOp")')
+    return operator if isinstance(operator, str) else operator.prototype.name
 
 
-def _mistake(message: str) -> InputError:
-    return InputError(message, "{}:{}".format(*user_line()))
+def give_meaning(name: str, shape: _Function | None, dtype: Any, **parts: Any) -> None:
+    if shape is not None and not callable(shape):
+        raise mistake("a shape rule is a function, as in shape=lambda x: x.shape")
+    rules = {"shape": shape, "dtype": dtype}
+    parts |= {key: rule for key, rule in rules.items() if rule is not None}
+    MEANINGS[name] = replace(MEANINGS.get(name, Meaning()), **parts)
+
+
+def operators_in(
+    *headers: str | os.PathLike[str], include: Iterable[str | os.PathLike[str]] = ()
+) -> SimpleNamespace:
+    """The operators of `REG_OP` headers, as attributes. `include` lists folders, as `-I` does."""
+    found = read_headers([*map(Path, headers)], [*map(Path, include)])
+    for where, message in found.warnings:
+        warnings.warn(f"{where}: {message}", stacklevel=2)
+    names = distinct((each.name for each in found.prototypes), is_python_word)
+    return SimpleNamespace(**dict(zip(names, map(Operator, found.prototypes), strict=True)))

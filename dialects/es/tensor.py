@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from mlir import ir
@@ -11,14 +12,18 @@ from numpy.typing import ArrayLike
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.arguments import DType, as_integers
-from milliner.dialects.es.types import Array, dtype_of, shape_of
+from milliner.dialects.es.types import Array, dtype_of, is_unshaped, known_dtype, shape_of
 from milliner.dialects.scalar_type import ScalarType
 
 if TYPE_CHECKING:
     from milliner.dialects.es.builder import GraphBuilder
 
-TensorLike: TypeAlias = "Tensor | ArrayLike"
-_Operator: TypeAlias = Callable[["Tensor", TensorLike], "Tensor"]
+_Operator: TypeAlias = Callable[["Tensor", "TensorLike"], "Tensor"]
+_UNKNOWN = "this tensor's {} is not known: load the plugin that gives each operator its meaning"
+
+
+class UnknownShapeError(InputError):
+    """A tensor was asked for what no shape rule has given it."""
 
 
 def _operators(cls: type[ops.Binary | ops.MatMul]) -> tuple[_Operator, _Operator]:
@@ -36,9 +41,19 @@ class Tensor:
 
     def __init__(self, builder: GraphBuilder, value: ir.Value) -> None:
         self.builder = builder
-        self.shape: tuple[int, ...] = shape_of(value)
-        self.dtype: ScalarType = dtype_of(value)
         self._value = value
+        if not is_unshaped(value.type):
+            self.__dict__.update(shape=shape_of(value), dtype=dtype_of(value))
+        elif dtype := known_dtype(value):
+            self.__dict__.update(dtype=dtype)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        self._refuse(_UNKNOWN.format("shape"), UnknownShapeError)
+
+    @cached_property
+    def dtype(self) -> ScalarType:
+        self._refuse(_UNKNOWN.format("element type"), UnknownShapeError)
 
     @property
     def ndim(self) -> int:
@@ -55,7 +70,9 @@ class Tensor:
         return self.builder._apply(ops.Reshape, x=self, shape=_spread(shape))
 
     def astype(self, dtype: DType) -> Tensor:
-        return self if dtype is self.dtype else self.builder._apply(ops.Cast, x=self, to=dtype)
+        if dtype is vars(self).get("dtype", False):
+            return self
+        return self.builder._apply(ops.Cast, x=self, to=dtype)
 
     def known_value(self) -> Array | None:
         """The elements, if they depend on no input."""
@@ -114,12 +131,18 @@ class Tensor:
     def __array__(self, *arguments: Any, **named: Any) -> NoReturn:
         self._refuse("a tensor is not an array: use the es functions on it, not NumPy's")
 
-    def _refuse(self, message: str) -> NoReturn:
+    def _refuse(self, message: str, error: type[InputError] = InputError) -> NoReturn:
         with self.builder._building():
-            raise InputError(message)
+            raise error(message)
 
     def __repr__(self) -> str:
+        if "shape" not in vars(self):
+            return "<Tensor of unknown shape>"
         return f"<Tensor {self.dtype.name}{list(self.shape)}>"
+
+
+TensorLike: TypeAlias = Tensor | ArrayLike
+Subgraph: TypeAlias = Callable[..., Tensor | Sequence[TensorLike]]
 
 
 def _spread(arguments: tuple[Any, ...]) -> Any:

@@ -1,4 +1,4 @@
-"""The types of `es` values: tensors of a fixed shape."""
+"""The types of `es` values: tensors of a fixed shape, or of one that is yet to be inferred."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -39,6 +39,33 @@ def tensor_type(shape: Sequence[int], dtype: ScalarType) -> ir.Type:
     return _tensor_type(tuple(shape), dtype)
 
 
+def unshaped_type(dtype: ScalarType | None = None) -> ir.Type:
+    return ir.UnrankedTensorType.get(dtype.in_tensor if dtype else _own_type("unknown"))
+
+
+def subgraph_type() -> ir.Type:
+    return _own_type("function")
+
+
+def is_unshaped(found: ir.Type) -> bool:
+    """Whether this is a tensor of unknown shape, or a tuple with one."""
+    if isinstance(found, ir.TupleType):
+        return any(map(is_unshaped, types_in(found)))
+    return isinstance(found, ir.UnrankedTensorType)
+
+
+def types_in(found: ir.Type) -> list[ir.Type]:
+    """The parts of a tuple, or else the type alone."""
+    if isinstance(found, ir.TupleType):
+        return [found.get_type(n) for n in range(found.num_types)]
+    return [found]
+
+
+def known_dtype(value: ir.Value) -> ScalarType | None:
+    is_unknown = value.type.element_type == _own_type("unknown")
+    return None if is_unknown else dtype_of(value)
+
+
 def shape_of(value: ir.Value) -> shapes.Shape:
     return tuple(value.type.shape)
 
@@ -66,9 +93,17 @@ def tensor_of(description: str, members: frozenset[ScalarType]) -> Constraint:
 TENSOR = tensor_of("a tensor of fixed shape", ANY.members)
 CONDITION = tensor_of("a tensor of bools", _starting("bool"))
 INDICES = tensor_of("a tensor of int32 or int64", _starting("int32", "int64"))
+ANY_TENSOR = Constraint(
+    "a tensor", lambda found: isinstance(found, ir.UnrankedTensorType) or TENSOR.accepts(found)
+)
 
 # Types live as long as the one context, so they can be remembered.
 _scalar_type = cache(ScalarType.from_mlir)
+
+
+@cache
+def _own_type(name: str) -> ir.Type:
+    return ir.Type.parse(f"!es.{name}")
 
 
 @cache

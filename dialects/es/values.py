@@ -1,10 +1,12 @@
 """What rules ask about tensor values, and how they make constant ones."""
 
+import math
+
 from mlir import ir
 
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.es import ops
-from milliner.dialects.es.types import Array, dtype_of, rank_of, shape_of, tensor_type
+from milliner.dialects.es.types import Array, dtype_of, is_unshaped, rank_of, shape_of, tensor_type
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.scalar_type import ScalarType
@@ -13,11 +15,14 @@ __all__ = [
     "constant",
     "constant_value",
     "dtype_of",
+    "known_value",
     "rank_of",
     "shape_of",
     "tensor_op",
     "tensor_type",
 ]
+
+_MAX_EVALUATED = 2**27  # A few bytes of graph can describe a tensor that no memory holds.
 
 
 def constant(array: Array) -> ir.Value:
@@ -37,3 +42,27 @@ def tensor_op(value: ir.Value) -> ops.TensorOp | None:
     operation = defining_op(value)
     found = None if operation is None else view(operation)
     return found if isinstance(found, ops.TensorOp) else None
+
+
+def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:
+    """Evaluate `value` if it depends on constants alone, through no vast tensor.
+
+    `known` remembers earlier answers.
+    """
+    pending = [value]
+    while pending:
+        if (current := pending.pop()) in known:
+            continue
+        op = tensor_op(current)
+        if isinstance(op, ops.Custom) or is_unshaped(current.type):
+            op = None
+        inputs = list(op.inputs()) if op else []
+        is_vast = inputs and math.prod(shape_of(current)) > _MAX_EVALUATED
+        if op is None or is_vast or any(known.get(each, True) is None for each in inputs):
+            known[current] = None
+        elif missing := [each for each in inputs if each not in known]:
+            pending += [current, *missing]
+        else:
+            arrays = {each: array for each in inputs if (array := known[each]) is not None}
+            known[current] = op.run(arrays.__getitem__)
+    return known[value]

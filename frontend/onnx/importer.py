@@ -97,7 +97,7 @@ class _Importer:
                 name += "_out"
             outputs[name] = result
         with self.builder.named(self.builder.name):
-            return self.builder.build(outputs)
+            return self.builder.build(outputs, keep_order=True)
 
     def graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Tensor]:
         if graph.sparse_initializer:
@@ -160,9 +160,9 @@ class _Importer:
             raise InputError(f"the model gives no opset for {domain or 'ONNX'}: is it truncated?")
         if domain and (declared := custom.declared_operator(node)):
             given = [each for each in inputs if not isinstance(each, _Lost)]
-            return (
-                custom.apply_operator(declared, node, given) if len(given) == len(inputs) else None
-            )
+            if len(given) < len(inputs):
+                return None
+            return custom.apply_operator(declared, node, given, self.builder)
         schema = None if domain else schemas.schema_of(node.op_type, scope.opsets[""])
         converter = operators.CONVERTERS.get(node.op_type)
         if schema is None or not (converter or schemas.has_body(schema)):

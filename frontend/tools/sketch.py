@@ -9,13 +9,14 @@ from itertools import count
 
 from mlir import ir
 
+from milliner.dialects.es import ops
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.values import constant_value, dtype_of, shape_of
 from milliner.dialects.kit import PACK
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import blocks, body, operations
 from milliner.dialects.program import Program
-from milliner.lowering.es.graphs import GROUP, operands_of
+from milliner.lowering.es.graphs import GROUP, graphs_in, operands_of
 
 
 @dataclass(eq=False)
@@ -41,7 +42,7 @@ class Sketch:
         self._name, self._kernels, self._values = graph.name, 0, count()
         self._names: dict[ir.Value, str] = {}
         with fused.active():
-            (function,) = fused.functions().values()
+            (function,) = graphs_in(fused.operation)
             block = body(function)
             self._contents: list[_Step | _Box] = []
             for each, value in zip(graph.inputs, block.arguments, strict=True):
@@ -79,7 +80,8 @@ class Sketch:
                 yield from self._step(operation)
 
     def _step(self, operation: ir.Operation) -> Iterator[_Step | _Box]:
-        name = operation.name.partition(".")[2]
+        custom = ops.Custom.match(operation)
+        name = custom.name if custom else operation.name.partition(".")[2]
         operands = [self._operand(each) for each in operands_of(operation)]
         for number, block in enumerate(blocks(operation), 1):
             state = [_Step([self._new(x)], "state", operands, _type(x)) for x in block.arguments]
@@ -100,6 +102,8 @@ class Sketch:
 
 
 def _type(value: ir.Value) -> str:
+    if isinstance(value.type, ir.TupleType):
+        return "outputs"
     is_tensor = isinstance(value.type, ir.RankedTensorType)
     return f"{dtype_of(value).name}{list(shape_of(value))}" if is_tensor else "bool"
 

@@ -13,6 +13,8 @@ def cse(module: ir.Operation) -> None:
     """Keep the first of the es ops in a block that have equal operands and attributes."""
     seen: dict[Hashable, ir.Value] = {}
     for operation in (each for function in graphs_in(module) for each in es_ops(function)):
+        if len(operation.regions):
+            continue
         attributes = tuple(operation.attributes.items())
         result = operation.result
         key = operation.block, operation.name, tuple(operation.operands), attributes, result.type

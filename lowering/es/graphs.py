@@ -1,32 +1,36 @@
-"""Finding graphs in a module, and erasing their dead ops.
-
-Upstream's passes and drivers take any op declared in IRDL to have effects, and keep it.
-"""
+"""Finding graphs in a module, and following their operands."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 from mlir import ir
 
+from milliner.dialects.es.inference import lacks_shapes
+from milliner.dialects.es.liveness import erase_dead_ops, es_ops, is_graph, is_pure, is_used
 from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import defining_op, descendants, functions_in
 from milliner.dialects.nest import marks
+
+__all__ = [
+    "GROUP",
+    "erase_dead_ops",
+    "erase_dead_sources",
+    "es_ops",
+    "graphs_in",
+    "is_used",
+    "open_graphs",
+    "operands_of",
+    "sources_of",
+]
 
 GROUP = "scf.execute_region"  # Holds the es ops that are fused into one kernel.
 
 
 def graphs_in(module: ir.Operation) -> list[ir.Operation]:
     """The functions that return tensors."""
-    return [
-        function
-        for function in functions_in(module)
-        if any(
-            isinstance(x, ir.RankedTensorType)
-            for x in function.attributes["function_type"].value.results
-        )
-    ]
+    return list(filter(is_graph, functions_in(module)))
 
 
-def open_graphs(module: ir.Operation) -> list[ir.Operation]:
+def open_graphs(module: ir.Operation, *, unshaped_too: bool = False) -> list[ir.Operation]:
     """The functions that graph rules may rewrite.
 
     One that is already fused is past these rules, which would reach across its groups. One that is
@@ -35,23 +39,10 @@ def open_graphs(module: ir.Operation) -> list[ir.Operation]:
     return [
         function
         for function in graphs_in(module)
-        if marks.PLAIN not in function.attributes and not descendants(function, GROUP)
+        if marks.PLAIN not in function.attributes
+        and not descendants(function, GROUP)
+        and (unshaped_too or not lacks_shapes(function))
     ]
-
-
-def es_ops(root: ir.Operation) -> list[ir.Operation]:
-    """The es ops within `root` and the operand lists that they take, each before its users."""
-    return list(filter(_is_pure, descendants(root)))
-
-
-def is_used(operation: ir.Operation) -> bool:
-    return any(True for result in operation.results for _ in result.uses)
-
-
-def erase_dead_ops(root: ir.Operation) -> None:
-    for operation in reversed(es_ops(root)):
-        if not is_used(operation):
-            operation.erase()
 
 
 def operands_of(operation: ir.Operation) -> Iterator[ir.Value]:
@@ -63,7 +54,7 @@ def operands_of(operation: ir.Operation) -> Iterator[ir.Value]:
 
 def sources_of(operation: ir.Operation) -> list[ir.Value]:
     """The operands that es ops make."""
-    return [x for x in operation.operands if (source := defining_op(x)) and _is_pure(source)]
+    return [x for x in operation.operands if (source := defining_op(x)) and is_pure(source)]
 
 
 def erase_dead_sources(values: Iterable[ir.Value], erase: Callable[[ir.Operation], None]) -> None:
@@ -74,12 +65,3 @@ def erase_dead_sources(values: Iterable[ir.Value], erase: Callable[[ir.Operation
         if not is_used(operation):
             pending.update(dict.fromkeys(sources_of(operation)))
             erase(operation)
-
-
-def _is_pure(operation: ir.Operation) -> bool:
-    name = operation.name
-    return name.startswith("es.") or (
-        name == PACK
-        and [isinstance(each, ir.TupleType) for each in operation.results.types] == [True]
-        and all(isinstance(each.type, ir.RankedTensorType) for each in operation.operands)
-    )

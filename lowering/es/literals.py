@@ -11,7 +11,10 @@ from mlir import ir
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.arguments import as_dtype
+from milliner.dialects.es.types import is_unshaped
 from milliner.dialects.es.values import constant_value, rank_of, shape_of
+from milliner.dialects.kit import Op
+from milliner.dialects.navigate import producer
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.es.scope import arguments_of
 
@@ -20,6 +23,8 @@ def equals(key: str, literal: Any, found: Any, user: Any) -> bool:
     """Whether an operand or attribute is what a pattern spells out."""
     if literal is None or found is None:
         return literal is found
+    if isinstance(found, np.ndarray):
+        return False
     if isinstance(found, ir.Value):
         if (element := number_in(found, user)) is None:
             return False
@@ -29,9 +34,9 @@ def equals(key: str, literal: Any, found: Any, user: Any) -> bool:
             return bool(element.tobytes() == np.asarray(literal, element.dtype).tobytes())
     if isinstance(found, tuple):
         literal = tuple(literal) if isinstance(literal, Sequence) else (literal,)
-        if key != "axes" and not isinstance(user, ops.Custom):
+        if key != "axes" and _is_spelled_out(user):
             literal = _spelled_out(key, literal, user)
-    if key in ("axis", "axes") and not isinstance(user, ops.Custom):
+    if key in ("axis", "axes") and _is_spelled_out(user):
         rank = rank_of(next(user.inputs()))
         literal = np.where(np.less(literal, 0), np.add(literal, rank), literal).tolist()
         return bool((sorted(literal) if key == "axes" else literal) == np.array(found).tolist())
@@ -40,6 +45,12 @@ def equals(key: str, literal: Any, found: Any, user: Any) -> bool:
     if isinstance(found, float):  # ONNX keeps its attributes in float32.
         return literal == found or float(np.float32(literal)) == found
     return bool(literal == found)
+
+
+def _is_spelled_out(op: Op) -> bool:
+    """Whether it is a built-in op whose shapes are known."""
+    is_built_in = isinstance(op, ops.TensorOp) and not isinstance(op, ops.Custom)
+    return is_built_in and not is_unshaped(op.operation.result.type)
 
 
 def _spelled_out(key: str, literal: tuple[Any, ...], op: ops.TensorOp) -> Any:
@@ -51,10 +62,10 @@ def _spelled_out(key: str, literal: tuple[Any, ...], op: ops.TensorOp) -> Any:
     return tuple(getattr(twin, key))
 
 
-def normalised(op: ops.TensorOp) -> dict[str, Any]:
+def normalised(op: Op) -> dict[str, Any]:
     """The arguments of `op`, with axes counted from the front and in order."""
     given = arguments_of(op)
-    if not isinstance(op, ops.Custom):
+    if _is_spelled_out(op):
         for key, normalise in (("axis", shapes.axis), ("axes", shapes.axes)):
             if key in given:
                 given[key] = normalise(given[key], rank_of(next(op.inputs())))
@@ -64,9 +75,11 @@ def normalised(op: ops.TensorOp) -> dict[str, Any]:
 def number_in(found: Any, user: ops.TensorOp | None) -> Any:
     """The element of a constant that `user` would read just the same if it were a scalar."""
     array = constant_value(found) if isinstance(found, ir.Value) else None
+    if isinstance(found, ir.Value) and (literal := producer(found, ops.Literal)):
+        array = literal.value.array()
     if array is None or not array.size:
         return None
-    if array.ndim and isinstance(user, ops.Elementwise):
+    if array.ndim and isinstance(user, ops.Elementwise) and _is_spelled_out(user):
         others = [shape_of(each) for each in user.inputs() if each != found]
         if not others or shapes.broadcast(*others) != shape_of(user.y):
             return None

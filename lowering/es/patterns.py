@@ -13,15 +13,18 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from mlir import ir
 
 from milliner.dialects.es import ops
+from milliner.dialects.es.arguments import as_attribute
+from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.values import constant_value
-from milliner.dialects.kit import PACK, Kind
+from milliner.dialects.kit import PACK, Kind, Op
 from milliner.dialects.navigate import defining_op
 from milliner.lowering import guards
 from milliner.lowering.es.literals import equals, normalised, number_in
@@ -66,8 +69,25 @@ class _Builder:
         defaults = {field.name: field.default for field in fields if field.default is not MISSING}
         return _Op(cls, cls.NAME, defaults | arguments)
 
-    def _apply_operator(self, name: str, arguments: dict[str, Any]) -> Pattern:
-        return _Op(ops.Custom, name, arguments)
+    def _apply_operator(
+        self, prototype: Prototype, arguments: dict[str, Any], counts: Sequence[int | None]
+    ) -> list[list[Pattern]]:
+        for name, each in prototype.named(prototype.attributes).items():
+            if not _has_captures(arguments[name]):
+                arguments[name] = as_attribute(name, arguments[name], each.kind)
+        call = _Op(ops.Custom, prototype.name, arguments)
+        if prototype.has_one_output:
+            return [[call]]
+        if None in counts:
+            raise guards.misuse(f"a pattern needs {' and '.join(prototype.counts)}")
+        call.counts, index = list(counts), count()
+        return [
+            [
+                _Op(ops.Output, "", {"results": call, "index": next(index)})
+                for _ in range(length or 0)
+            ]
+            for length in counts
+        ]
 
     def _building(self) -> None:
         raise guards.misuse("a pattern has no value yet: test it with `where`, or in the rule")
@@ -91,6 +111,12 @@ class Pattern(Tensor):
 
         return _like([self], matches)
 
+    @property
+    def shape(self) -> NoReturn:
+        raise AttributeError  # `__getattr__` says why.
+
+    dtype = shape
+
     def astype(self, dtype: Any) -> Tensor:
         return _Op(ops.Cast, ops.Cast.NAME, {"x": self, "to": dtype})
 
@@ -102,7 +128,9 @@ class Pattern(Tensor):
 
 
 class _Op(Pattern):
-    def __init__(self, cls: type[ops.TensorOp], name: str, arguments: dict[str, Any]) -> None:
+    counts: list[int | None] | None = None  # Of the outputs of an operator that has several.
+
+    def __init__(self, cls: type[Op], name: str, arguments: dict[str, Any]) -> None:
         self.cls, self.name, self.matches, self.roots = cls, name, self._matches, (cls.NAME,)
         self.arguments = {key: _as_pattern(key, given) for key, given in arguments.items()}
 
@@ -113,7 +141,7 @@ class _Op(Pattern):
             yield from [match] if match.seen[self] == found else []
             return
         op = self.cls.match(defining_op(found))
-        if op is None or (isinstance(op, ops.Custom) and op.prototype.name != self.name):
+        if op is None or (isinstance(op, ops.Custom) and not self._is_called_by(op)):
             return
         given = normalised(op)
         match = match._replace(seen={**match.seen, self: found})
@@ -123,6 +151,10 @@ class _Op(Pattern):
         for order in orders:
             pairs = [(wanted, order.get(key)) for key, wanted in self.arguments.items()]
             yield from _all(pairs, op, match)
+
+    def _is_called_by(self, op: ops.Custom) -> bool:
+        is_ours = op.name == self.name and not op.built_in
+        return is_ours and self.counts in (None, list(op.output_counts))
 
 
 class Captures:
@@ -256,7 +288,7 @@ def _as_pattern(key: str, given: Any) -> Pattern:
         return given
     if isinstance(given, Tensor | np.ndarray):
         raise guards.misuse("a pattern holds captures and numbers: capture this with constant(c)")
-    if isinstance(given, list | tuple) and any(isinstance(each, Pattern) for each in given):
+    if _has_captures(given):
         parts = [_as_pattern("", each) for each in given]
 
         def each_matches(found: Any, user: Any, match: _Match) -> Iterator[_Match]:
@@ -265,6 +297,11 @@ def _as_pattern(key: str, given: Any) -> Pattern:
 
         return Pattern(each_matches)
     return Pattern(lambda found, user, match: iter([match] * equals(key, given, found, user)))
+
+
+def _has_captures(given: Any) -> bool:
+    several = given if isinstance(given, list | tuple) else [given]
+    return any(isinstance(each, Pattern) for each in several)
 
 
 def _all(pairs: Sequence[tuple[Pattern, Any]], user: Any, match: _Match) -> Iterator[_Match]:

@@ -14,7 +14,9 @@ from itertools import islice
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
+from milliner.dialects.es.inference import lacks_shapes
 from milliner.dialects.es.values import rank_of, shape_of, tensor_op
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import (
@@ -26,6 +28,7 @@ from milliner.dialects.navigate import (
 )
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.facts import Facts
+from milliner.dialects.program import blaming
 from milliner.lowering.es.graphs import GROUP, erase_dead_ops
 from milliner.lowering.kernels.addressing import any_point, size_of, through_views
 from milliner.lowering.kernels.control import is_on_tensors
@@ -36,6 +39,7 @@ from milliner.lowering.passes import module_pass
 _MAX_GROUP = 48  # Bounds a kernel's code, and the recursion that builds it.
 _MAX_VIEWS = 8
 _MAX_READS = 4
+_PRODUCTS = ops.MatMul, ops.Attention, ops.Conv, ops.Custom
 
 
 @module_pass("es-fuse")
@@ -45,6 +49,9 @@ def fuse(module: ir.Operation) -> None:
         if not any(map(_returns_tensors, blocks(function))):
             continue
         erase_dead_ops(function)
+        if lacks_shapes(function):
+            with blaming(function):
+                raise InputError("its shapes are not all known: run es-infer-shapes first")
         for block in list(_graph_blocks(function)):
             _copy_shared_outputs(block)
             grouping = _Grouping(block)
@@ -95,7 +102,7 @@ class _Grouping:
         self.ops = {
             operation: op
             for operation in self.position
-            if isinstance(op := view(operation), ops.TensorOp) and not isinstance(op, ops.Constant)
+            if isinstance(op := view(operation), ops.TensorOp) and _joins_groups(op)
         }
         self.root_of: dict[ir.Operation, ir.Operation] = {}
 
@@ -163,7 +170,7 @@ class _Grouping:
             depth, source = depth + 1, inner
         if None in readers or depth >= _MAX_VIEWS:
             return True
-        if not any(isinstance(reader, ops.MatMul | ops.Attention | ops.Conv) for reader in readers):
+        if not any(isinstance(reader, _PRODUCTS) for reader in readers):
             return False
         point, in_range = any_point(shape_of(op.y))
         base, address = through_views(op.y, point, until=source.x)
@@ -230,6 +237,10 @@ class _Grouping:
         return members
 
 
+def _joins_groups(op: ops.TensorOp) -> bool:
+    return bool(op.fuses) if isinstance(op, ops.Custom) else not isinstance(op, ops.Constant)
+
+
 def _enclose(members: Sequence[ir.Operation]) -> None:
     """Copy `members` into a group, which takes the place of the last and the name of the anchor."""
     root = members[-1]
@@ -264,6 +275,7 @@ def _reads_once(op: ops.TensorOp, operand: ir.Value) -> bool:
             | ops.WinogradConv()
             | ops.Pool()
             | ops.Gather()
+            | ops.Custom()
         ):
             return False
         case ops.Concat() | ops.Pad():

@@ -34,6 +34,7 @@ ANCHORS = (
     ops.ArgTopK,
     ops.Attention,
     ops.Concat,
+    ops.Custom,
     ops.LayerNorm,
     ops.MatMul,
     ops.Pad,

@@ -32,6 +32,7 @@ from milliner.lowering.kernels import (
     matmul,
     pointwise,
     selection,
+    user_kernels,
     winograd,
 )
 from milliner.lowering.kernels.addressing import size_of
@@ -140,10 +141,16 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
         kernel = Kernel(arguments, output, result, anchor, machine_of(group))
         for padding in find_all(group, ops.Pad):
             pointwise.frame(kernel, padding)
-        _write_nests(kernel, group)
-    if marks.PLAIN in graph.attributes:
+        if isinstance(anchor, ops.Custom):
+            user_kernels.inline(kernel, anchor, function)
+        else:
+            _write_nests(kernel, group)
+    if len(schedule.body.operations) == 1:
+        schedule.operation.erase()
+    elif marks.PLAIN in graph.attributes:
         schedule.drop_transformations()
     kind = anchor.NAME.removeprefix("es.") if anchor else "pointwise"
+    kind = anchor.name if isinstance(anchor, ops.Custom) else kind
     name = name_by_hash(function, kind, digits=16)  # Among thousands, 8 digits could collide.
     function.detach_from_parent()
     if name not in ir.SymbolTable(graph.parent):
@@ -189,6 +196,7 @@ rule_pass(
     arguments_to_buffers,
     constant_to_buffer,
     group_to_call,
+    user_kernels.call_users_kernel,
     write_outputs_in_place,
     control.load_condition,
     control.branch_on_buffers,

@@ -1,7 +1,7 @@
 """Places all the buffers between a graph's kernels in one block of memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,12 +47,18 @@ def _plannable(operation: ir.Operation) -> _Buffer | None:
     temp = ops.Temp.match(operation)
     if temp is None or temp.sizes or temp.zeroed:
         return None
-    calls = [KernelCall.of(user) for user in users(temp.buffer)]
+    calls = [KernelCall.of(user) for user in _users_through_views(temp.buffer)]
     phases = [call.phase for call in calls if call and call.phase is not None]
     if not calls or len(phases) != len(calls):
         return None
     size = math.prod(temp.type.shape) * ScalarType.from_mlir(temp.type.element_type).bytes
     return _Buffer(temp, -(-size // ALIGNMENT) * ALIGNMENT, min(phases), max(phases))
+
+
+def _users_through_views(buffer: ir.Value) -> Iterator[ir.Operation]:
+    for user in users(buffer):
+        is_view = user.name == "memref.reinterpret_cast"
+        yield from _users_through_views(user.result) if is_view else [user]
 
 
 def _first_fit(buffers: Sequence[_Buffer]) -> list[int]:

@@ -21,7 +21,6 @@ from milliner.tools import opt
 
 TESTS = Path(__file__).parent
 PASS_OF = {rule.name: name for name, own in registered_passes().items() for rule in own.rules}
-PASS_OF |= {"expand_operator": "es-expand-operators"}
 SPECIAL = [0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 3e38]
 
 
@@ -56,7 +55,7 @@ def arrays_for(formula, special=False):
 def run(rule, formula, *, disabled=False, special=False):
     """How often the rule fires in its pass, and the results after that."""
     arrays = list(arrays_for(formula, special))
-    pipeline = Pipeline([PASS_OF[rule]]).disable(*[rule] * (disabled and rule != "expand_operator"))
+    pipeline = Pipeline([PASS_OF[rule]]).disable(*[rule] * disabled)
     graph = traced(formula, *arrays)
     program = pipeline.run(graph)
     program.verify()

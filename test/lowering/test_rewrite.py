@@ -5,7 +5,7 @@ import pytest
 from mlir import ir
 from support.graphs import normal, op_counts, traced
 
-from milliner import InputError, UnsupportedError, es, jit
+from milliner import es
 from milliner.pipeline import Pipeline
 from milliner.rewrite import (
     IN_PLACE,
@@ -313,44 +313,5 @@ def test_a_rule_fuses_into_an_operator_and_matches_one():
     assert matches(lambda c: Leaky(c.x), lambda x: (Leaky(x, slope=0.1), Mystery(x, axis=0))) == []
 
 
-def test_an_operator_without_an_expansion_says_what_to_add():
-    graph = traced(lambda x: Mystery(x, axis=0), normal(2, 5))
-    assert (graph.outputs[0].shape, graph.outputs[0].dtype.name) == ((5,), "int64")
+def test_a_pattern_captures_the_attribute_of_an_operator():
     assert matches(lambda c: Mystery(c.x, axis=c.it), lambda x: Mystery(x, axis=1)) == [1]
-    with pytest.raises(UnsupportedError, match="'Mystery' has no expansion: give its @operator"):
-        Pipeline().run(graph)
-
-
-def test_mistakes_in_operators():
-    @operator(shape=lambda x: (1,))
-    def Wrong(x):
-        return -x
-
-    @operator(shape=lambda x: x.shape)
-    def Endless(x):
-        return Endless(x)
-
-    @operator
-    def Silent(x): ...
-
-    with pytest.raises(RuleError, match="'Wrong' expands to a tensor<3x3xf32>"):
-        Pipeline().run(traced(Wrong, X))
-    with pytest.raises(RuleError, match="'Endless' expands to itself"):
-        Pipeline().run(traced(Endless, X))
-    with pytest.raises(InputError, match="Silent: return a tensor"):
-        traced(Silent, X)
-    with pytest.raises(InputError, match="'slope' must be a number"):
-        traced(lambda x: Leaky(x, slope=None), X)
-    with pytest.raises(InputError, match="must take tensors"):
-        operator(lambda *xs: xs[0])
-
-
-def test_jit_notices_a_new_expansion(tmp_path, monkeypatch):
-    monkeypatch.setenv("MILLINER_CACHE_DIR", str(tmp_path))
-    for factor in 2, 3:
-
-        @operator
-        def Scaled(x):
-            return x * factor  # noqa: B023
-
-        np.testing.assert_array_equal(jit(traced(Scaled, X))(X), X * factor)

@@ -13,7 +13,6 @@ from support.graphs import normal
 from milliner import es
 from milliner.dialects.es import ops
 from milliner.dialects.es.functions import function_of
-from milliner.rewrite import operator
 
 CUBE = (4, 4, 4)
 INPUTS = {
@@ -45,11 +44,6 @@ class Cases(NamedTuple):
 
 def inputs_of(formula):
     return [INPUTS[name] for name in inspect.signature(formula).parameters]
-
-
-@operator
-def Twice(x):
-    return x + x
 
 
 def mean(x, axes=-1):
@@ -90,7 +84,6 @@ def both(y, then):
 
 
 CASES = {
-    "expand_operator": Cases([lambda x: Twice(Twice(x))], [lambda x: x + x]),
     "evaluate": Cases(
         [lambda a: a + es.Tanh(a.builder.constant(W))],
         [lambda a: a + W, lambda a: a + es.Expand(a.builder.constant(W), (100, 4, 4))],

@@ -22,7 +22,7 @@ from milliner.dialects.es.ops.binary import (
     Where,
     Xor,
 )
-from milliner.dialects.es.ops.custom import Custom
+from milliner.dialects.es.ops.custom import Custom, Literal, Output, Subgraph
 from milliner.dialects.es.ops.layers import Attention, LayerNorm, MatMul, RmsNorm, Softmax
 from milliner.dialects.es.ops.movement import (
     Concat,
@@ -98,6 +98,7 @@ __all__ = [
     "LayerNorm",
     "Less",
     "LessOrEqual",
+    "Literal",
     "Log",
     "MatMul",
     "Max",
@@ -107,6 +108,7 @@ __all__ = [
     "Neg",
     "Not",
     "Or",
+    "Output",
     "Pad",
     "Pool",
     "Pow",
@@ -131,6 +133,7 @@ __all__ = [
     "Softmax",
     "Sqrt",
     "Sub",
+    "Subgraph",
     "SumPool",
     "Tanh",
     "TensorOp",

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
@@ -9,7 +10,18 @@ from mlir.ir import Type, Value
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.shapes import Shape, broadcast
-from milliner.dialects.es.types import ANY, TENSOR, Array, DTypes, dtype_of, shape_of, tensor_type
+from milliner.dialects.es.types import (
+    ANY,
+    ANY_TENSOR,
+    TENSOR,
+    Array,
+    DTypes,
+    dtype_of,
+    is_unshaped,
+    shape_of,
+    tensor_type,
+    unshaped_type,
+)
 from milliner.dialects.kit import Kind, Op, operand, result
 from milliner.dialects.scalar_type import ScalarType
 
@@ -25,7 +37,10 @@ def family(cls: _Class) -> _Class:
 
 @family
 class TensorOp(Op):
-    """A pure function of tensors, with one result."""
+    """A pure function of tensors, with one result.
+
+    Until shapes are inferred, its result may be unranked. It is then checked no further.
+    """
 
     TAKES: ClassVar[DTypes] = ANY
 
@@ -62,7 +77,15 @@ class TensorOp(Op):
             raise InputError(f"takes {self.TAKES.description}, not {dtypes[0].name}")
 
     def infer(self) -> list[Type]:
+        if self._lacks_shapes:
+            return [unshaped_type()]
         return [tensor_type(self.result_shape(), self.result_dtype())]
+
+    def verify(self) -> None:
+        if is_unshaped(self.y.type) and not self.fields(Kind.RESULT_TYPE):
+            self._require_tensors()
+        else:
+            super().verify()
 
     def run(self, array_of: Callable[[Value], Array]) -> Array:
         """Evaluate with NumPy. The result may be a view of an operand."""
@@ -77,8 +100,24 @@ class TensorOp(Op):
             return np.asarray(self.evaluate(*arrays)).astype(dtype_of(self.y).numpy, copy=False)
 
     def __post_init__(self) -> None:
-        self.normalise()
+        if not self._lacks_shapes:
+            self.normalise()
         super().__post_init__()
+
+    @cached_property
+    def _lacks_shapes(self) -> bool:
+        return any(is_unshaped(value.type) for value in self.inputs())
+
+    def _check_arguments(self) -> None:
+        if self._lacks_shapes:
+            self._require_tensors()
+        else:
+            super()._check_arguments()
+
+    def _require_tensors(self) -> None:
+        for value in self.inputs():
+            if not ANY_TENSOR.accepts(value.type):
+                raise InputError(f"takes tensors, not {value.type}")
 
 
 class Elementwise(TensorOp):

@@ -58,7 +58,7 @@ def loop(node: Node) -> list[Tensor]:
     if node.output_count <= len(state):
         first = [node.builder.constant(0), yes if going is None else going.reshape(()), *state]
         try:
-            return es.While(unfinished, open_step, first)[2:]
+            return es.While(first, unfinished, open_step)[2:]
         except (ShapeChangeError, UnknownValueError):
             pass
     if limit is None:
@@ -140,9 +140,8 @@ def repeat(node: Node, count: int, step: Step, state: Sequence[Tensor]) -> list[
 
     if count > 1:
         try:
-            return es.While(lambda number, *_: number < count, advance, [start, *state, *tables])[
-                1:
-            ]
+            held = [start, *state, *tables]
+            return es.While(held, lambda number, *_: number < count, advance)[1:]
         except (ShapeChangeError, UnknownValueError):
             if count > MAX_UNROLLED:
                 message = f"a loop whose shapes depend on the step has at most {MAX_UNROLLED} steps"

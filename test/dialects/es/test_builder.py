@@ -2,6 +2,7 @@ import gc
 import inspect
 import re
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy the name bfloat16)
 import numpy as np
 import pytest
 from support.graphs import listed, normal, op_counts, optimised, traced

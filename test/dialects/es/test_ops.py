@@ -1,5 +1,6 @@
 """The meaning of the ops where NumPy, C and ONNX differ or are silent."""
 
+import ml_dtypes  # noqa: F401  (it teaches NumPy the name bfloat16)
 import numpy as np
 import pytest
 from support.graphs import traced

@@ -9,7 +9,7 @@
 !t = tensor<3xf32>
 func.func @declared(%x: !t) -> !t {
   %0 = builtin.unrealized_conversion_cast %x : !t to tuple<!t>
-  %1 = "es.custom"(%0) {prototype = {name = "Swish", inputs = ["x"], attributes = ["beta"]}, settings = {beta = 2.0}} : (tuple<!t>) -> !t
+  %1 = "es.custom"(%0) {prototype = "REG_OP(Swish).INPUT(x, {}).OUTPUT(y, {}).ATTR(beta, Float, 1).OP_END_FACTORY_REG(Swish)", settings = {beta = 2.0}} : (tuple<!t>) -> !t
   return %1 : !t
 }
 
@@ -19,6 +19,6 @@ func.func @declared(%x: !t) -> !t {
 func.func @undeclared(%x: !t) -> !t {
   %0 = builtin.unrealized_conversion_cast %x : !t to tuple<!t>
   // expected-error @below {{the operator 'Unheard' has no expansion}}
-  %1 = "es.custom"(%0) {prototype = {name = "Unheard", inputs = ["x"]}, settings = {}} : (tuple<!t>) -> !t
+  %1 = "es.custom"(%0) {prototype = "REG_OP(Unheard).INPUT(x, {}).OUTPUT(y, {}).OP_END_FACTORY_REG(Unheard)", settings = {}} : (tuple<!t>) -> !t
   return %1 : !t
 }

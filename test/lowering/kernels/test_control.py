@@ -48,7 +48,7 @@ def test_only_the_chosen_branch_runs(tmp_path):
 def test_a_state_whose_parts_change_places(tmp_path):
     def function(x, y, n):
         return es.While(
-            lambda i, *_: i < n, lambda i, a, b, c, d: [i + 1, b, a, c, a + d.T], [0, x, y, x, y]
+            [0, x, y, x, y], lambda i, *_: i < n, lambda i, a, b, c, d: [i + 1, b, a, c, a + d.T]
         )
 
     def oracle(x, y, n):
@@ -66,7 +66,7 @@ def collatz(start):
         (following,) = es.If(n & 1 == 0, lambda: n / 2, lambda: 3 * n + 1)
         return following, count + 1, es.Scatter(trail, count, n)
 
-    return es.While(lambda n, *_: n > 1, step, [start, 0, np.zeros(9, "int64")])
+    return es.While([start, 0, np.zeros(9, "int64")], lambda n, *_: n > 1, step)
 
 
 def test_a_loop_fills_a_table_in_place(tmp_path):
@@ -90,9 +90,9 @@ def test_nested_loops_read_the_table_that_they_fill(tmp_path):
             def cell(j, table):
                 return j + 1, es.Scatter(table, j, es.Gather(table, j - 1) + es.Gather(x, i))
 
-            return i + 1, es.While(lambda j, _: j <= i, cell, [0, table])[1]
+            return i + 1, es.While([0, table], lambda j, _: j <= i, cell)[1]
 
-        return es.While(lambda i, _: i < 5, row, [0, x])[1]
+        return es.While([0, x], lambda i, _: i < 5, row)[1]
 
     def oracle(x):
         table = x.copy()
@@ -109,11 +109,11 @@ def test_nested_loops_read_the_table_that_they_fill(tmp_path):
     [
         (lambda x: es.If(x > 0, lambda: x, lambda: x), "a condition has one element"),
         (lambda x: es.If(x[0], lambda: x, lambda: x), "tensor of bools"),
-        (lambda x: es.If(True, lambda: x, lambda: x), "the condition must be a tensor"),
+        (lambda x: es.If(True, lambda: x, lambda: x), "one operand must be a tensor"),
         (lambda x: es.If(x[0] > 0, x, x), "must be a function"),
         (lambda x: es.If(x[0] > 0, lambda: x, lambda: x[1:]), r"float32\[3\], and the other"),
         (lambda x: es.If(x[0] > 0, list, list), "at least one tensor"),
-        (lambda x: es.While(lambda y: y[0] > 0, lambda y: y > 0, [x]), r"bool\[3\] after it"),
+        (lambda x: es.While([x], lambda y: y[0] > 0, lambda y: y > 0), r"bool\[3\] after it"),
     ],
 )
 def test_misuse(function, message):

@@ -20,3 +20,12 @@ func.func @waiting(%i: index) -> (i1, index) {
   }
   return %0, %1 : i1, index
 }
+
+// CHECK-LABEL: @waiting_kernel(
+// CHECK: "es.custom"
+func.func @waiting_kernel() {
+  %tensor = ub.poison : tensor<f32>
+  %0 = builtin.unrealized_conversion_cast %tensor : tensor<f32> to tuple<tensor<f32>>
+  %1 = "es.custom"(%0) {prototype = "REG_OP(A).INPUT(x, {}).OUTPUT(y, {}).OP_END_FACTORY_REG(A)", settings = {}, kernel = "A"} : (tuple<tensor<f32>>) -> tensor<f32>
+  return
+}

@@ -1,0 +1,43 @@
+"""Erasing the dead ops of a graph.
+
+Upstream's passes and drivers take any op declared in IRDL to have effects, and keep it.
+"""
+
+from mlir import ir
+
+from milliner.dialects.kit import PACK
+from milliner.dialects.navigate import descendants
+
+_TENSORS = ir.RankedTensorType, ir.UnrankedTensorType
+
+
+def is_graph(function: ir.Operation) -> bool:
+    """Whether a function returns tensors."""
+    if function.name != "func.func" or not len(function.regions[0].blocks):
+        return False
+    return any(isinstance(x, _TENSORS) for x in function.attributes["function_type"].value.results)
+
+
+def is_pure(operation: ir.Operation) -> bool:
+    """Whether it is an es op, or a list of operands for one."""
+    name = operation.name
+    return name.startswith("es.") or (
+        name == PACK
+        and [isinstance(each, ir.TupleType) for each in operation.results.types] == [True]
+        and not any(isinstance(each.type, ir.MemRefType) for each in operation.operands)
+    )
+
+
+def es_ops(root: ir.Operation) -> list[ir.Operation]:
+    """The es ops within `root` and the operand lists that they take, each before its users."""
+    return list(filter(is_pure, descendants(root)))
+
+
+def is_used(operation: ir.Operation) -> bool:
+    return any(True for result in operation.results for _ in result.uses)
+
+
+def erase_dead_ops(root: ir.Operation) -> None:
+    for operation in reversed(es_ops(root)):
+        if not is_used(operation):
+            operation.erase()

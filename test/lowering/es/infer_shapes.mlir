@@ -1,0 +1,62 @@
+// RUN: milliner-opt %s --load-pass-plugin=%S/Inputs/swish.py --es-infer-shapes --split-input-file --verify-diagnostics | FileCheck %s
+
+// Shorthand is spelled out, and a literal takes the element type beside it.
+// CHECK-LABEL: @built_in(
+// CHECK-SAME: -> tensor<6xf16>
+// CHECK-NEXT: "es.reshape"(%{{.*}}) {shape = [6]}
+// CHECK-NEXT: "es.constant"() {value = dense<2.000000e+00> : tensor<f16>}
+// CHECK-NEXT: "es.mul"
+// CHECK-NEXT: return
+!t = tensor<*x!es.unknown>
+func.func @built_in(%x: tensor<2x3xf16>) -> !t {
+  %two = "es.literal"() {value = {dtype = "int8", shape = [], data = "02"}} : () -> !t
+  %0 = "es.reshape"(%x) {shape = [-1]} : (tensor<2x3xf16>) -> !t
+  %1 = "es.mul"(%0, %two) : (!t, !t) -> !t
+  return %1 : !t
+}
+
+// -----
+
+// Inference stops at an operator that has no meaning.
+// CHECK-LABEL: @users(
+// CHECK: REG_OP(Swish){{.*}} -> tensor<3xf32>
+// CHECK: REG_OP(Unheard){{.*}} : (tuple<tensor<3xf32>>) -> tensor<*xf32>
+// CHECK-NEXT: "es.neg"{{.*}} -> tensor<*x!es.unknown>
+!t = tensor<*x!es.unknown>
+func.func @users(%x: tensor<3xf32>) -> !t {
+  %0 = builtin.unrealized_conversion_cast %x : tensor<3xf32> to tuple<tensor<3xf32>>
+  %1 = "es.custom"(%0) {prototype = "REG_OP(Swish).INPUT(x, {}).OUTPUT(y, {}).ATTR(beta, Float, 1).OP_END_FACTORY_REG(Swish)", settings = {}} : (tuple<tensor<3xf32>>) -> !t
+  %2 = builtin.unrealized_conversion_cast %1 : !t to tuple<!t>
+  %3 = "es.custom"(%2) {prototype = "REG_OP(Unheard).INPUT(x, {}).OUTPUT(y, {DT_FLOAT}).OP_END_FACTORY_REG(Unheard)", settings = {}} : (tuple<!t>) -> !t
+  %4 = "es.neg"(%3) : (!t) -> !t
+  return %4 : !t
+}
+
+// -----
+
+!t = tensor<*x!es.unknown>
+func.func @mismatch(%a: tensor<2xf32>, %b: tensor<3xf32>) -> !t {
+  // expected-error @below {{Add: the shapes [2] and [3] do not broadcast}}
+  %0 = "es.add"(%a, %b) : (tensor<2xf32>, tensor<3xf32>) -> !t
+  return %0 : !t
+}
+
+// -----
+
+!t = tensor<*x!es.unknown>
+func.func @missing(%x: tensor<3xf32>) -> !t {
+  %0 = builtin.unrealized_conversion_cast %x : tensor<3xf32> to tuple<tensor<3xf32>>
+  // expected-error @below {{A needs the attribute 'k'}}
+  %1 = "es.custom"(%0) {prototype = "REG_OP(A).INPUT(x, {}).OUTPUT(y, {}).REQUIRED_ATTR(k, Int).OP_END_FACTORY_REG(A)", settings = {}} : (tuple<tensor<3xf32>>) -> !t
+  return %1 : !t
+}
+
+// -----
+
+!t = tensor<*x!es.unknown>
+func.func @miscounted(%x: tensor<3xf32>) -> !t {
+  %0 = builtin.unrealized_conversion_cast %x : tensor<3xf32> to tuple<tensor<3xf32>>
+  // expected-error @below {{the counts [0, 1] do not fit the ports of A}}
+  %1 = "es.custom"(%0) {prototype = "REG_OP(A).INPUT(x, {}).OUTPUT(y, {}).OP_END_FACTORY_REG(A)", settings = {}, counts = [0, 1]} : (tuple<tensor<3xf32>>) -> !t
+  return %1 : !t
+}
