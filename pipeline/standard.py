@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 GRAPH: Sequence[str] = (
+    "es-infer-shapes",
     "es-dce",
     "es-fold-constants",
     "es-cse",
@@ -22,6 +23,7 @@ GRAPH: Sequence[str] = (
 
 KERNELS: Sequence[str] = (
     "es-expand-operators",
+    "es-define-kernels",
     "es-use-winograd",
     "es-separate-padding",
     "es-pack-weights",
