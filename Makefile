@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(sort $(shell find dialects frontend lowering package pipeline -type f -not -name '*.pyc'))
 
-.PHONY: install test lint lit pytest demo bench conformance clean
+.PHONY: install test lint lit pytest installed demo bench conformance clean
 
 install: .venv/installed
 
-test: lint lit pytest
+test: lint lit pytest installed
 
 lint: install
 	$(BIN)/ruff check
@@ -18,6 +18,13 @@ lit: install
 
 pytest: install
 	$(BIN)/pytest -n auto -rs
+
+# The CMake tests again, from a wheel: only that shows whether its data files are all there.
+installed: install
+	rm -rf build/installed build/lib
+	$(BIN)/pip install --quiet --no-deps --ignore-installed --no-warn-script-location --prefix build/installed .
+	PYTHONPATH="$$(echo $$PWD/build/installed/lib/*/site-packages)" \
+	  MILLINER="$$PWD/build/installed/bin/milliner" $(BIN)/pytest test/frontend/generator/test_cmake.py
 
 demo: install
 	$(BIN)/python examples/demo.py

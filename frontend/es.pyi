@@ -3,11 +3,12 @@
 # ruff: noqa: E501, I001
 from collections.abc import Sequence
 
-from milliner.dialects.es.arguments import DType
+from milliner.dialects.es.arguments import DType as DType
 from milliner.dialects.es.builder import GraphBuilder as GraphBuilder
-from milliner.dialects.es.control import If as If, While as While
 from milliner.dialects.es.graph import Graph as Graph
-from milliner.dialects.es.tensor import Tensor as Tensor, TensorLike
+from milliner.dialects.es.operators import operators_in as operators_in
+from milliner.dialects.es.prototypes.model import REQUIRED
+from milliner.dialects.es.tensor import Subgraph as Subgraph, Tensor as Tensor, TensorLike as TensorLike
 
 def Abs(x: TensorLike) -> Tensor:
     """`|x|`. The least signed integer stays as it is."""
@@ -26,7 +27,7 @@ def ArgTopK(x: TensorLike, k: int, largest: bool = True) -> Tensor:
 def Atan(x: TensorLike) -> Tensor:
     """The angle, in radians, whose tangent is `x`."""
 
-def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | None = None, shown: TensorLike | None = None, *, scale: float, zero_nan_rows: bool = False) -> Tensor:
+def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | None = None, shown: TensorLike | None = None, scale: float = REQUIRED, zero_nan_rows: bool = False) -> Tensor:
     """`softmax(q @ k^T * scale + mask) @ v`.
 
     `q` is [..., Sq, D], `k` is [..., Sk, D] and `v` is [..., Sk, Dv], with equal leading sizes.
@@ -48,6 +49,11 @@ def Conv(x: TensorLike, w: TensorLike, strides: int | Sequence[int] = (), dilati
 
     `pads` lists the begins of the spatial axes, then their ends. Left out, pads are 0, and strides
     and dilations 1."""
+
+def Conv2D(x: TensorLike, w: TensorLike, bias: TensorLike | None = None, strides: int | Sequence[int] = (1, 1), dilations: int | Sequence[int] = (1, 1), pads: int | Sequence[int] = (0, 0, 0, 0), group: int = 1) -> Tensor:
+    """`Conv` of an image [N, C, H, W], plus a `bias` for each filter.
+
+    `pads` is top, left, bottom, right. One number stands for all of a list."""
 
 def Cos(x: TensorLike) -> Tensor:
     """The cosine of `x` radians."""
@@ -77,6 +83,11 @@ def Gather(x: TensorLike, indices: TensorLike, axis: int = 0) -> Tensor:
 
 def Gelu(x: TensorLike, approximate: bool = False) -> Tensor:
     """`x / 2 * (1 + erf(x / sqrt(2)))`, or if `approximate` the usual formula with tanh."""
+
+def If(condition: TensorLike, then: Subgraph, otherwise: Subgraph) -> list[Tensor]:
+    """The tensors that `then` builds if `condition` holds, and else those of `otherwise`.
+
+    Only the chosen branch runs. Both must give the same shapes and element types."""
 
 def LayerNorm(x: TensorLike, scale: TensorLike | None = None, bias: TensorLike | None = None, axis: int = -1, epsilon: float = 1e-05) -> Tensor:
     """`(x - mean) / sqrt(variance + epsilon) * scale + bias`, over the axes from `axis` on.
@@ -179,6 +190,9 @@ def Slice(x: TensorLike, starts: int | Sequence[int], sizes: int | Sequence[int]
 def Softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """`exp(x)`, scaled so that each slice along `axis` sums to one."""
 
+def Split(x: TensorLike, count: int, axis: int = 0, sizes: int | Sequence[int] = ()) -> list[Tensor]:
+    """Cut `x` along `axis` into `count` parts, which are equal unless `sizes` lists them."""
+
 def Sqrt(x: TensorLike) -> Tensor:
     """The square root."""
 
@@ -196,6 +210,11 @@ def Transpose(x: TensorLike, perm: int | Sequence[int]) -> Tensor:
 
 def Where(condition: TensorLike, a: TensorLike, b: TensorLike) -> Tensor:
     """`a` where `condition` holds, and `b` elsewhere."""
+
+def While(state: Sequence[TensorLike], condition: Subgraph, step: Subgraph) -> list[Tensor]:
+    """Replace `state` with `step(*state)` for as long as `condition(*state)` holds, and return it.
+
+    The state keeps its shapes and element types."""
 
 def Xor(a: TensorLike, b: TensorLike) -> Tensor:
     """`a ^ b`."""

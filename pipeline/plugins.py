@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from milliner.dialects.errors import InputError
+from milliner.dialects.es.operators import Operator
 from milliner.lowering.guards import RuleError, answerable, is_unapplied
 from milliner.lowering.passes import Pass, rule_pass
 from milliner.lowering.rewrite import Rule
@@ -22,6 +23,7 @@ class Plugin:
     name: str
     passes: tuple[Pass, ...]  # Rules that are in no pass make one more, named after the file.
     extend: Callable[[Any], object] | None  # Puts the passes into a pipeline.
+    operators: tuple[Operator, ...] = ()
 
     @staticmethod
     def read(path: Path) -> "Plugin":
@@ -54,4 +56,5 @@ class Plugin:
         if loose := [each for each in declared if isinstance(each, Rule) and each not in taken]:
             name = re.sub(r"[\W_]+", "-", file.stem).strip("-") or "plugin"
             passes.append(rule_pass(name, f"The rules of {file.name}.", *loose))
-        return Plugin(file.name, tuple(passes), getattr(module, "extend", None))
+        operators = dict.fromkeys(x for x in vars(module).values() if isinstance(x, Operator))
+        return Plugin(file.name, tuple(passes), getattr(module, "extend", None), tuple(operators))

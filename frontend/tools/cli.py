@@ -5,11 +5,18 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from milliner.dialects.errors import MillinerError
-from milliner.tools import bench, compile, inspect, run, verify
+from milliner.tools import bench, compile, gen_es, inspect, run, verify
 from milliner.tools.options import Parser
 
 # Each has `declare(parser)` and `run(options)`, and imports the compiler only when it runs.
-_COMMANDS = {"compile": compile, "run": run, "bench": bench, "inspect": inspect, "verify": verify}
+_COMMANDS = {
+    "compile": compile,
+    "run": run,
+    "bench": bench,
+    "inspect": inspect,
+    "verify": verify,
+    "gen-es": gen_es,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

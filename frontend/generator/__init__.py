@@ -1,0 +1,1 @@
+"""`milliner gen-es`: the ES functions of C, C++ and Python, from operators' prototypes."""
