@@ -1,4 +1,4 @@
-"""`milliner`: compile or verify a model, and run, time or describe a package."""
+"""`milliner`: compile or verify a model; run, time or describe a package; generate ES APIs."""
 
 import sys
 from collections.abc import Sequence
