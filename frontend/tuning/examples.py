@@ -101,14 +101,18 @@ def _converted(parameter: Parameter, value: Any) -> NDArray[Any]:
 def _sizes(
     parameters: Mapping[str, Parameter], arrays: Mapping[str, NDArray[Any]]
 ) -> dict[str, int]:
-    """Those that nothing gives are as large as leaves the plain nest quick."""
+    """Run-time sizes cannot be made up: the best schedule, and what is safe, depend on them."""
     names = [name for name, each in parameters.items() if each.form is Form.dimension]
-    rank = max((sum(n in names for n in each.shape) for each in parameters.values()), default=0)
-    sizes = dict.fromkeys(names, 2 ** min(16, 24 // max(len(names), 1), 18 // max(rank, 1)))
+    sizes: dict[str, int] = {}
     for name, array in arrays.items():
         lengths = zip(parameters[name].shape, array.shape, strict=False)
         sizes |= {size: length for size, length in lengths if isinstance(size, str)}
     sizes |= {name: int(x) for name, x in arrays.items() if name in names and not x.ndim}
+    in_shapes = {size for each in parameters.values() for size in each.shape}
+    needed = [name for name in names if name in in_shapes or parameters[name].by_value]
+    if missing := [name for name in needed if name not in sizes]:
+        example = ", ".join(f"{name!r}: 256" for name in missing)
+        raise InputError(f"say which run-time sizes to tune for, as in inputs={{{example}}}")
     if negative := [name for name, size in sizes.items() if size < 0]:
         raise InputError(f"the size '{negative[0]}' must not be negative")
     return sizes

@@ -73,7 +73,7 @@ class _Tuner:
             session.subject = ""
         except KeyboardInterrupt:
             session.was_interrupted = True
-            session.subject = "stopping (Ctrl-C again drops the new gains), "
+            session.subject = "Ctrl-C again skips "
         if winners := self._new_winners():
             sources.append(self.model.source(self._chosen | winners))
             checking = replace(task, seconds=timing)
@@ -119,7 +119,7 @@ class _Tuner:
         for done, kernel in enumerate(list(slots), 1):
             allowed = (end - monotonic()) / sum(slots.values()) * slots.pop(kernel)
             if allowed > 0 or not self.ledgers:
-                self._session.subject = f"kernel {done} of {done + len(slots)}, "
+                self._session.subject = f"kernel {done}/{done + len(slots)}, "
                 space = self.model.space(kernel)
                 ledger = self.ledgers[kernel] = Ledger(self._session, space, self._machine)
                 Search(self._session, space, ledger, crowns=False).run(max(allowed, 0))

@@ -18,6 +18,7 @@ _FINAL_SHARE, _LONGEST_FINAL = 0.1, 60.0
 _FINAL_FIELDS = (6, 6, 4, 4, 2, 2)  # The weaker finalists drop out.
 _RACE_SECONDS = 0.4
 _TRYOUTS_PER_RACE = 4
+_BASELINE_LIMITS = 6  # The automatic schedule gets so many time limits, as all depends on it.
 _PLAIN_RESULTS_KEPT = 8
 _CALLS_PER_RACE = 4  # The fewest of each contender.
 
@@ -52,7 +53,7 @@ class Search:
         """Whatever the budget: the automatic schedule, an earlier winner, or else any candidate."""
         baseline, best = self._space.baseline, self._ledger.best
         if baseline is not None:
-            self._try_now(baseline, self._session.patience)
+            self._try_now(baseline, _BASELINE_LIMITS * self._settings.time_limit)
         if best is not None:
             self._try_now(best, self._settings.time_limit)
         while not self._plain and (choices := self._next()) is not None:
@@ -202,5 +203,5 @@ class Search:
         if seconds := ledger.standings().seconds.get(winner := ledger.winner() or ""):
             words.append(f"best {duration(seconds)}")
         if speedup := ledger.speedup(winner):
-            words.append(f"{speedup:.2f}x the automatic schedule")
+            words[-1] += f" ({speedup:.2f}x)"
         self._session.status = ", ".join(words)

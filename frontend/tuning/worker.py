@@ -65,7 +65,7 @@ class _Workshop:
     """The helpers that this process has for one search, and the folder that they share."""
 
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="milliner-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="milliner-tuning-"))
         self.idle: list[_Helper] = []
         self.busy: set[_Helper] = set()
         self.timer: threading.Timer | None = None

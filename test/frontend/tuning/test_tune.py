@@ -128,6 +128,8 @@ def test_run_time_sizes_are_part_of_the_key(tmp_path):
     assert acc.tune(nest, args, 0.1, inputs=sizes, record=record).trials[0].status == "ok"
     assert acc.tune(nest, args, 0, inputs={"A": np.ones((7, 50))}, record=record).trials
     assert not acc.tune(nest, args, 0, inputs={"M": 8, "K": 50}, record=record).trials
+    with pytest.raises(acc.InputError, match=r"which run-time sizes .* inputs=\{'K': 256\}"):
+        acc.tune(nest, args, inputs={"M": 8})
 
 
 def test_an_argument_may_arrive_packed():
