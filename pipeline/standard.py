@@ -30,6 +30,7 @@ KERNELS: Sequence[str] = (
     "es-fuse",
     "es-choose-layouts",
     "es-to-nest",
+    "nest-apply-tuning",
     "nest-autoschedule",
 )
 
