@@ -20,6 +20,8 @@ from milliner.dialects.nest.index import Atom, Index, dense_strides, dot
 from milliner.dialects.nest.loop_tree import Loop, Statement
 from milliner.lowering.loops.footprint import IsOuter, axis_size, footprint, outside_of
 
+_RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
+
 
 @dataclass
 class Layout:
@@ -77,8 +79,10 @@ class Layout:
     def copy_order(self, array: ir.Value) -> list[Loop]:
         """Stores are contiguous, and loads as nearly in the array's order as that allows."""
         steps = [self.source[axis] for axis in _stored_order(array)]
-        outer = sorted(self.axes[:-1], key=lambda a: [-abs(step.coefficient(a)) for step in steps])
-        return outer + self.axes[-1:]
+        short = [a for a in self.axes[-2:-1] if a.extent.is_constant and a.extent.constant <= _RUN]
+        kept = 1 + len(short)
+        outer = sorted(self.axes[:-kept], key=lambda a: [-abs(s.coefficient(a)) for s in steps])
+        return outer + self.axes[-kept:]
 
     def is_contiguous_in(self, array: ir.Value) -> bool:
         strides, _ = array.type.get_strides_and_offset()

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import decode
 from milliner.dialects.locations import warn
-from milliner.dialects.navigate import defined_within, defining_op, descendants
+from milliner.dialects.navigate import ancestors, defined_within, defining_op, descendants
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import STORE, Access, buffer_name
 from milliner.dialects.nest.control import ForLoop, facts_at
@@ -28,6 +30,8 @@ from milliner.lowering.loops.place_caches import accesses_to
 from milliner.lowering.loops.widen import neutral
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import Replacement, rule
+
+_WORTH_FETCHING = 32  # Fewer updates would be over before the elements came.
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,8 @@ class Copier:
 
         self._sweep(self.layout.statement(), facts, copy)
 
-    def clear(self, facts: Facts, gathered_by: str) -> None:
-        """Start a tile of partial results, and fetch the elements that they will go into."""
+    def clear(self, facts: Facts, gathered_by: str, *, fetch: bool) -> None:
+        """Start a tile of partial results, and `fetch` the elements that they will go into."""
         last = self.layout.axes[-1:]
         width = last[0].extent.constant if last else 1
         reach = [sum(map(each.coefficient, last)) * (width - 1) for each in self.layout.source]
@@ -75,9 +79,10 @@ class Copier:
         def start(inner: list[ir.Value], outer: list[ir.Value]) -> None:
             nothing = neutral(gathered_by, self.buffer.type.element_type)
             emit.operation(STORE, [nothing, self.buffer, *inner])
-            emit.prefetch(self.array, *outer)
-            ends = (Index.of(at) + step for at, step in zip(outer, reach, strict=True))
-            emit.prefetch(self.array, *(end.emit() for end in ends))
+            if fetch:
+                emit.prefetch(self.array, *outer)
+                ends = (Index.of(at) + step for at, step in zip(outer, reach, strict=True))
+                emit.prefetch(self.array, *(end.emit() for end in ends))
 
         self._sweep(self.layout.statement(), facts, start)
 
@@ -137,7 +142,7 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
         return
     copier = Copier(array, temporary(layout.shape, held.in_memory), layout, own, held)
     if in_registers and own is held and (gathered_by := _only_updated_by(found)):
-        copier.clear(facts, gathered_by)
+        copier.clear(facts, gathered_by, fetch=_runs_of(found[0], cached) >= _WORTH_FETCHING)
         with emit.inside(cached.body):
             copier.gather(facts, gathered_by)
     else:
@@ -151,10 +156,18 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
 def _only_updated_by(found: Sequence[Access]) -> str | None:
     """The one op that gathers all the updates of an argument. Its old values can then wait."""
     reductions = [Reduction.around(access.operation) for access in found]
-    names = {each and each.gathered_by for each in reductions}
+    names = {each.gathered_by if each else None for each in reductions}
     is_argument = defining_op(found[0].root) is None
     may_regroup = is_argument and not marks.is_precise(found[0].operation)
     return names.pop() if may_regroup and len(names) == 1 else None
+
+
+def _runs_of(access: Access, cached: ops.Cached) -> float:
+    """How often, at most, an access comes back to an element of its register tile."""
+    around = takewhile(lambda each: each != cached.operation, ancestors(access.operation))
+    loops = [ForLoop.of(each) for each in around if each.name == "scf.for"]
+    moving = Facts(access.subscripts).variables()
+    return math.prod(x.most_trips(facts_at(x.operation)) for x in loops if x.counter not in moving)
 
 
 def _stored_as(dtype: ScalarType | None, array: ir.Value) -> ScalarType:

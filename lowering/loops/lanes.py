@@ -18,7 +18,7 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.varying import Varying
 
-_LANE = "lane"  # The atom for a position within a vector.
+LANE = "lane"  # The atom for a position within a vector.
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Lanes:
         buffer, indices = self.scalars.get(buffer, buffer), [*map(self._index, subscripts)]
         element = buffer.type.element_type
         vector = self.type_for(element)
-        if row := _as_row(buffer, indices):
+        if row := as_row(buffer, indices):
             if self.mask is None:
                 return emit.value("vector.load", vector, *row)
             zeros = self.splat(_zero(element))
@@ -76,7 +76,7 @@ class Lanes:
 
     def store(self, stored: ir.Value, buffer: ir.Value, subscripts: Sequence[ir.Value]) -> None:
         buffer, indices = self.scalars.get(buffer, buffer), [*map(self._index, subscripts)]
-        if not (row := _as_row(buffer, indices)):
+        if not (row := as_row(buffer, indices)):
             for lane, (flag, at) in enumerate(self._each_lane(indices)):
                 with nullcontext() if flag is None else emit.when(flag):
                     emit.operation("memref.store", [_extract(stored, lane), buffer, *at])
@@ -107,7 +107,7 @@ class Lanes:
 
     def _index(self, value: ir.Value) -> Index:
         """An index of the scalar loop in terms of the lane, of scalars, and of vectors."""
-        lane = Index.variable(_LANE)
+        lane = Index.variable(LANE)
 
         def translate(atom: Atom) -> Index:
             if atom == self.counter:
@@ -130,7 +130,7 @@ class Lanes:
                 dividend = self._spread(atom.dividend)
                 operands = dividend.value, dividend.like(atom.divisor).value
                 atom = emit.value("arith.floordivsi", total.value.type, *operands)
-            elif atom is _LANE:
+            elif atom is LANE:
                 atom = emit.value("vector.step", total.value.type)
             total += number(atom) * factor
         return total
@@ -139,27 +139,34 @@ class Lanes:
         self, indices: Sequence[Index]
     ) -> Iterator[tuple[ir.Value | None, list[ir.Value]]]:
         """For each lane, whether it is on, and its subscripts."""
-        vectors = [a for a in Facts(indices).variables() if a is not _LANE and not _is_scalar(a)]
+        vectors = [a for a in Facts(indices).variables() if a is not LANE and not _is_scalar(a)]
         for lane in range(self.width):
-            values = {_LANE: Index(lane), **{v: Index.variable(_extract(v, lane)) for v in vectors}}
+            values = {LANE: Index(lane), **{v: Index.variable(_extract(v, lane)) for v in vectors}}
             flag = None if self.mask is None else _extract(self.mask, lane)
             yield flag, [index.substitute(values).emit() for index in indices]
 
 
 def _is_scalar(atom: Atom) -> bool:
-    return atom is not _LANE and not isinstance(atom.type, ir.VectorType)
+    return atom is not LANE and not isinstance(atom.type, ir.VectorType)
 
 
-def _as_row(buffer: ir.Value, indices: Sequence[Index]) -> list[ir.Value]:
+def axis_along(buffer: ir.Value, indices: Sequence[Index], atom: Atom) -> int | None:
+    """The axis on which `atom` steps from each element to the next in memory, if it does."""
+    moving = [axis for axis, index in enumerate(indices) if atom in index.variables()]
+    if len(moving) != 1 or buffer.type.get_strides_and_offset()[0][moving[0]] != 1:
+        return None
+    index = indices[moving[0]]
+    return moving[0] if index.coefficient(atom) == 1 and index.is_linear_in(atom) else None
+
+
+def as_row(buffer: ir.Value, indices: Sequence[Index]) -> list[ir.Value]:
     """A buffer and subscripts at which the lanes lie side by side on the last axis, if they do."""
-    starts = [index.part(_is_scalar) + index.constant for index in indices]
-    moving = [axis for axis, start in enumerate(starts) if start != indices[axis]]
-    if len(moving) != 1 or indices[moving[0]] - starts[moving[0]] != Index.variable(_LANE):
+    starts = [index.substitute({LANE: 0}) for index in indices]
+    along = axis_along(buffer, indices, LANE)
+    if along is None or not all(map(_is_scalar, Facts(starts).variables())):
         return []
     strides, offset = buffer.type.get_strides_and_offset()
-    if strides[moving[0]] != 1:
-        return []
-    order = sorted(range(len(indices)), key=lambda axis: axis in moving)
+    order = sorted(range(len(indices)), key=lambda axis: axis == along)
     if order != sorted(order):
         layout = ir.StridedLayoutAttr.get(offset, [strides[axis] for axis in order])
         shape = [buffer.type.shape[axis] for axis in order]
@@ -167,6 +174,13 @@ def _as_row(buffer: ir.Value, indices: Sequence[Index]) -> list[ir.Value]:
         permutation = ir.AffineMapAttr.get(ir.AffineMap.get_permutation(order))
         buffer = emit.value("memref.transpose", turned, buffer, permutation=permutation)
     return [buffer, *(starts[axis].emit() for axis in order)]
+
+
+def shuffle(first: ir.Value, second: ir.Value, picks: Sequence[int]) -> ir.Value:
+    """A vector of the lanes `picks`, counted through `first` and then `second`."""
+    picked = ir.VectorType.get([len(picks)], first.type.element_type)
+    mask = ir.DenseI64ArrayAttr.get(list(picks))
+    return emit.value("vector.shuffle", picked, first, second, mask=mask)
 
 
 def _load_if(flag: ir.Value | None, buffer: ir.Value, subscripts: list[ir.Value]) -> ir.Value:

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.navigate import defining_op, operations
+from milliner.dialects.navigate import defining_op, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, facts_at, is_pure
 from milliner.dialects.nest.index import Index
@@ -15,10 +15,11 @@ from milliner.lowering.loops.buffers import temporary
 from milliner.lowering.loops.dependence import Reduction
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.lanes import Lanes
+from milliner.lowering.loops.unroll import unroll
 from milliner.lowering.loops.varying import Varying
 from milliner.lowering.loops.widen import Widener, gather, neutral
 from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
+from milliner.lowering.rewrite import IN_PLACE, Replacement, erase, rule
 
 _ABREAST = 4  # Independent vectors enough to hide the latency of an addition.
 _STRAIGHT = 8  # Up to this many vectors need no loop.
@@ -39,12 +40,17 @@ def vectorize(operation: ir.Operation) -> Replacement:
         if width == 1 and trips is not None and trips <= _SHORT:  # Keeps a tile in registers.
             operation.attributes[marks.UNROLL] = ir.UnitAttr.get()
         return IN_PLACE
+    if varying.reductions and (inner := _unrollable_in(operation)):
+        unroll(inner)  # Then each of its iterations keeps its own partial results.
+        erase(inner.operation)
+        return IN_PLACE
     strips = _Strips(loop, varying, width)
     start = loop.lower[0] if len(loop.lower) == 1 else Index.of(operation.operands[0])
     count = Index.of(operation.operands[1]) - start if trips is None else Index(trips)
     abreast = _ABREAST if varying.reductions or varying.has_inner_loop else 1
     if len(varying.values) > _LONG_BODY:
         abreast = 2  # More would run out of registers.
+    abreast = max(1, min(abreast, 2 * _ABREAST // max(len(varying.reductions), 1)))
     if trips is not None:
         done = strips.whole(start, count, abreast) if trips > _STRAIGHT * width else Index(0)
         strips.straight(start + done, trips - done.constant)
@@ -63,6 +69,11 @@ def vectorize(operation: ir.Operation) -> Replacement:
             with emit_loop([start + done], [start + count]) as counter:
                 emit.clone_body(loop.body, {loop.counter: counter.emit()})
     return []
+
+
+def _unrollable_in(operation: ir.Operation) -> ForLoop | None:
+    loops = map(ForLoop.of, descendants(operation, "scf.for")[:0:-1])
+    return next((x for x in loops if x.has(marks.UNROLL) and x.trips() is not None), None)
 
 
 class _Strips:

@@ -17,7 +17,7 @@ from milliner.dialects.nest.accesses import LOAD, STORE
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dependence import Reduction
-from milliner.lowering.loops.lanes import Lanes
+from milliner.lowering.loops.lanes import Lanes, shuffle
 from milliner.lowering.loops.varying import PREFETCH
 
 # For each op that gathers: what `vector.reduction` calls it, and the operand that changes nothing.
@@ -160,11 +160,8 @@ def _across(vector: ir.Value, name: str) -> ir.Value:
     # LLVM would take the lanes of a float maximum one by one.
     while name.startswith(("max", "min")) and name.endswith("f") and vector.type.shape[0] % 2 == 0:
         half = vector.type.shape[0] // 2
-        narrow = ir.VectorType.get([half], vector.type.element_type)
-        masks = (ir.DenseI64ArrayAttr.get([*range(at, at + half)]) for at in (0, half))
-        vector = _fold(
-            [emit.value("vector.shuffle", narrow, vector, vector, mask=m) for m in masks], name
-        )
+        halves = [shuffle(vector, vector, range(at, at + half)) for at in (0, half)]
+        vector = _fold(halves, name)
     kind = ir.Attribute.parse(f"#vector.kind<{_KINDS[name][0]}>")
     regroup = ir.Attribute.parse(
         f"#arith.fastmath<{'reassoc' if name in ('addf', 'mulf') else 'none'}>"

@@ -67,7 +67,7 @@ class _Meetings:
 
     def freedom(self, pinned: int) -> Freedom:
         together = [c for distance in self.distances[:pinned] for c in equal(distance, 0)]
-        free, bound, commutes = [], [], True
+        free, bound, commutes = list[int](), list[int](), True
         for loop, distance in list(enumerate(self.distances))[pinned:]:
             carried = [
                 is_harmless

@@ -111,6 +111,10 @@ class Logic:
         """Whether the body is short enough to gain from unrolling."""
         return sum(each.instructions for each in self.arithmetic) <= _LIGHT
 
+    def is_alone(self, stream: Stream) -> bool:
+        """Whether no other stream is in its buffer."""
+        return sum(each.buffer == stream.buffer for each in self.streams) == 1
+
     def size(self, loops: Iterable[int | None]) -> int:
         return math.prod(self.extents[loop] for loop in loops if loop is not None)
 

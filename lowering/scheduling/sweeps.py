@@ -47,7 +47,7 @@ def sweep(logic: Logic, setting: Setting) -> None:
     elif vector is not None:
         levels[vector] = Level(levels[vector].loop, math.ceil(levels[vector].trips / lanes), lanes)
         if (row := _overlapping_loop(logic, outer, vector)) is not None:
-            rows = peel(row, choices.one_of("tile_rows", 2, range(1, 7)))
+            rows = peel(row, choices.one_of("tile_rows", 3, range(1, 7)))
     loops, tasks = _cut_tasks(logic, outer, levels, setting)
     order(logic, *loops, run, rows, lane)
     unroll(rows)

@@ -13,7 +13,7 @@ CACHE_LINE = 64
 
 _LATENCY = 4  # The cycles that a sum waits for the one before.
 _STREAM_CYCLES = 1.75  # For a vector that comes from the second cache.
-_MAX_ROWS = 12
+_MAX_ROWS = 8  # Each may be a stream of its own, and a set of the first cache has eight lines.
 _MAX_VECTORS = 8
 _MAX_INSTRUCTIONS = 64  # In one step of a tile. More would gain nothing, and be slow to compile.
 

@@ -22,8 +22,11 @@ from milliner.lowering.scheduling.tiles import (
     tiles_for,
 )
 
+FEW_ROWS = 16  # For no more rows than these, it does not pay to pack the right operand.
+
 _UNROLL = 4
-_SHORT_SUM = 7
+_SHORT_SUM, _LONG_SUM = 7, 128
+_STREAMS = 4  # Enough at once to keep memory busy.
 _LIGHT = 4  # A body of more instructions has no need of unrolling.
 _ACROSS_LANES = 4  # The cycles to add up the lanes of a vector.
 _TURNING, _GATHERING = 0.4, 1.5  # The cycles to pack an element, by shuffles or one by one.
@@ -47,8 +50,16 @@ class Roles:
     def summed(self) -> list[int]:
         """Within one nest of several, the author has put the loops in the order of its data."""
         found = self.main.freedom
-        may_move = found.commutes and len(self.steps) == 1
-        return self.main.in_memory_order(found.bound) if may_move else found.bound
+        if not found.commutes or len(self.steps) > 1:
+            return found.bound
+        loops = self.main.in_memory_order(found.bound)
+        return loops if self.along_sum else sorted(loops, key=self._slides_with_rows)
+
+    def _slides_with_rows(self, loop: int) -> bool:
+        """Whether one row's next term is the next row's first. Unrolled, they share its load."""
+        row, column = self.row, self.column
+        windows = (each for each in self.main.reads if {row, column, loop} <= each.loops)
+        return row is not None and any(s.stride(loop) == s.stride(row) for s in windows)
 
     @property
     def batch(self) -> list[int]:
@@ -87,8 +98,8 @@ class Roles:
 
     def can_pack(self, stream: Stream) -> bool:
         """Whether a cache of it would hold its elements in the order in which they are read."""
-        alone = sum(each.buffer == stream.buffer for each in self.main.streams) == 1
-        return alone and stream.is_regular and self.visits(stream) <= stream.buffer_elements
+        is_window = self.visits(stream) > stream.buffer_elements
+        return self.main.is_alone(stream) and stream.is_regular and not is_window
 
     @cached_property
     def product(self) -> Product:
@@ -127,19 +138,41 @@ class Roles:
             return []
         return [s for s in self.right if s.is_strided(self.column) and self.can_pack(s)]
 
+    @property
+    def held(self) -> list[Stream]:
+        """The sums that a cache can hold in registers. Those of a chain go there anyway."""
+
+        def is_box(stream: Stream) -> bool:
+            spans = (
+                [step for loop in (self.row, self.column) if (step := each.coefficient(loop))]
+                for each in stream.subscripts
+            )
+            is_linear = all(map(stream.is_linear_in, stream.loops))
+            return is_linear and all(span in ([], [1]) for span in spans)
+
+        writes = self.main.writes if len(self.steps) == 1 else []
+        return [each for each in writes if self.main.is_alone(each) and is_box(each)]
+
     @cached_property
     def tiles(self) -> list[Tile]:
         """The best first."""
         machine, product = self.main.machine, self.product
-        if self.along_sum:
-            return tiles_for([product], machine, self.dtype, lanes=1)
-        panel = panel_width(machine, self.dtype)
-        tiles = tiles_for([product], machine, self.dtype)
-        if self.is_product:
-            return tiles
-        # Neighbouring windows overlap, and the other registers keep what they share.
-        roomy = [t for t in tiles if t.rows * t.vectors <= machine.vector_registers // 2] or tiles
-        return [tile for tile in roomy if tile.columns <= panel or product.rows == 1] or roomy
+        tiles = tiles_for([product], machine, self.dtype, lanes=1 if self.along_sum else 0)
+        if self.along_sum and 1 in (product.rows, product.columns):
+            return sorted(tiles, key=lambda tile: tile.rows * tile.columns > _STREAMS)
+        if self.is_product or self.column is None:
+            # Unpacked, short sums are forever loaded and stored, which lower tiles bear better.
+            is_short = len(self.steps) == 1 and tiles[0].rows < product.rows <= FEW_ROWS
+            return sorted(tiles, key=lambda tile: is_short and tile.rows > _STREAMS)
+        # Neighbouring windows overlap, and half of the registers keep what they share.
+        is_blocked = not all(each.is_linear_in(self.column) for each in self.operands)
+        widest = panel_width(machine, self.dtype) * (1 if is_blocked else 2)
+
+        def fault(tile: Tile) -> tuple[bool, int, int]:
+            size = tile.rows * tile.vectors
+            return size > machine.vector_registers // 2 or tile.columns > widest, -size, tile.rows
+
+        return sorted(tiles, key=fault)
 
     @property
     def cycles(self) -> float:
@@ -169,12 +202,14 @@ def roles_for(steps: Sequence[Logic], shared: int) -> Iterator[Roles]:
     if len(steps) > 1 and len(free) != shared:
         return
     pairs: list[tuple[int | None, int | None]] = [*permutations(free, 2)]
-    for row, column in pairs or [(None, *free), (*free, None)] * len(free):
+    if len(free) == 1:
+        pairs = [(None, free[0]), (free[0], None)]
+    for row, column in pairs:
         roles = Roles(steps, main, row, column)
         if column is not None and main.varying[column].fits_lanes and _is_dense(roles, column):
             yield roles
-        if main.can_sum_lanes(roles.summed[-1]):
-            yield replace(roles, along_sum=True)
+        if main.can_sum_lanes((dots := replace(roles, along_sum=True)).summed[-1]):
+            yield dots
 
 
 def _is_dense(roles: Roles, column: int) -> bool:
@@ -218,12 +253,14 @@ class Tiling:
         tiles = tiles or roles.tiles
         columns = choices.one_of("tile_columns", tiles[0].columns, (t.columns for t in tiles))
         heights = [tile.rows for tile in tiles if tile.columns == columns]
-        rows = choices.one_of("tile_rows", heights[0], heights[:4])
+        rows = choices.one_of("tile_rows", heights[0], heights)
         last, tile = roles.product.summed[-1], Tile(rows, columns, tiles[0].lanes)
         if roles.along_sum or roles.product.instructions.both > _LIGHT:
             return Tiling(roles, tile, 1)
+        is_long = last >= _LONG_SUM and roles.product.rows > FEW_ROWS and len(roles.steps) == 1
+        usual = _UNROLL * (1 + is_long)
         options = (size for size in (1, 2, 4, 8) if size <= last)
-        unrolled = choices.one_of("unroll", last if last <= _SHORT_SUM else _UNROLL, options)
+        unrolled = choices.one_of("unroll", last if last <= _SHORT_SUM else usual, options)
         return Tiling(roles, tile, unrolled)
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 
-from milliner.lowering.scheduling.blocks import keep_sums
+from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.logic import Logic
 from milliner.lowering.scheduling.steps import Level, Setting, Space, fuse, order
 from milliner.lowering.scheduling.tiling import Tiling
@@ -28,8 +28,8 @@ def in_memory_order(tiling: Tiling, setting: Setting) -> None:
         levels = [Level(handles[loop], trips[loop]) for loop in outer]
         loops, shared = setting.cut_tasks(levels, tiling.cycles / math.prod(trips.values()))
         space = order(step, *loops, *cut.depth, *cut.point)
-        if step is main:
-            keep_sums(roles, cut.depth[0])
+        for each in roles.held:
+            ops.Cache(each.buffer, cut.depth[0])
         return space, len(loops), shared
 
     parts, (depth, *_), (shared, *_) = zip(*map(arrange, roles.steps), strict=True)

@@ -46,7 +46,7 @@ class _Writer:
     def __init__(self, known: dict[Any, str], calls: Sequence[Call]) -> None:
         self.lines: list[str] = []
         self._known = known
-        self._names = {each: name for each, name in known.items() if isinstance(each, Array)}
+        self._names: dict[Any, str] = {a: n for a, n in known.items() if isinstance(a, Array)}
         self._sources = [each for call in calls for each in call.arguments]
 
     def name(self, thing: Any, wanted: str) -> str:
