@@ -47,6 +47,7 @@ LOOPS: Sequence[str] = (
     "nest-specialize",
     "nest-shrink-temporaries",
     "nest-split-loops",
+    "nest-transpose-loads",
     "nest-expand-math",
     "nest-vectorize",
     "nest-divide-unsigned",
@@ -98,6 +99,7 @@ PLUGINS_GO_BEFORE = "es-expand-operators"
 OPTIONAL = (
     "nest-specialize",
     "nest-split-loops",
+    "nest-transpose-loads",
     "nest-vectorize",
     "nest-expand-math",
     "nest-divide-unsigned",
