@@ -12,7 +12,7 @@ MAX_AFFINE_TERMS = 2000  # Each operator of an affine expression nests once more
 _TOO_LARGE = f"the IR is larger than the limit of {MAX_BYTES >> 20} MB"
 _TOKENS = re.compile(
     r'(?P<op>(?<![#!\w$-])(?:module|func\.func|"builtin\.module"))'
-    r'|"(?:[^"\\\n]|\\.)*"|//.*|->|>=|<='
+    r'|"(?:[^"\\\n]++|\\.)*+"|//.*|->|>=|<='
     r"|(?P<affine>(?:affine_map|affine_set)\s*<|affine\.\w+[^\[\n]*\[)"
     r"|(?P<open>[(\[{<])|(?P<close>[)\]}>])"
     r"|(?P<alias>[#!][\w$-]+)(?P<defined>\s*=)?"

@@ -1,6 +1,7 @@
 import gc
 import inspect
 import re
+import tracemalloc
 
 import ml_dtypes  # noqa: F401  (it teaches NumPy the name bfloat16)
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from support.graphs import listed, normal, op_counts, optimised, traced
 
 from milliner import InputError, ScalarType, UnsupportedError, es
+from milliner.dialects.limits import check_text
 from milliner.dialects.program import Program
 
 
@@ -169,3 +171,13 @@ def test_functions_show_their_declarations():
     assert es.Sqrt.__doc__ == "The square root."
     with pytest.raises(TypeError, match=r"es\.Add: missing a required argument: 'b'"):
         es.Add(1)
+
+
+def test_checking_a_long_string_in_the_ir_takes_no_memory():
+    """The C builder writes each constant as one."""
+    text = '"' + "00" * 500_000 + '"'
+    tracemalloc.start()
+    check_text(text, "-")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(text)
