@@ -53,13 +53,17 @@ def run(options: argparse.Namespace) -> None:
     found = _read(options, excluded)
     for name in sorted(excluded - {each.name for each in found.prototypes}):
         found.warnings.append(("milliner", f"--exclude names '{name}', which is no operator"))
+    if not found.prototypes:
+        found.warnings.append(("milliner", "these files declare no operator"))
     for where, message in found.warnings:
         print(f"{where}: warning: {message}", file=sys.stderr)
     kept = sorted((x for x in found.prototypes if x.name not in excluded), key=lambda x: x.name)
     write_module(module_files(kept, module), options.output_dir, module)
     if options.depfile:
         target = options.depfile.with_suffix("")
-        options.depfile.write_text(f"{_for_make([target])}: {_for_make(found.files)}\n", "utf-8")
+        witness = options.output_dir / "src" / "builder.h"  # It is missing if the output is.
+        rule = f"{_for_make([target])}: {_for_make([*found.files, witness])}\n"
+        options.depfile.write_text(rule, "utf-8", "surrogateescape")
     print(f"Wrote {len(kept)} operator{'s' * (len(kept) != 1)} to {options.output_dir}")
 
 

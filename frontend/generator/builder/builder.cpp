@@ -68,7 +68,8 @@ const char kSubgraph[] = "!es.function";
 thread_local char stray_error[sizeof(EsBuilder::error)];
 
 void Record(EsBuilder *builder, const char *call, const char *message) {
-  std::snprintf(builder ? builder->error : stray_error, sizeof stray_error, "%s: %s", call, message);
+  std::snprintf(builder ? builder->error : stray_error, sizeof stray_error, "%s: %s", call,
+                message);
 }
 
 // No exception may reach C. Gives 0 if `work` succeeded.
@@ -237,7 +238,8 @@ class Call {
       sizes.push_back(to_string(group.values.size()));
       optional += !group.given->required;
     }
-    if (optional > 1) attributes_.push_back("operandSegmentSizes = array<i32: " + Joined(sizes) + ">");
+    if (optional > 1)
+      attributes_.push_back("operandSegmentSizes = array<i32: " + Joined(sizes) + ">");
     const string details = attributes_.empty() ? "" : "{" + Joined(attributes_) + "}";
     return Emit(builder_, op_.op, values, details, kUnshaped);
   }
@@ -281,17 +283,15 @@ const char *Text(EsBuilder &builder) {
   if (builder.outputs.empty()) throw Failure{"the graph has no output"};
   std::vector<string> entries = builder.input_entries;
   entries.insert(entries.end(), builder.output_entries.begin(), builder.output_entries.end());
-  builder.text =
-      "!t = tensor<*x!es.unknown>\n"
-      "module attributes {milliner.version = 1} {\n"
-      "  func.func @" + builder.name + "(" + Declarations(builder.inputs) + ") -> (" +
-      Types(builder.outputs) + ") attributes {milliner.interface = {is_graph = true, parameters = [" +
-      Joined(entries) + "]}} {\n" + builder.blocks.front().text +
-      "    return " + Names(builder.outputs) + " : " + Types(builder.outputs) + "\n"
-      "  }\n"
-      "}\n";
-  if (builder.text.size() > kMaxTextBytes) throw Failure{"the constants are over 128 MB in all"};
-  return builder.text.c_str();
+  const string results = Types(builder.outputs);
+  string &text = builder.text = "!t = tensor<*x!es.unknown>\n";
+  text += "module attributes {milliner.version = 1} {\n";
+  text += "  func.func @" + builder.name + "(" + Declarations(builder.inputs) + ") -> (" + results;
+  text += ") attributes {milliner.interface = {is_graph = true, parameters = [" + Joined(entries);
+  text += "]}} {\n" + builder.blocks.front().text;
+  text += "    return " + Names(builder.outputs) + " : " + results + "\n  }\n}\n";
+  if (text.size() > kMaxTextBytes) throw Failure{"the constants are over 128 MB in all"};
+  return text.c_str();
 }
 
 }  // namespace
@@ -366,7 +366,8 @@ ES_SHARED EsBuilderTensor *EsBuilderInteger(EsBuilder *builder, int64_t value) {
   return EsBuilderLiteral(builder, ES_INT64, nullptr, 0, &value);
 }
 
-ES_SHARED int EsBuilderBeginSubgraph(EsBuilder *builder, EsBuilderTensor **arguments, size_t count) {
+ES_SHARED int EsBuilderBeginSubgraph(EsBuilder *builder, EsBuilderTensor **arguments,
+                                     size_t count) {
   for (size_t n = 0; arguments && count <= kMaxCount && n < count; ++n) arguments[n] = nullptr;
   return WithBuilder(builder, __func__, [&] {
     if (count && !arguments) throw Failure{"there is nowhere to put the arguments"};

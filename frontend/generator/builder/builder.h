@@ -67,7 +67,7 @@ void EsBuilderDestroy(EsBuilder *builder);
  * not replace that one's message. With NULL for `builder`, it gives this thread's last failure
  * in a call that had no way to find a builder. */
 const char *EsBuilderLastError(const EsBuilder *builder);
-/* Go on after a failure. Take care: a NULL from it passes for an optional input that is left out. */
+/* Go on after a failure. Beware that its NULL passes for an optional input that is left out. */
 void EsBuilderClearError(EsBuilder *builder);
 
 /* The compiled function takes its inputs, and then its outputs, in the order of these calls. */

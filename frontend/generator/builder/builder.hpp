@@ -42,8 +42,14 @@ constexpr DType TypeOf() {
   if (std::is_same_v<T, bool>) return ES_BOOL;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? ES_FLOAT32 : ES_FLOAT64;
   if (std::is_signed_v<T>)
-    return sizeof(T) == 1 ? ES_INT8 : sizeof(T) == 2 ? ES_INT16 : sizeof(T) == 4 ? ES_INT32 : ES_INT64;
-  return sizeof(T) == 1 ? ES_UINT8 : sizeof(T) == 2 ? ES_UINT16 : sizeof(T) == 4 ? ES_UINT32 : ES_UINT64;
+    return sizeof(T) == 1   ? ES_INT8
+           : sizeof(T) == 2 ? ES_INT16
+           : sizeof(T) == 4 ? ES_INT32
+                            : ES_INT64;
+  return sizeof(T) == 1   ? ES_UINT8
+         : sizeof(T) == 2 ? ES_UINT16
+         : sizeof(T) == 4 ? ES_UINT32
+                          : ES_UINT64;
 }
 
 inline void ThrowIfFailed(EsBuilder *builder) {
@@ -74,7 +80,8 @@ class Array {
     if (!divides || (is_empty ? !elements.empty() : left != 1))
       throw Error("Array: " + std::to_string(elements.size()) + " elements do not fill the shape");
     bytes_.reserve(elements.size() * sizeof(T));
-    for (const T element : elements) bytes_.append(reinterpret_cast<const char *>(&element), sizeof(T));
+    for (const T element : elements)
+      bytes_.append(reinterpret_cast<const char *>(&element), sizeof(T));
   }
 
   template <class T, detail::IfNumber<T> = 0>
@@ -106,7 +113,8 @@ class Tensor {
 
  private:
   friend class detail::Call;
-  Tensor(detail::Owner owner, EsBuilderTensor *tensor) : owner_(std::move(owner)), tensor_(tensor) {}
+  Tensor(detail::Owner owner, EsBuilderTensor *tensor)
+      : owner_(std::move(owner)), tensor_(tensor) {}
 
   detail::Owner owner_;
   EsBuilderTensor *tensor_ = nullptr;
@@ -274,7 +282,8 @@ class Call {
   }
 
   const EsBuilderArray *operator()(const Array &given) const {
-    const EsBuilderArray array{given.type_, given.shape_.data(), given.shape_.size(), given.bytes_.data()};
+    const EsBuilderArray array{given.type_, given.shape_.data(), given.shape_.size(),
+                               given.bytes_.data()};
     return given.is_given_ ? Kept<EsBuilderArray>(std::vector{array}, Same()) : nullptr;
   }
 
@@ -344,7 +353,8 @@ class Call {
 };
 
 // Arithmetic works without the module of built-in operators. With no `b`, the op is unary.
-inline Tensor Arithmetic(const char *name, const char *op, const TensorLike &a, const TensorLike *b) {
+inline Tensor Arithmetic(const char *name, const char *op, const TensorLike &a,
+                         const TensorLike *b) {
   const Call call(name, a, b ? *b : a);
   EsBuilderTensor *const operands[] = {call(a), b ? call(*b) : nullptr};
   const EsBuilderOperator described = {name, op, nullptr, true};

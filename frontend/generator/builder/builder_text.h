@@ -147,7 +147,8 @@ class ArrayText {
     const string bytes = Bytes(), type = Type(array_.type == ES_BFLOAT16 ? "i16" : nullptr);
     if (!count_) return "dense<> : " + type;
     auto flag = static_cast<const unsigned char *>(array_.data);
-    return "dense<" + (array_.type == ES_BOOL ? Bools(0, flag) : "\"0x" + bytes + '"') + "> : " + type;
+    return "dense<" + (array_.type == ES_BOOL ? Bools(0, flag) : "\"0x" + bytes + '"') +
+           "> : " + type;
   }
 
  private:
@@ -192,7 +193,8 @@ inline string ItemText(EsBuilderRole role, const void *items, size_t n) {
     case ES_ROLE_TENSOR:
       return ArrayText(Item<EsBuilderArray>(items, n)).Record();
     default:
-      return IntegersText(Item<EsBuilderIntList>(items, n).items, Item<EsBuilderIntList>(items, n).count);
+      return IntegersText(Item<EsBuilderIntList>(items, n).items,
+                          Item<EsBuilderIntList>(items, n).count);
   }
 }
 

@@ -1,6 +1,6 @@
 # add_es_library(
 #   ES_LINKABLE_AND_ALL_TARGET es_my_ops  # The shared library to make.
-#   [OPP_PROTO_TARGET my_protos]          # Its sources hold REG_OP blocks. Without it: the built-ins.
+#   [OPP_PROTO_TARGET my_protos]          # Its sources hold REG_OP blocks. Default: the built-ins.
 #   OUTPUT_PATH <folder>                  # Gets include/es_my_ops/, src/ and python/es_my_ops/.
 #   [EXCLUDE <operator>...])
 #

@@ -87,4 +87,6 @@ def test_a_new_block_is_callable_after_one_build(generator, tmp_path):
     header.write_text(NEW_OP)
     run("cmake", "--build", "b", "--target", "caller", cwd=tmp_path)
     run("b/caller", cwd=tmp_path)
+    shutil.rmtree(tmp_path / "b/the out")
+    run("cmake", "--build", "b", "--target", "es_my_ops_generate", cwd=tmp_path)
     assert (tmp_path / "b/the out/include/es_my_ops/es_NewOp.h").is_file()

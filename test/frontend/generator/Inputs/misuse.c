@@ -27,8 +27,10 @@ int main(void) {
   Report(b, !EsAdd(x, EsRelu(EsAdd(x, foreign))));
   Report(b, !EsAffine(x, foreign, 1).change);
   Report(b, !EsReshape(x, NULL, 0));
-  Report(b, !EsDigest(b, NULL, 0, 0, 0, 0, NULL, NULL, 0, NULL, 0, NULL, 0, NULL, 0, NULL, 0, NULL, 0));
-  Report(b, !EsDigest(b, "", 0, 0, 0, 0, NULL, NULL, 3, NULL, 0, NULL, 0, NULL, 0, NULL, 0, NULL, 0));
+  Report(b, !EsDigest(b, NULL, 0, 0, 0, 0, NULL, NULL, 0, NULL, 0, NULL, 0, NULL, 0, NULL, 0, NULL,
+                      0));
+  Report(b,
+         !EsDigest(b, "", 0, 0, 0, 0, NULL, NULL, 3, NULL, 0, NULL, 0, NULL, 0, NULL, 0, NULL, 0));
   Report(b, !EsScatter(x, x, x, "\xff"));
   Report(b, !EsCast(x, 99));
   Report(b, !EsBuilderListItem(EsSplit(x, 2, 0, NULL, 0), 2));

@@ -21,27 +21,32 @@ static void Layers(EsBuilder *b) {
   EsBuilderTensor *rows = EsReshape(EsRelu(image), INTS(2, -1));
   EsBuilderTensor *normal = EsLayerNorm(rows, NULL, Ramp(b, INTS(36)), -1, 1e-5);
   EsBuilderTensorList halves = EsSplit(EsMatMul(normal, Ramp(b, INTS(36, 10))), 2, 1, NULL, 0);
-  EsBuilderTensor *gated = EsMul(EsTanh(EsBuilderListItem(halves, 0)),
-                                 EsSigmoid(EsMul(EsBuilderListItem(halves, 1), EsBuilderNumber(b, 0.1))));
+  EsBuilderTensor *gated =
+      EsMul(EsTanh(EsBuilderListItem(halves, 0)),
+            EsSigmoid(EsMul(EsBuilderListItem(halves, 1), EsBuilderNumber(b, 0.1))));
   EsBuilderOutput(b, "y", EsSoftmax(EsConcat(TENSORS(gated, (EsNeg)(gated)), 1), -1));
   const bool flags[] = {true, false, true, true, false};
-  EsBuilderTensor *kept = EsWhere(EsBuilderConstant(b, ES_BOOL, INTS(5), flags), gated, EsBuilderInteger(b, 1));
+  EsBuilderTensor *kept =
+      EsWhere(EsBuilderConstant(b, ES_BOOL, INTS(5), flags), gated, EsBuilderInteger(b, 1));
   EsBuilderOutput(b, "total \"\xc3\xa9\"", EsCast(EsReduceSum(kept, INTS(0), false), ES_FLOAT64));
 }
 
 static void Control(EsBuilder *b) {
   EsBuilderTensor *start = EsBuilderInput(b, "start", ES_INT64, NULL, 0), *state[2];
   EsBuilderBeginSubgraph(b, state, 2);
-  EsBuilderSubgraph *goes_on = EsBuilderEndSubgraph(b, TENSORS(EsLess(EsBuilderInteger(b, 1), state[0])));
+  EsBuilderSubgraph *goes_on =
+      EsBuilderEndSubgraph(b, TENSORS(EsLess(EsBuilderInteger(b, 1), state[0])));
 
   EsBuilderBeginSubgraph(b, state, 2);
   EsBuilderTensor *n = state[0], *one = EsBuilderInteger(b, 1);
   EsBuilderBeginSubgraph(b, NULL, 0);
   EsBuilderSubgraph *halve = EsBuilderEndSubgraph(b, TENSORS(EsDiv(n, EsBuilderInteger(b, 2))));
   EsBuilderBeginSubgraph(b, NULL, 0);
-  EsBuilderSubgraph *triple = EsBuilderEndSubgraph(b, TENSORS(EsAdd(EsMul(EsBuilderInteger(b, 3), n), one)));
+  EsBuilderSubgraph *triple =
+      EsBuilderEndSubgraph(b, TENSORS(EsAdd(EsMul(EsBuilderInteger(b, 3), n), one)));
   EsBuilderTensorList next = EsIf(EsEqual(EsAnd(n, one), EsBuilderInteger(b, 0)), halve, triple);
-  EsBuilderSubgraph *step = EsBuilderEndSubgraph(b, TENSORS(EsBuilderListItem(next, 0), EsAdd(state[1], one)));
+  EsBuilderSubgraph *step =
+      EsBuilderEndSubgraph(b, TENSORS(EsBuilderListItem(next, 0), EsAdd(state[1], one)));
 
   EsBuilderTensorList last = EsWhile(TENSORS(start, EsBuilderInteger(b, 0)), goes_on, step);
   EsBuilderOutput(b, "steps", EsBuilderListItem(last, 1));
@@ -59,16 +64,18 @@ static void Users(EsBuilder *b) {
   stages[1] = EsBuilderEndSubgraph(b, TENSORS(EsMul(taken[0], EsBuilderListItem(sums.sums, 1))));
   EsBuilderBeginSubgraph(b, taken, 2);
   EsBuilderSubgraph *finish = EsBuilderEndSubgraph(b, TENSORS(EsSub(taken[0], taken[1])));
-  EsBuilderOutput(b, "y", EsRelu(EsDense(EsChain(sums.last, stages, 2, finish), Ramp(b, INTS(7, 5)), false)));
+  EsBuilderOutput(
+      b, "y", EsRelu(EsDense(EsChain(sums.last, stages, 2, finish), Ramp(b, INTS(7, 5)), false)));
 
   EsBuilderOutput(b, "defaults", EsDigest(b, "", 9, 1e-5, false, ES_FLOAT16, NULL, NULL, 0, NULL, 0,
                                           NULL, 0, NULL, 0, NULL, 0, NULL, 0));
   const EsBuilderArray array = {ES_INT16, INTS(2, 1), (const int16_t[]){-3, 4}};
   const EsBuilderIntList rows[] = {{INTS(1, 2)}, {NULL, 0}};
-  EsBuilderOutput(b, "given", EsDigest(b, "\"\\\n\xc3\xa9", INT64_MIN, -1e300, true, ES_INT64, &array, INTS(5),
-                                       (const double[]){0.1, 2}, 2, (const bool[]){false, true}, 2,
-                                       (const char *[]){"xyz"}, 1,
-                                       (const EsBuilderType[]){ES_BOOL, ES_QINT8}, 2, rows, 2));
+  EsBuilderOutput(
+      b, "given",
+      EsDigest(b, "\"\\\n\xc3\xa9", INT64_MIN, -1e300, true, ES_INT64, &array, INTS(5),
+               (const double[]){0.1, 2}, 2, (const bool[]){false, true}, 2, (const char *[]){"xyz"},
+               1, (const EsBuilderType[]){ES_BOOL, ES_QINT8}, 2, rows, 2));
 }
 
 static int Save(void (*network)(EsBuilder *), const char *name, const char *path) {

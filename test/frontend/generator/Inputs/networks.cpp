@@ -11,7 +11,8 @@ namespace {
 using es::Tensor;
 
 es::Array Ramp(const es::Shape &shape) {
-  std::vector<float> data(static_cast<size_t>(std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>())));
+  std::vector<float> data(static_cast<size_t>(
+      std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>())));
   for (size_t n = 0; n < data.size(); ++n) data[n] = (static_cast<float>(n % 17) - 8) / 16;
   return {data, shape};
 }
@@ -32,7 +33,8 @@ void Layers() {
 void Control() {
   es::GraphBuilder b("control");
   const auto step = [](Tensor n, Tensor count) -> es::TensorList {
-    auto next = es::If(es::Equal(es::And(n, 1), 0), [&] { return n / 2; }, [&] { return 3 * n + 1; });
+    auto next =
+        es::If(es::Equal(es::And(n, 1), 0), [&] { return n / 2; }, [&] { return 3 * n + 1; });
     return {next[0], count + 1};
   };
   const es::Subgraph goes_on(2, [](const std::vector<Tensor> &state) {
