@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import uuid
+import warnings
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, wait
 from dataclasses import dataclass, field
@@ -102,7 +103,9 @@ class Dispatcher:
         request = Request(job.request.task, job.request.parcel_names, job.deadline - job.sent)
         arguments = self._search, next(self._serials), self._release, request, parcels
         try:
-            future = self._executor.submit(worker.perform, *arguments)
+            with warnings.catch_warnings():  # Dask fears that each task will be as large.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                future = self._executor.submit(worker.perform, *arguments)
         except Exception as error:
             raise ExecutorError(f"the executor takes no more tasks: {error}") from error
         self._jobs[future] = job

@@ -17,7 +17,7 @@ from milliner.tuning.spaces import Offer
 _SCALE = 0.05  # Losses are in this unit, and compressed above it: all bad candidates are alike.
 _WORST = 3.0
 _OWN, _JOINT, _NOISE = 0.25, 0.25, 0.02  # Variances: a knob's effect, interactions, the rest.
-_CAUTION = 0.15
+_CAUTION = 0.3  # Most changes to a good schedule make it worse.
 _MOST_SAMPLES = 500
 
 

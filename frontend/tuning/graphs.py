@@ -87,8 +87,12 @@ class _Tuner:
         trials = [trial for ledger in self.ledgers.values() for trial in ledger.trials()]
         count = f"{len(tuned)} of {len(self.model.kernels)} kernels"
         summary = f"Tuned schedules for {count}, on {self._threads} thread(s)"
-        if not self._chosen and not self._session.settings.budget:
+        if not self.model.kernels:
+            summary = "There is nothing to tune: no kernel is waiting for a schedule"
+        elif not self._chosen and not self._session.settings.budget:
             summary = "The record has none of these kernels, for this target and these threads"
+        if trials:
+            summary += f", after {len(trials)} trial(s)"
         if self._seconds:
             summary += f": {duration(self._seconds)} a call"
         if self._speedup:

@@ -10,11 +10,12 @@ import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
+from milliner.dialects import emit
 from milliner.dialects.attributes import encode
 from milliner.dialects.context import mlir_context
 from milliner.dialects.interface import Interface
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import find_all
+from milliner.dialects.navigate import find_all, operations
 from milliner.dialects.nest import ops
 from milliner.dialects.program import Program, machine_of
 
@@ -49,10 +50,12 @@ def digest_of(*things: object) -> str:
 
 def copy_of(original: Program) -> Program:
     program = Program()
-    program.merge(original)
-    with program.active():
+    with program.active(), ir.InsertionPoint(program.module.body):
         for name in original.operation.attributes:
             program.operation.attributes[name] = original.operation.attributes[name]
+        for operation in operations(original.module.body):
+            emit.clone(operation, {})
+        program.constants.share(original.constants, original.digests())
     return program
 
 

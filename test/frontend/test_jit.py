@@ -43,7 +43,7 @@ def test_constants_target_and_compiler_are_in_the_key(entries, monkeypatch):
     check(1)
     check(2)
     check(2, target=acc.Target(vector_registers=8))
-    monkeypatch.setattr(_jit, "_compiler_digest", lambda: "another")
+    monkeypatch.setattr(_jit, "compiler_digest", lambda: "another")
     check(2)
     assert len(entries()) == 4
 

@@ -21,7 +21,7 @@ from support.tuning import Rigged, check_scale, retimed, statuses, tiled_scale
 import milliner as acc
 
 ENOUGH = 600
-TILES = [4, 8, 16, 24, 32, 40]
+TILES = range(4, 52, 4)
 
 # It has no guard for `__main__`, as users' scripts do not.
 SCRIPT = """
