@@ -66,6 +66,9 @@ def _span(found: Sequence[Access], axis: int, is_outer: IsOuter) -> Span:
         least, most = access.facts.range(access.subscripts[axis] - base)
         low, high = min(low, least), max(high, most)
         if high - low + 1 >= (size if size >= 0 else math.inf):
+            ends = ((each.facts, x) for each in found for x in (base, each.subscripts[axis] - base))
+            if base.terms and size > 0 and all(facts.implies(end) for facts, end in ends):
+                return Span(base, size)  # What lies before belongs to other iterations.
             return Span(Index(), size if size >= 0 else None)
     if low > high:  # None of them is ever reached.
         return Span(base, 1)

@@ -1,6 +1,8 @@
 """Build and run random scheduled nests, and shrink those that fail.
 
 python test/support/fuzz_nests.py FIRST_SEED COUNT
+
+Batches of seeds take turns: one is scheduled at random, and the next by `autoschedule`.
 """
 
 import argparse
@@ -19,18 +21,30 @@ from milliner.lowering.passes import registered_passes
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.guarded import Guarded
+from support.random_logic import AutomaticCase
 from support.random_nests import Case
 
 BATCH = 10  # Cases in a package. They share a target.
 TIME_LIMIT = 300
 VECTORS = ({}, {}, {"vector_bytes": 16}, {"vector_bytes": 64, "vector_registers": 32})
+MACHINES = ({}, {"cache_sizes": [1, 4]}, {"cache_sizes": [2, 16], "num_threads": 3})
+
+
+def is_automatic(seed):
+    return seed // BATCH % 2
 
 
 def draw(seed, skipped=()):
-    return Case(seed, acc.Target(**VECTORS[seed // BATCH % len(VECTORS)]), skipped)
+    turn = seed // BATCH // 2
+    vectors = VECTORS[turn % len(VECTORS)]
+    if is_automatic(seed):
+        return AutomaticCase(seed, acc.Target(**vectors, **MACHINES[turn % len(MACHINES)]))
+    return Case(seed, acc.Target(**vectors), skipped)
 
 
 def check(seeds, skipped=()):
+    # Many random plans would race, but an automatic one must never draw a warning.
+    warnings.simplefilter("error" if is_automatic(seeds[0]) else "ignore", acc.ScheduleWarning)
     cases, package = [draw(seed, skipped) for seed in seeds], acc.Package()
     names = [package.add(case.plan, case.args, f"case{case.seed}").name for case in cases]
     with tempfile.TemporaryDirectory() as folder:
@@ -89,7 +103,6 @@ def main():
     parser.add_argument("first_seed", type=int)
     parser.add_argument("count", type=int)
     options = parser.parse_args()
-    warnings.simplefilter("ignore", acc.ScheduleWarning)  # Many of the plans would race.
     seeds, failures = range(options.first_seed, options.first_seed + options.count), 0
     acc.Package().add(lambda: None)  # Loads the compiler once, for all the children.
     registered_passes()

@@ -31,9 +31,12 @@ class Case:
         self.sizes, self.initial, self.expected = {}, {}, {}
         self.log = [f"seed {seed}, {self.dtype}"]
         self._names, self.short = {}, set()
-        self.schedule = self.random.choice(SOURCES)(self)
-        self.plan = self.schedule.create_plan(target)
-        self._draw(self.random.randrange(7), PLAN_CALLS, self.plan)
+        self.plan = self.make_plan(target)
+
+    def make_plan(self, target):
+        plan = self.random.choice(SOURCES)(self).create_plan(target)
+        self._draw(self.random.randrange(7), PLAN_CALLS, plan)
+        return plan
 
     @property
     def args(self):

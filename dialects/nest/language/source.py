@@ -46,7 +46,7 @@ class _Writer:
     def __init__(self, known: dict[Any, str], calls: Sequence[Call]) -> None:
         self.lines: list[str] = []
         self._known = known
-        self._names: dict[Any, str] = {a: n for a, n in known.items() if isinstance(a, Array)}
+        self._names: dict[Any, str] = {}
         self._sources = [each for call in calls for each in call.arguments]
 
     def name(self, thing: Any, wanted: str) -> str:
@@ -86,7 +86,7 @@ class _Writer:
             case LoopIndex():
                 return self.name(value, self._known.get(value) or value.name)
             case Array():
-                return self.name(value, value.name or "array")
+                return self.name(value, self._known.get(value) or value.name or "array")
             case Cache():
                 return self.name(value, "cache")
             case DelayedParameter():
