@@ -16,9 +16,18 @@ PER_HEADER = 16
 WARNINGS = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 TYPES = ['"T"', "TensorType({DT_FLOAT, DT_FLOAT16, DT_INT32})", "TensorType::RealNumberType()"]
 DEFAULTS = {
-    **{"Int": "-1", "Float": "1e-5f", "Bool": "false", "String": '"NCHW"', "Type": "DT_FLOAT"},
-    **{"Tensor": "Tensor()", "ListInt": "{1, 1, 1, 1}", "ListFloat": "{0.5}", "ListBool": "{}"},
-    **{"ListString": '{"a", "b"}', "ListType": "{DT_INT8}", "ListListInt": "{{}, {}}"},
+    "Int": "-1",
+    "Float": "1e-5f",
+    "Bool": "false",
+    "String": '"NCHW"',
+    "Type": "DT_FLOAT",
+    "Tensor": "Tensor()",
+    "ListInt": "{1, 1, 1, 1}",
+    "ListFloat": "{0.5}",
+    "ListBool": "{}",
+    "ListString": '{"a", "b"}',
+    "ListType": "{DT_INT8}",
+    "ListListInt": "{{}, {}}",
 }
 
 

@@ -1,4 +1,4 @@
-"""Shape inference and the expansion of users' operators. Both build an op again, in its place."""
+"""Shape inference. The Python builder builds each op that lacks a shape again, in its place."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,30 +12,24 @@ from milliner.dialects.constants import INLINE_ELEMENTS, active_store
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.builder import GraphBuilder, parameter_for
-from milliner.dialects.es.calls import build_call, count_arguments
+from milliner.dialects.es.calls import build_call
 from milliner.dialects.es.catalogue import COMPOSITES
 from milliner.dialects.es.liveness import erase_dead_ops
-from milliner.dialects.es.meanings import expanded, meaning_of, meaningless, naming
 from milliner.dialects.es.order import sort_operations
-from milliner.dialects.es.prototypes.model import BUILDER
-from milliner.dialects.es.tensor import Tensor, UnknownShapeError
+from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import is_unshaped, subgraph_type, types_in
 from milliner.dialects.es.values import constant
 from milliner.dialects.interface import Interface, Usage
 from milliner.dialects.kit import Kind, view
-from milliner.dialects.locations import describe
 from milliner.dialects.navigate import (
     blocks,
     body,
     descendants,
-    enclosing,
     find_all,
     operations,
     producer,
 )
 from milliner.dialects.program import Program, blaming
-
-_MAX_DEPTH = 32
 
 
 def lacks_shapes(root: ir.Operation) -> bool:
@@ -50,14 +44,17 @@ def infer_shapes(function: ir.Operation) -> None:
         _infer(operations(body(function)))
         erase_dead_ops(function)
         sort_operations(body(function))
-    update_signature(function)
+    _update_signature(function)
 
 
-def update_signature(function: ir.Operation) -> None:
+def _update_signature(function: ir.Operation) -> None:
     block = body(function)
     results = list(block.operations[-1].operands)
     signature = ir.FunctionType.get(list(block.arguments.types), [each.type for each in results])
-    if function.attributes["function_type"].value == signature:
+    if (
+        len(function.regions[0].blocks) > 1
+        or function.attributes["function_type"].value == signature
+    ):
         return
     function.attributes["function_type"] = encode(signature)
     if interface := Interface.of(function):
@@ -65,70 +62,6 @@ def update_signature(function: ir.Operation) -> None:
         names = [each.name for each in interface.parameters if each.usage is Usage.output]
         outputs = (parameter_for(*pair, Usage.output) for pair in zip(names, results, strict=False))
         replace(interface, parameters=(*inputs, *outputs)).attach(function)
-
-
-def expand_operators(function: ir.Operation, *, plainly: bool = False) -> None:
-    """Leave only built-in ops, and users' that have a kernel; `plainly`, that have nothing else."""
-    infer_shapes(function)
-    for _ in range(_MAX_DEPTH):
-        if not (expansions := [op.name for op in _calls_in(function) if _expand(op, plainly)]):
-            break
-        erase_dead_ops(function)
-        infer_shapes(function)
-    else:
-        where = describe(_calls_in(function)[0].operation.location) if _calls_in(function) else ""
-        raise InputError(f"'{expansions[0]}' expands to itself without end", where)
-    for op in find_all(function, ops.Custom):
-        with blaming(op.operation):
-            _require_meaning(op)
-    if lacks_shapes(function):
-        with blaming(function):
-            raise InputError("a shape cannot be inferred: each input of a graph needs a fixed one")
-
-
-def _require_meaning(op: ops.Custom) -> None:
-    """One that has a meaning and is still here may be only waiting for one that has none."""
-    meaning = meaning_of(op.declared)
-    is_waiting = not _is_ready(op) or enclosing(op.operation, ops.Subgraph.NAME) is not None
-    if op.built_in or op.kernel or (is_waiting and (meaning.expansion or meaning.kernel)):
-        return
-    if not meaning.kernel:
-        raise meaningless(op.name)
-    if is_unshaped(op.type):
-        raise InputError(f"{op.name} has a kernel, so it needs a rule: shape=...")
-
-
-def _calls_in(function: ir.Operation) -> list[ops.Custom]:
-    """Those in a subgraph wait until an expansion has copied them out."""
-    calls = find_all(function, ops.Custom)
-    return [op for op in calls if enclosing(op.operation, ops.Subgraph.NAME) is None]
-
-
-def _expand(stale: ops.Custom, plainly: bool) -> bool:
-    op = ops.Custom.match(stale.operation)  # Earlier expansions have replaced its operands.
-    assert op
-    if op.built_in or not _is_ready(op) or (meaning_of(op.declared).kernel and not plainly):
-        return False
-    splicer = _Splicer(op.operation)
-    with naming(op.name), splicer._building():
-        offered = splicer.arguments(op) | count_arguments(op.declared, op.output_counts)
-        offered.setdefault(BUILDER, splicer)
-        try:
-            groups = expanded(op.declared, offered)
-        except UnknownShapeError:
-            if (culprit := splicer.first_unshaped_call()) is None:
-                raise
-            raise meaningless(culprit.name) from None
-        if groups is None:
-            return False
-        if list(map(len, groups)) != list(op.output_counts):
-            raise InputError(f"it expands to {sum(map(len, groups))} tensors, not as declared")
-        values = [splicer._operand(each, None) for group in groups for each in group]
-        for value, wanted in zip(values, types_in(op.type), strict=True):
-            if value.type != wanted and not is_unshaped(wanted) and not is_unshaped(value.type):
-                raise InputError(f"it expands to a {value.type}, but its shape rule gave {wanted}")
-    replace_outputs(op, values)
-    return True
 
 
 def replace_outputs(op: ops.TensorOp, values: Sequence[ir.Value]) -> None:
@@ -147,22 +80,21 @@ def _store_large_constants(function: ir.Operation) -> None:
                 op.y.replace_all_uses_with(constant(array))
 
 
-def _is_ready(op: ops.TensorOp) -> bool:
-    return all(not is_unshaped(x.type) or producer(x, ops.Literal) for x in op.inputs())
-
-
 def _infer(children: Sequence[ir.Operation]) -> None:
     """Ops that are built again leave dead ones behind."""
-    for operation in children:
+    waiting = [
+        any(is_unshaped(x.type) for x in (*each.operands, *each.results)) for each in children
+    ]
+    for operation, waits in zip(children, waiting, strict=True):
         if isinstance(op := view(operation), ops.TensorOp):
-            if any(is_unshaped(each.type) for each in (op.y, *op.inputs())):
+            if waits or any(is_unshaped(each.type) for each in op.inputs()):
                 _rebuild(op)
         elif op is None:
             _infer_through(operation)
 
 
 def _rebuild(op: ops.TensorOp) -> None:
-    splicer = _Splicer(op.operation)
+    splicer = Splicer(op.operation)
     arguments = splicer.arguments(op)
     if not isinstance(op, ops.Custom):
         groups = [[splicer._apply(type(op), **arguments)]]
@@ -171,11 +103,16 @@ def _rebuild(op: ops.TensorOp) -> None:
     else:
         groups = [_built_in_results(op, splicer, arguments)]
     values = [each._value for group in groups for each in group]
-    if is_unshaped(op.y.type) or not any(is_unshaped(each.type) for each in values):
-        replace_outputs(op, values)
+    if not is_unshaped(op.y.type):  # Its users rely on that type.
+        if any(is_unshaped(each.type) for each in values):
+            return
+        if [each.type for each in values] != types_in(op.y.type):
+            with blaming(op.operation):
+                raise InputError(f"its shape rule does not give the {op.y.type} that it has")
+    replace_outputs(op, values)
 
 
-def _built_in_results(op: ops.Custom, splicer: "_Splicer", given: dict[str, Any]) -> list[Tensor]:
+def _built_in_results(op: ops.Custom, splicer: "Splicer", given: dict[str, Any]) -> list[Tensor]:
     with splicer._building(op.name):
         known = COMPOSITES.get(op.name)
         if known is None or list(known.prototype.parameters) != list(op.declared.parameters):
@@ -193,7 +130,7 @@ def _infer_through(operation: ir.Operation) -> None:
     if not len(operation.results):
         for number, value in enumerate(operation.operands):
             if literal := producer(value, ops.Literal):
-                operation.operands[number] = _Splicer(operation).constant(literal.numbers)._value
+                operation.operands[number] = Splicer(operation).constant(literal.numbers)._value
     for block in blocks(operation):
         if any(map(is_unshaped, [*block.arguments.types, *operation.results.types])):
             with blaming(operation):
@@ -201,7 +138,7 @@ def _infer_through(operation: ir.Operation) -> None:
         _infer(operations(block))
 
 
-class _Splicer(GraphBuilder):
+class Splicer(GraphBuilder):
     """Builds just before an op, at its location."""
 
     def __init__(self, operation: ir.Operation) -> None:

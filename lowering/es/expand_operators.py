@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from milliner.dialects.es import inference
+from milliner.dialects.es import expansion
 from milliner.dialects.nest import marks
 from milliner.lowering.es.graphs import graphs_in
 from milliner.lowering.passes import module_pass
@@ -12,4 +12,4 @@ from milliner.lowering.passes import module_pass
 def expand_operators(module: ir.Operation) -> None:
     """Replace users' operators by their expansions. Those that have a kernel stay."""
     for function in graphs_in(module):
-        inference.expand_operators(function, plainly=marks.PLAIN in function.attributes)
+        expansion.expand_operators(function, plainly=marks.PLAIN in function.attributes)

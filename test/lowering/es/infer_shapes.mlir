@@ -60,3 +60,14 @@ func.func @miscounted(%x: tensor<3xf32>) -> !t {
   %1 = "es.custom"(%0) {prototype = "REG_OP(A).INPUT(x, {}).OUTPUT(y, {}).OP_END_FACTORY_REG(A)", settings = {}, counts = [0, 1]} : (tuple<tensor<3xf32>>) -> !t
   return %1 : !t
 }
+
+// -----
+
+!t = tensor<*x!es.unknown>
+func.func @contradicted(%x: tensor<3xf32>) -> tensor<4xf32> {
+  %0 = "es.neg"(%x) : (tensor<3xf32>) -> !t
+  %1 = builtin.unrealized_conversion_cast %0 : !t to tuple<!t>
+  // expected-error @below {{its shape rule does not give the tensor<4xf32> that it has}}
+  %2 = "es.custom"(%1) {prototype = "REG_OP(Swish).INPUT(x, {}).OUTPUT(y, {}).ATTR(beta, Float, 1).OP_END_FACTORY_REG(Swish)", settings = {}} : (tuple<!t>) -> tensor<4xf32>
+  return %2 : tensor<4xf32>
+}

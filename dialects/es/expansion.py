@@ -1,0 +1,90 @@
+"""Replacing users' operators by their expansions."""
+
+from mlir import ir
+
+from milliner.dialects.errors import InputError
+from milliner.dialects.es import ops
+from milliner.dialects.es.calls import count_arguments
+from milliner.dialects.es.inference import Splicer, infer_shapes, lacks_shapes, replace_outputs
+from milliner.dialects.es.liveness import erase_dead_ops
+from milliner.dialects.es.meanings import expanded, meaning_of, meaningless, naming
+from milliner.dialects.es.prototypes.model import BUILDER
+from milliner.dialects.es.tensor import UnknownShapeError
+from milliner.dialects.es.types import is_unshaped, types_in
+from milliner.dialects.locations import describe
+from milliner.dialects.navigate import (
+    enclosing,
+    find_all,
+    producer,
+)
+from milliner.dialects.program import blaming
+
+_MAX_DEPTH = 32
+
+
+def expand_operators(function: ir.Operation, *, plainly: bool = False) -> None:
+    """Leave only built-in ops, and users' that have a kernel; `plainly`, that have nothing else."""
+    infer_shapes(function)
+    for _ in range(_MAX_DEPTH):
+        if not (expansions := [op.name for op in _calls_in(function) if _expand(op, plainly)]):
+            break
+        erase_dead_ops(function)
+        infer_shapes(function)
+    else:
+        where = describe(_calls_in(function)[0].operation.location) if _calls_in(function) else ""
+        raise InputError(f"'{expansions[0]}' expands to itself without end", where)
+    for op in find_all(function, ops.Custom):
+        with blaming(op.operation):
+            _require_meaning(op)
+    if lacks_shapes(function):
+        with blaming(function):
+            raise InputError("a shape cannot be inferred: each input of a graph needs a fixed one")
+
+
+def _require_meaning(op: ops.Custom) -> None:
+    """One that has a meaning and is still here may be only waiting for one that has none."""
+    meaning = meaning_of(op.declared)
+    is_waiting = not _is_ready(op) or enclosing(op.operation, ops.Subgraph.NAME) is not None
+    if op.built_in or op.kernel or (is_waiting and (meaning.expansion or meaning.kernel)):
+        return
+    if not meaning.kernel:
+        raise meaningless(op.name)
+    if is_unshaped(op.type):
+        raise InputError(f"{op.name} has a kernel, so it needs a rule: shape=...")
+
+
+def _calls_in(function: ir.Operation) -> list[ops.Custom]:
+    """Those in a subgraph wait until an expansion has copied them out."""
+    calls = find_all(function, ops.Custom)
+    return [op for op in calls if enclosing(op.operation, ops.Subgraph.NAME) is None]
+
+
+def _expand(stale: ops.Custom, plainly: bool) -> bool:
+    op = ops.Custom.match(stale.operation)  # Earlier expansions have replaced its operands.
+    assert op
+    if op.built_in or not _is_ready(op) or (meaning_of(op.declared).kernel and not plainly):
+        return False
+    splicer = Splicer(op.operation)
+    with naming(op.name), splicer._building():
+        offered = splicer.arguments(op) | count_arguments(op.declared, op.output_counts)
+        offered.setdefault(BUILDER, splicer)
+        try:
+            groups = expanded(op.declared, offered)
+        except UnknownShapeError:
+            if (culprit := splicer.first_unshaped_call()) is None:
+                raise
+            raise meaningless(culprit.name) from None
+        if groups is None:
+            return False
+        if list(map(len, groups)) != list(op.output_counts):
+            raise InputError(f"it expands to {sum(map(len, groups))} tensors, not as declared")
+        values = [splicer._operand(each, None) for group in groups for each in group]
+        for value, wanted in zip(values, types_in(op.type), strict=True):
+            if value.type != wanted and not is_unshaped(wanted) and not is_unshaped(value.type):
+                raise InputError(f"it expands to a {value.type}, but its shape rule gave {wanted}")
+    replace_outputs(op, values)
+    return True
+
+
+def _is_ready(op: ops.TensorOp) -> bool:
+    return all(not is_unshaped(x.type) or producer(x, ops.Literal) for x in op.inputs())
