@@ -3,6 +3,8 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import repeat
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -113,11 +115,12 @@ class NestFunction(NativeFunction):
         return [each for each in arguments if each.name in named]
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
-        converters, sizes = self._converters, Sizes()
+        converters = self._converters
+        sizes: Sizes = {}  # `Sizes()` would take longer than all the rest.
         try:
             if named or len(values) != len(converters):
                 values = self._complete(values, named)
-            converted = [convert(value, sizes) for convert, value in zip(converters, values)]  # noqa: B905
+            converted = [*map(call, converters, values, repeat(sizes))]
             if sizes:
                 self._check_dimensions(values, sizes)
         except ArgumentError as error:

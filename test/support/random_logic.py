@@ -10,11 +10,11 @@ import operator
 from functools import reduce
 
 import numpy as np
+from support.random_nests import NESTS, SIZES, Case
 
 import milliner as acc
 from milliner import Role
 from milliner._autoschedule import plan_with
-from support.random_nests import NESTS, SIZES, Case
 
 MAX_POINTS = 12_000
 LONGER = (*SIZES, 48, 64, 67, 130)
@@ -54,7 +54,9 @@ class Element:
         return spans.clip(max=0).sum(1) + self.offsets, spans.clip(min=0).sum(1) + self.offsets
 
     def __repr__(self):
-        rows = " ".join(f"{[*row]}{at:+}" for row, at in zip(self.factors.tolist(), self.offsets))
+        rows = " ".join(
+            f"{[*row]}{at:+}" for row, at in zip(self.factors.tolist(), self.offsets, strict=True)
+        )
         return f"{self.array.name}({rows}{' looked up' * bool(self.lookup)})"
 
 

@@ -136,3 +136,31 @@ func.func @indexes_itself(%A: memref<8xindex>, %out: memref<index>, %i: index) {
   }) {request = {}} : (memref<8xindex>) -> ()
   return
 }
+
+// A register tile that is only added to starts from nothing, while the old values are on their way.
+// CHECK-LABEL: @only_added_to(
+// CHECK: %[[TILE:.*]] = "nest.temp"() {zeroed = false} : () -> memref<4xf32>
+// CHECK: %[[NOTHING:.*]] = arith.constant -0.0
+// CHECK: memref.store %[[NOTHING]], %[[TILE]]
+// CHECK: memref.prefetch %arg0
+// CHECK: scf.for %{{.*}} = %c0 to %c64
+// CHECK: %[[OLD:.*]] = memref.load %arg0
+// CHECK-NEXT: %[[PART:.*]] = memref.load %[[TILE]]
+// CHECK-NEXT: arith.addf %[[OLD]], %[[PART]]
+func.func @only_added_to(%C: memref<4xf32>, %v: f32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %c64 = arith.constant 64 : index
+  "nest.cached"(%C) ({
+    scf.for %k = %c0 to %c64 step %c1 {
+      scf.for %j = %c0 to %c4 step %c1 {
+        %old = memref.load %C[%j] : memref<4xf32>
+        %new = arith.addf %old, %v : f32
+        memref.store %new, %C[%j] : memref<4xf32>
+      } {nest.vectorize}
+    }
+    transform.yield
+  }) {request = {}} : (memref<4xf32>) -> ()
+  return
+}

@@ -20,6 +20,29 @@ func.func @thirteen(%A: memref<13xf32>) {
   return
 }
 
+// Each unrolled row keeps partial sums of its own, and adds up their lanes only at the end.
+// CHECK-LABEL: @two_sums(
+// CHECK-COUNT-8: "nest.temp"
+// CHECK: scf.for
+// CHECK-NOT: vector.reduction
+// CHECK: }
+// CHECK-COUNT-2: vector.reduction <add>
+func.func @two_sums(%A: memref<2x128xf32>, %sums: memref<2xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %n = arith.constant 128 : index
+  scf.for %j = %c0 to %n step %c1 {
+    scf.for %i = %c0 to %c2 step %c1 {
+      %old = memref.load %sums[%i] : memref<2xf32>
+      %v = memref.load %A[%i, %j] : memref<2x128xf32>
+      %new = arith.addf %old, %v : f32
+      memref.store %new, %sums[%i] : memref<2xf32>
+    } {nest.unroll}
+  } {nest.vectorize}
+  return
+}
+
 // Four vectors abreast, then one at a time, then a masked one.
 // CHECK-LABEL: @sum(
 // CHECK-COUNT-4: "nest.temp"
