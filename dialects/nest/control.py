@@ -12,7 +12,7 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.navigate import body, defining_op
+from milliner.dialects.navigate import body, defined_within, defining_op, operations
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.facts import Facts, equal, negation
 from milliner.dialects.nest.index import Index, emit_extremum, terms_of
@@ -100,6 +100,8 @@ def emit_condition(conditions: Sequence[Index]) -> ir.Value:
 
 def read_condition(flag: ir.Value, holds: bool = True) -> tuple[list[Index], bool]:
     """What follows if `flag` is `holds`, and whether that is all that it says."""
+    if settled := defining_op(flag, "arith.constant"):
+        return [Index(-1)] * (bool(settled.attributes["value"].value) != holds), True
     source = defining_op(flag, "arith.cmpi", "arith.andi" if holds else "arith.ori")
     if source is None:
         return [], False
@@ -135,6 +137,22 @@ def entry_conditions(block: ir.Block) -> tuple[list[Index], bool]:
         ends = (Index.of(extent) - 1 for extent in nest.extents)
         return [*counters, *(end - at for end, at in zip(ends, counters, strict=True))], True
     return [], owner.name in (ops.Schedule.NAME, ops.Cached.NAME, "func.func")
+
+
+def guard_of(nest: ops.Nest) -> list[Index]:
+    """Conditions on a nest's counters, and on values from outside it, for it to do anything."""
+    block, found = nest.body, []
+    while len(work := [each for each in operations(block)[:-1] if not is_pure(each)]) == 1:
+        if work[0].name != "scf.if" or len(work[0].regions[1].blocks):
+            break
+        block = body(work[0])
+        found += entry_conditions(block)[0]
+    counters = list(nest.body.arguments)
+
+    def is_known(atom: ir.Value) -> bool:
+        return atom in counters or not defined_within(atom, nest.operation)
+
+    return [each for each in found if all(map(is_known, each.variables()))]
 
 
 def is_pure(operation: ir.Operation) -> bool:

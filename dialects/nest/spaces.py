@@ -11,6 +11,7 @@ from milliner.dialects.errors import InputError
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.control import guard_of
 from milliner.dialects.nest.facts import Facts, equal
 from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.loop_tree import Caching, Loop, Node, Statement, scan
@@ -79,7 +80,10 @@ class Spaces:
             case ops.Nest():
                 extents = zip(step.loops, step.extents, strict=True)
                 loops = [self._new(handle, Index.of(extent)) for handle, extent in extents]
-                statement = Statement(tuple(loops), tuple(loop.index for loop in loops), nest=step)
+                point = dict(zip(step.body.arguments, (loop.index for loop in loops), strict=True))
+                # As limits of the loops, the logic's own conditions need no masks.
+                guard = tuple(condition.substitute(point) for condition in guard_of(step))
+                statement = Statement(tuple(loops), tuple(point.values()), guard, step)
                 self.spaces[step.space] = Space(loops, [statement])
             case ops.Split():
                 space, old = self._find(step.loop)

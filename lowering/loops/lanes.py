@@ -19,6 +19,7 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.varying import Varying
 
 LANE = "lane"  # The atom for a position within a vector.
+PICKED = (-1, 2)  # The strides, beside one, at which a load needs no gathering.
 
 
 @dataclass
@@ -71,6 +72,8 @@ class Lanes:
                 whole = emit.value("vector.load", vector, *row)
                 return emit.value("arith.select", vector, self.mask, whole, zeros)
             return emit.value("vector.maskedload", vector, *row, self.mask, zeros)
+        if self.mask is None and (spaced := self._load_spaced(buffer, indices)):
+            return spaced
         loaded = [_load_if(flag, buffer, at) for flag, at in self._each_lane(indices)]
         return emit.value("vector.from_elements", vector, *loaded)
 
@@ -88,6 +91,22 @@ class Lanes:
             emit.operation("vector.store", [merged, *row])
         else:
             emit.operation("vector.maskedstore", [*row, self.mask, stored])
+
+    def _load_spaced(self, buffer: ir.Value, indices: Sequence[Index]) -> ir.Value | None:
+        """Lanes that lie backwards or at every other element are picked from whole vectors."""
+        step, lane = sum(each.coefficient(LANE) for each in indices), Index.variable(LANE)
+        if step not in PICKED or self.width < 4:
+            return None
+        places = [(n - (self.width - 1) * (step < 0)) * step for n in range(self.width)]
+        halves, last = [], max(places) + 1 - self.width
+        for start in dict.fromkeys((0, last)):  # Nothing beyond the first and last lanes is read.
+            ahead = lane * (1 - step) + start - places[0]
+            moved = [each + ahead if each.coefficient(LANE) else each for each in indices]
+            if not (row := as_row(buffer, moved)):
+                return None
+            halves.append(emit.value("vector.load", self.type_for(buffer.type.element_type), *row))
+        picks = [at if at < self.width else at - last + self.width for at in places]
+        return shuffle(halves[0], halves[-1], picks)
 
     def _has_room_at(self, row: Sequence[ir.Value]) -> bool:
         """Whether a whole vector lies within this thread's own temporary.

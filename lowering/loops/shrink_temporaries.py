@@ -8,6 +8,7 @@ from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.loop_tree import Loop, Statement, scan
 from milliner.dialects.nest.number import Number
+from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
 from milliner.lowering.loops.emit_tree import emit_tree
@@ -27,13 +28,16 @@ def shrink(temp: ops.Temp) -> Replacement:
         return IN_PLACE
     box = footprint(found, visible_in(temp.operation.block))
     sizes = [size if size >= 0 else math.inf for size in temp.type.shape]
+    dtype = ScalarType.from_mlir(temp.type.element_type)
+    lanes = machine_of(temp.operation).lanes(dtype.bytes)
+    if box and (used := box[-1].extent or 1) > 1 and used + -used % lanes == sizes[-1]:
+        box[-1].extent = temp.type.shape[-1]  # Whole vectors spare a partial tile masked stores.
     if not any(span.extent and span.extent < size for span, size in zip(box, sizes, strict=True)):
         return None
     kept = [(axis, span) for axis, span in enumerate(box) if span.extent != 1]
     shape = [axis_size(temp.buffer, a) if s.extent is None else Index(s.extent) for a, s in kept]
     smaller = temporary(shape, temp.type.element_type, temp.zeroed)
     positions = [[each.subscripts[axis] - span.origin for axis, span in kept] for each in found]
-    dtype = ScalarType.from_mlir(temp.type.element_type)
     redirect(found, smaller, positions, dtype, dtype)
     erase(temp.operation)
     return IN_PLACE

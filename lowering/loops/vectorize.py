@@ -1,5 +1,6 @@
 """Cuts each loop marked for it into vectors of the machine's width."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 
@@ -7,11 +8,13 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.navigate import defining_op, descendants, operations
-from milliner.dialects.nest import marks
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.accesses import accesses
 from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, facts_at, is_pure
+from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index
 from milliner.dialects.program import machine_of
-from milliner.lowering.loops.buffers import temporary
+from milliner.lowering.loops.buffers import is_register_tile, temporary
 from milliner.lowering.loops.dependence import Reduction
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.lanes import Lanes
@@ -56,8 +59,9 @@ def vectorize(operation: ir.Operation) -> Replacement:
         strips.straight(start + done, trips - done.constant)
         return []
     can_mask = machine.has_masked_memory and not varying.may_trap
-    if can_mask and loop.most_trips(facts_at(operation)) <= width:
-        strips.masked(start, start + count)
+    most = loop.most_trips(facts_at(operation))
+    if can_mask and (most <= width or (most <= _STRAIGHT * width and _is_on_a_tile(loop))):
+        strips.masked(start, start + count, math.ceil(most / width))
         return []
     with emit.when(emit_condition([count - 1])):
         done = strips.whole(start, count, abreast)
@@ -69,6 +73,16 @@ def vectorize(operation: ir.Operation) -> Replacement:
             with emit_loop([start + done], [start + count]) as counter:
                 emit.clone_body(loop.body, {loop.counter: counter.emit()})
     return []
+
+
+def _is_on_a_tile(loop: ForLoop) -> bool:
+    """A tile stays in registers only if its vectors start at fixed places."""
+    temps = (each for each in accesses(loop.operation) if defining_op(each.root, ops.Temp.NAME))
+    return any(
+        is_register_tile([each], [*map(Index, each.root.type.shape)], lambda atom: True)
+        for each in temps
+        if each.root.type.has_static_shape and loop.counter in Facts(each.subscripts).variables()
+    )
 
 
 def _unrollable_in(operation: ir.Operation) -> ForLoop | None:
@@ -86,11 +100,12 @@ class _Strips:
         if count:
             Widener().widen(self.loop.body, self._cut(start, count))
 
-    def masked(self, start: Index, stop: Index) -> None:
+    def masked(self, start: Index, stop: Index, vectors: int = 1) -> None:
         with emit.when(emit_condition([stop - start - 1])):
-            (lanes,) = self._cut(start, self.width)
-            lanes.mask = lanes.below(stop)
-            Widener().widen(self.loop.body, [lanes])
+            group = self._cut(start, max(vectors, 1) * self.width)
+            for lanes in group:
+                lanes.mask = lanes.below(stop)
+            Widener().widen(self.loop.body, group)
 
     def whole(self, start: Index, count: Index, abreast: int) -> Index:
         """A loop over as many whole groups of vectors as fit. Returns how far it gets."""

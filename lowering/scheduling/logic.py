@@ -20,6 +20,7 @@ from milliner.dialects.nest.accesses import Access, accesses
 from milliner.dialects.nest.control import ForLoop
 from milliner.dialects.nest.index import Index, dot
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.lanes import PICKED
 from milliner.lowering.loops.varying import Varying
 from milliner.lowering.scheduling.freedom import freedom_of
 
@@ -69,6 +70,12 @@ class Stream:
     def is_strided(self, loop: int) -> bool:
         """Whether a vector along `loop` has to be put together from scattered elements."""
         return loop in self.loops and self.stride(loop) != 1
+
+    def loads(self, loop: int, lanes: int) -> float:
+        """What it takes to read a vector along `loop`, counted in loads."""
+        if not self.is_strided(loop):
+            return 1
+        return 3 if self.stride(loop) in PICKED else 2.0 * lanes
 
     def runs_along(self, loop: int) -> bool:
         """Whether `loop` steps from each element to the next throughout."""
@@ -146,8 +153,10 @@ class Logic:
         def moving(stream: Stream) -> float:
             if vector is None or lanes == 1 or not stream.is_strided(vector):
                 return 1 + stream.writes
-            turns = not stream.writes and any(map(stream.runs_along, self.freedom.free))
-            return 3 if turns else min(lanes, length) * (1.5 + stream.writes)
+            if stream.writes:
+                return 2.5 * min(lanes, length)
+            turns = any(map(stream.runs_along, self.freedom.free))
+            return min(3 if turns else math.inf, stream.loads(vector, min(lanes, length)))
 
         issued = sum(each.instructions for each in self.arithmetic) + sum(map(moving, self.streams))
         return (issued / PORTS + _WAITING) * math.ceil(length / lanes) / length

@@ -113,8 +113,7 @@ class Roles:
             return Counts(*totals)
 
         def loads(stream: Stream) -> float:
-            is_gathered = stream.is_strided(vector) and stream not in self.to_turn
-            return lanes * _GATHERING * 2 if is_gathered else 1
+            return 1 if stream in self.to_turn else stream.loads(vector, lanes)
 
         def is_streamed(stream: Stream) -> bool:
             is_window = self.visits(stream) > stream.buffer_elements
@@ -258,7 +257,7 @@ class Tiling:
         if roles.along_sum or roles.product.instructions.both > _LIGHT:
             return Tiling(roles, tile, 1)
         is_long = last >= _LONG_SUM and roles.product.rows > FEW_ROWS and len(roles.steps) == 1
-        usual = _UNROLL * (1 + is_long)
+        usual = _UNROLL * (1 + (is_long and all(roles.main.is_fixed)))
         options = (size for size in (1, 2, 4, 8) if size <= last)
         unrolled = choices.one_of("unroll", last if last <= _SHORT_SUM else usual, options)
         return Tiling(roles, tile, unrolled)

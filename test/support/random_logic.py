@@ -17,6 +17,7 @@ from milliner import Role
 from milliner._autoschedule import plan_with
 
 MAX_POINTS = 12_000
+GUARDS = (0, 0, 0, 0, 1, 2)
 LONGER = (*SIZES, 48, 64, 67, 130)
 
 
@@ -67,8 +68,10 @@ def any_logic(case):
         extents = [choose.choice(LONGER) for _ in range(choose.choice([1, 2, 2, 3, 3, 3, 4, 5]))]
     is_float = case.dtype.startswith("float")
     statements = [_statement(case, extents, is_float) for _ in range(choose.choice([1, 1, 1, 2]))]
-    guard = choose.sample(range(len(extents)), 2) if extents[1:] and choose.random() < 0.2 else None
-    case.log += [*map(str, statements), f"where one is less than the other: {guard}"]
+    bounds = [_element(choose, len(extents), simple=0.3) for _ in range(choose.choice(GUARDS))]
+    guards = [(row.tolist(), choose.randint(-3, 3)) for each in bounds for row in each.factors[:1]]
+    guards = [([-n for n in row], 9) if choose.random() < 0.4 else (row, at) for row, at in guards]
+    case.log += [*map(str, statements), f"where these are positive: {guards}"]
 
     def run(point, read, write, larger):
         for target, update, combine, operands in statements:
@@ -78,11 +81,14 @@ def any_logic(case):
                 value = (larger if update is max else update)(read(target.array, at), value)
             write(target.array, at, value)
 
+    def tests(point):
+        return [sum(map(operator.mul, point, row), at) > 0 for row, at in guards]
+
     def logic(*point):
         def body():
             run(point, operator.getitem, operator.setitem, acc.max)
 
-        acc.If(point[guard[0]] < point[guard[1]], body) if guard else body()
+        acc.If(reduce(acc.logical_and, tests(point)), body) if guards else body()
 
     def read(array, at):
         return case.expected[array][at]
@@ -92,10 +98,12 @@ def any_logic(case):
 
     for each in (x for target, *_, operands in statements for x in (target, *operands)):
         each.factors, each.offsets = each.factors.astype(object), each.offsets.tolist()
+    points = list(itertools.product(*map(range, extents)))
+    if not any(all(tests(point)) for point in points):
+        guards.clear()  # They would hold only outside the arrays, which is an error.
     with np.errstate(over="ignore"):
-        for point in itertools.product(*map(range, extents)):
-            if not guard or point[guard[0]] < point[guard[1]]:
-                run(point, read, write, max)
+        for point in filter(lambda each: all(tests(each)), points):
+            run(point, read, write, max)
     return case.nest([case.size(extent) for extent in extents], logic)
 
 

@@ -23,6 +23,8 @@ MAX_LOOPS = 8
 class Case:
     """The case of a seed. `skipped` numbers the calls to leave out, which is how one shrinks."""
 
+    sources = ()  # In place of all.
+
     def __init__(self, seed, target=None, skipped=()):
         self.seed, self.skipped, self.calls = seed, set(skipped), 0
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
@@ -34,7 +36,7 @@ class Case:
         self.plan = self.make_plan(target)
 
     def make_plan(self, target):
-        plan = self.random.choice(SOURCES)(self).create_plan(target)
+        plan = self.random.choice(self.sources or SOURCES)(self).create_plan(target)
         self._draw(self.random.randrange(7), PLAN_CALLS, plan)
         return plan
 
@@ -188,6 +190,20 @@ def masked_copy(case):
     return case.nest((m, n), masked_copy)
 
 
+def band(case):
+    """A product in which only a band of the left matrix counts."""
+    m, n, k, below = case.size(), case.size(), case.size(), case.random.randint(0, 9)
+    A, B = case.array(Role.INPUT, m, k), case.array(Role.INPUT, k, n)
+    C = case.array(Role.INPUT_OUTPUT, m, n)
+    case.expected[C] += np.triu(np.tril(case.initial[A], 1), -below) @ case.initial[B]
+
+    def band(i, j, k):
+        inside = acc.logical_and(k <= i + 1, k + below >= i)
+        acc.If(inside, lambda: C[i, j].set(C[i, j] + A[i, k] * B[k, j]))
+
+    return case.nest((m, n, k), band)
+
+
 def sparse_update(case):
     """Writes every other element, backwards, and only for some data."""
     m, n = case.size(), case.random.choice(SIZES)
@@ -201,7 +217,17 @@ def sparse_update(case):
     return case.nest((m, n), sparse_update)
 
 
-NESTS = (matmul, matmul, stencil, convolution, reduction, transpose, masked_copy, sparse_update)
+NESTS = (
+    matmul,
+    matmul,
+    stencil,
+    convolution,
+    reduction,
+    transpose,
+    masked_copy,
+    band,
+    sparse_update,
+)
 
 
 def single(case):

@@ -121,6 +121,9 @@ def nearest_remainder(left: Number, right: Number) -> Number:
 
 def power(base: Number, exponent: Number) -> Number:
     if base.dtype.is_float:
+        literal = defining_op(exponent.value, "arith.constant")
+        if literal is not None and literal.attributes["value"].value == 2:
+            return base * base  # The same number, and it can join a multiply-add.
         return float_function("powf", base, exponent)
     single = ScalarType.float32
     return power(base.cast(single), exponent.cast(single)).cast(base.dtype)

@@ -120,3 +120,25 @@ func.func @stale_handle(%n: index) {
   }) : () -> ()
   return
 }
+
+// -----
+
+// A condition around all of the logic limits the loops.
+// CHECK-LABEL: @triangle(
+// CHECK: scf.for %[[I:.*]] = %c1 to %c8
+// CHECK: scf.for %{{.*}} = %c0 to %[[I]]
+func.func @triangle(%A: memref<8x8xf32>, %v: f32) {
+  %n = arith.constant 8 : index
+  "nest.schedule"() ({
+    %s:3 = "nest.nest"(%n, %n) ({
+    ^logic(%i: index, %j: index):
+      %below = arith.cmpi slt, %j, %i : index
+      scf.if %below {
+        memref.store %v, %A[%i, %j] : memref<8x8xf32>
+      }
+      transform.yield
+    }) : (index, index) -> (!nest.space, !nest.loop, !nest.loop)
+    transform.yield
+  }) : () -> ()
+  return
+}

@@ -20,6 +20,23 @@ func.func @thirteen(%A: memref<13xf32>) {
   return
 }
 
+// Every other element is picked from two loads, the second of which ends at the last one used.
+// CHECK-LABEL: @every_other(
+// CHECK: %[[FIRST:.*]] = vector.load %arg0[%c0] : memref<15xf32>, vector<8xf32>
+// CHECK: %[[SECOND:.*]] = vector.load %arg0[%c7] : memref<15xf32>, vector<8xf32>
+// CHECK: vector.shuffle %[[FIRST]], %[[SECOND]] [0, 2, 4, 6, 9, 11, 13, 15]
+func.func @every_other(%A: memref<15xf32>, %B: memref<8xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 8 : index
+  scf.for %i = %c0 to %n step %c1 {
+    %twice = affine.apply affine_map<(i) -> (2 * i)>(%i)
+    %v = memref.load %A[%twice] : memref<15xf32>
+    memref.store %v, %B[%i] : memref<8xf32>
+  } {nest.vectorize}
+  return
+}
+
 // Each unrolled row keeps partial sums of its own, and adds up their lanes only at the end.
 // CHECK-LABEL: @two_sums(
 // CHECK-COUNT-8: "nest.temp"
