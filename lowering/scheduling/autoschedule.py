@@ -8,8 +8,7 @@ from functools import partial
 
 from mlir import ir
 
-from milliner.dialects.attributes import decode, lookup
-from milliner.dialects.errors import InputError
+from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import find_all, functions_in, producer, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.program import machine_of
@@ -19,10 +18,11 @@ from milliner.lowering.scheduling.choices import Choices, Knob
 from milliner.lowering.scheduling.lines import by_lines
 from milliner.lowering.scheduling.logic import Logic
 from milliner.lowering.scheduling.panels import by_panels
+from milliner.lowering.scheduling.roles import Roles, roles_for
 from milliner.lowering.scheduling.stages import between_sweeps, row_by_row
 from milliner.lowering.scheduling.steps import Setting
 from milliner.lowering.scheduling.sweeps import sweep, sweep_cycles
-from milliner.lowering.scheduling.tiling import Roles, Tiling, roles_for
+from milliner.lowering.scheduling.tiling import Tiling
 from milliner.lowering.scheduling.windows import in_memory_order
 
 _RIVALS = 3  # So many of the best ways are worth a tuner's time, if they come close.
@@ -63,10 +63,7 @@ class Group:
 def autoschedule(module: ir.Operation) -> None:
     """Choose the order, tiles, caches, vectors and threads of the nests that ask for it."""
     for function in functions_in(module):
-        given = lookup(function, marks.CHOSEN, ir.Attribute) or ir.DictAttr.get()
-        if not isinstance(given, ir.DictAttr):
-            raise InputError(f"'{marks.CHOSEN}' is a dictionary of integers, not {given}")
-        schedule_function(function, {each.name: decode(each.attr, int) for each in given})
+        schedule_function(function, lookup(function, marks.CHOSEN, Mapping[str, int]) or {})
 
 
 def schedule_function(function: ir.Operation, chosen: Mapping[str, int]) -> dict[str, Knob]:
@@ -84,17 +81,22 @@ def schedule_function(function: ir.Operation, chosen: Mapping[str, int]) -> dict
 def _schedule(group: Group, setting: Setting) -> None:
     if group.steps:
         _schedule_steps(group.steps, group.shared, setting)
-        return
+    elif sandwich := _between_sweeps(group):
+        between_sweeps(*sandwich, setting)
+    elif stages := _stages(group):
+        row_by_row(stages, group.shared, setting)
+    else:  # To leave the parts apart is always right.
+        for part in group.parts:
+            _schedule(part if isinstance(part, Group) else Group([part], group.shared), setting)
+
+
+def _between_sweeps(group: Group) -> tuple[Logic, Roles, Logic] | None:
+    """The parts, if a sweep shares the rows of a product, and a later one its columns too."""
     match group:
-        case Group([Logic() as before, Group([Group() as middle, Logic() as after], 2)], 1) if len(
-            before.extents
-        ) == len(after.extents) == 2 and (roles := middle.as_product(0)):
-            between_sweeps(before, roles, after, setting)
-        case _ if stages := _stages(group):
-            row_by_row(stages, group.shared, setting)
-        case _:  # To leave the parts apart is always right.
-            for part in group.parts:
-                _schedule(part if isinstance(part, Group) else Group([part], group.shared), setting)
+        case Group([Logic() as before, Group([Group() as middle, Logic() as after], 2)], 1):
+            if len(before.extents) == len(after.extents) == 2 and (roles := middle.as_product(0)):
+                return before, roles, after
+    return None
 
 
 def _stages(group: Group) -> list[Logic | Roles]:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.logic import Stream
+from milliner.lowering.scheduling.roles import FEW_ROWS
 from milliner.lowering.scheduling.steps import Setting, order, present, split
 from milliner.lowering.scheduling.tiles import CACHE_LINE
-from milliner.lowering.scheduling.tiling import FEW_ROWS, Tiling
+from milliner.lowering.scheduling.tiling import Tiling
 
 _SIDE_BY_SIDE = 8  # Rows of an unpacked operand. A set of the first cache holds no more lines.
 _WORTH_MOVING = 48  # Uses of an element of the left operand, whose rows need no turning.

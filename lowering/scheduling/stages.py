@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.logic import Logic
 from milliner.lowering.scheduling.panels import run_panels
+from milliner.lowering.scheduling.roles import Roles
 from milliner.lowering.scheduling.steps import Setting, Space, fuse, order, split, vectorize
 from milliner.lowering.scheduling.tiles import panel_width, tiles_for
-from milliner.lowering.scheduling.tiling import Roles, Tiling
+from milliner.lowering.scheduling.tiling import Tiling
 
 _ROWS_WORTH_PACKING = 64
 
