@@ -14,7 +14,7 @@ from typing import NamedTuple
 from mlir import ir
 
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import blocks, defined_within, operations, users
+from milliner.dialects.navigate import blocks, defined_within, descendants, operations, users
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import Access, accesses
 from milliner.dialects.nest.control import ForLoop
@@ -117,6 +117,11 @@ class Logic:
     def is_light(self) -> bool:
         """Whether the body is short enough to gain from unrolling."""
         return sum(each.instructions for each in self.arithmetic) <= _LIGHT
+
+    @property
+    def has_two_arms(self) -> bool:
+        branches = descendants(self.nest.operation, "scf.if")
+        return any(len(each.regions[1].blocks) for each in branches)
 
     def is_alone(self, stream: Stream) -> bool:
         """Whether no other stream is in its buffer."""

@@ -85,6 +85,8 @@ def _overlapping_loop(logic: Logic, outer: list[int], vector: int) -> int | None
     """The loop around the vectors, if its next iteration reads some of the same elements."""
     if logic.freedom.bound or len(outer) < 2 or outer[-1] != vector or not logic.is_light:
         return None
+    if logic.has_two_arms:  # The vector loop is cut where the branch turns, if it is all there is.
+        return None
     pairs = permutations(logic.reads, 2)
     gaps = (one.address - other.address for one, other in pairs if one.buffer == other.buffer)
     steps = {each.stride(outer[-2]) for each in logic.reads}

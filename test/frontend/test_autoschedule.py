@@ -118,6 +118,22 @@ def test_a_padded_convolution_stays_inside_its_image():
     np.testing.assert_array_equal(out, np.einsum("ijuv,uv->ij", windows, weights))
 
 
+@pytest.mark.parametrize("width", [1, 2, 67, 131])
+def test_a_stencil_that_copies_its_border(width):
+    size = acc.create_dimensions()
+    A, B = Array(Role.INPUT, shape=(5, size)), Array(Role.OUTPUT, shape=(5, size))
+
+    def logic(i, j):
+        inside = (i > 0) & (i < 4) & (j > 0) & (j < size - 1)
+        blur = acc.If(inside, lambda: B[i, j].set(A[i - 1, j] + A[i + 1, j + 1] - A[i, j - 1]))
+        blur.Else(lambda: B[i, j].set(A[i, j]))
+
+    a, found = numbers(5, width), np.zeros((5, width), np.float32)
+    compiled(acc.autoschedule(nest_of((5, size), logic)), [size, A, B])(a, found)
+    a[1:-1, 1:-1] = a[:-2, 1:-1] + a[2:, 2:] - a[1:-1, :-2]
+    np.testing.assert_array_equal(found, a)
+
+
 def test_one_plan_serves_every_run_time_size():
     M, N, K = acc.create_dimensions()
     X, Y = Array(Role.INPUT, shape=(M, K)), Array(Role.INPUT, shape=(N, K))

@@ -17,7 +17,7 @@ from milliner import Role
 from milliner._autoschedule import plan_with
 
 MAX_POINTS = 12_000
-GUARDS = (0, 0, 0, 0, 1, 2)
+GUARDS = (0, 0, 0, 1, 2, 3)
 LONGER = (*SIZES, 48, 64, 67, 130)
 
 
@@ -67,28 +67,34 @@ def any_logic(case):
     while math.prod(extents) > MAX_POINTS:
         extents = [choose.choice(LONGER) for _ in range(choose.choice([1, 2, 2, 3, 3, 3, 4, 5]))]
     is_float = case.dtype.startswith("float")
-    statements = [_statement(case, extents, is_float) for _ in range(choose.choice([1, 1, 1, 2]))]
+    statements = [_statement(case, extents, is_float) for _ in range(choose.choice([1, 1, 2]))]
     bounds = [_element(choose, len(extents), simple=0.3) for _ in range(choose.choice(GUARDS))]
     guards = [(row.tolist(), choose.randint(-3, 3)) for each in bounds for row in each.factors[:1]]
     guards = [([-n for n in row], 9) if choose.random() < 0.4 else (row, at) for row, at in guards]
-    case.log += [*map(str, statements), f"where these are positive: {guards}"]
+    case.log += [*map(str, statements), f"the first where these are positive: {guards}"]
 
-    def run(point, read, write, larger):
-        for target, update, combine, operands in statements:
-            value = reduce(combine, (read(x.array, x.subscripts(point, read)) for x in operands))
-            at = target.subscripts(point, read)
-            if update is not None:
-                value = (larger if update is max else update)(read(target.array, at), value)
-            write(target.array, at, value)
+    def run(statement, point, read, write, larger):
+        target, update, combine, operands = statement
+        value = reduce(combine, (read(x.array, x.subscripts(point, read)) for x in operands))
+        at = target.subscripts(point, read)
+        if update is not None:
+            value = (larger if update is max else update)(read(target.array, at), value)
+        write(target.array, at, value)
 
     def tests(point):
         return [sum(map(operator.mul, point, row), at) > 0 for row, at in guards]
 
     def logic(*point):
-        def body():
-            run(point, operator.getitem, operator.setitem, acc.max)
+        def body(arm):
+            for each in arm:
+                run(each, point, operator.getitem, operator.setitem, acc.max)
 
-        acc.If(reduce(acc.logical_and, tests(point)), body) if guards else body()
+        if not guards:
+            body(statements)
+            return
+        branch = acc.If(reduce(acc.logical_and, tests(point)), lambda: body(statements[:1]))
+        if statements[1:]:
+            branch.Else(lambda: body(statements[1:]))
 
     def read(array, at):
         return case.expected[array][at]
@@ -99,11 +105,13 @@ def any_logic(case):
     for each in (x for target, *_, operands in statements for x in (target, *operands)):
         each.factors, each.offsets = each.factors.astype(object), each.offsets.tolist()
     points = list(itertools.product(*map(range, extents)))
-    if not any(all(tests(point)) for point in points):
-        guards.clear()  # They would hold only outside the arrays, which is an error.
+    if len({all(tests(point)) for point in points}) == 1:
+        guards.clear()  # An arm that could run only outside the arrays would be an error.
     with np.errstate(over="ignore"):
-        for point in filter(lambda each: all(tests(each)), points):
-            run(point, read, write, max)
+        for point in points:
+            arms = statements[1:], statements[:1]
+            for each in arms[all(tests(point))] if guards else statements:
+                run(each, point, read, write, max)
     return case.nest([case.size(extent) for extent in extents], logic)
 
 
