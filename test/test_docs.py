@@ -36,7 +36,7 @@ def run_python(script, folder):
     return finished.stdout
 
 
-@pytest.mark.parametrize("page", filter(script_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text(script_of(page))

@@ -7,7 +7,7 @@ from mlir import ir
 
 from milliner.dialects.locations import warn
 from milliner.dialects.navigate import defined_within, defining_op, find_all
-from milliner.dialects.nest import ops
+from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, accesses
 from milliner.dialects.nest.control import always_reached
 from milliner.dialects.nest.facts import Facts, equal, precedes
@@ -45,19 +45,22 @@ def _swapped_pair(space: Space, schedule: ops.Schedule) -> tuple[Access, Access]
             isinstance(atom, ir.Value) and defined_within(atom, schedule.operation)
         )
 
-    found, instances = [], {}
+    found, instances, party = [], {}, {}
     for statement in space.statements:
         assert statement.nest
+        is_independent = all(x.is_selector or marks.INDEPENDENT in x.marks for x in statement.loops)
         for access in accesses(statement.nest.operation):
             if not is_local(access.root) and _is_certain(access, schedule):
                 found.append(access)
+                # The accesses of a nest that is asserted independent cannot cross one another.
+                party[id(access)] = id(statement) if is_independent else id(access)
                 instance = _instance(access, statement, space)
                 fields = (
                     [elsewhere(each, is_local) for each in f] for f in vars(instance).values()
                 )
                 instances[id(access)] = instance, _Instance(*fields)
     for first, second in conflicting_pairs(found):
-        if first is not second and not _commute(first, second):
+        if party[id(first)] != party[id(second)] and not _commute(first, second):
             (here, _), (_, there) = instances[id(first)], instances[id(second)]
             axes = zip(here.subscripts, there.subscripts, strict=True)
             same_element = (condition for pair in axes for condition in equal(*pair))

@@ -94,7 +94,8 @@ def _between_sweeps(group: Group) -> tuple[Logic, Roles, Logic] | None:
     """The parts, if a sweep shares the rows of a product, and a later one its columns too."""
     match group:
         case Group([Logic() as before, Group([Group() as middle, Logic() as after], 2)], 1):
-            if len(before.extents) == len(after.extents) == 2 and (roles := middle.as_product(0)):
+            is_flat = all(len(x.extents) == len(x.freedom.free) == 2 for x in (before, after))
+            if is_flat and (roles := middle.as_product(0)):
                 return before, roles, after
     return None
 

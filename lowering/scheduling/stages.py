@@ -9,7 +9,15 @@ from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.logic import Logic
 from milliner.lowering.scheduling.panels import run_panels
 from milliner.lowering.scheduling.roles import Roles
-from milliner.lowering.scheduling.steps import Setting, Space, fuse, order, split, vectorize
+from milliner.lowering.scheduling.steps import (
+    Setting,
+    Space,
+    fuse,
+    order,
+    split,
+    vectorize,
+    vouch_for,
+)
 from milliner.lowering.scheduling.tiles import panel_width, tiles_for
 from milliner.lowering.scheduling.tiling import Tiling
 
@@ -66,19 +74,22 @@ def between_sweeps(before: Logic, roles: Roles, after: Logic, setting: Setting) 
         block, row = split(sweep.nest.loops[0], block_rows)
         panel, vector, lane = split(sweep.nest.loops[1], columns, tiling.tile.lanes)
         made = order(sweep, block, panel, row, vector, lane)
-        if 1 in sweep.freedom.free:
-            vectorize(sweep, 1, lane)
+        vectorize(sweep, 1, lane)
         return made
 
-    making = arrange(before, width)
+    making, using = arrange(before, width), arrange(after, tiling.tile.columns)
     multiplying = run_panels(tiling, setting, block_rows, batch_inside=True)
-    finishing = fuse([multiplying, arrange(after, tiling.tile.columns)], 2)
+    finishing = fuse([multiplying, using], 2)
     has_enough_blocks = product.rows >= setting.tasks // 2 * block_rows
     if setting.choices.flag("fuse", has_enough_blocks):  # Then the rows never leave the cache.
-        setting.share(fuse([making, finishing], 1).loops, tiling.cycles)
+        (block,) = fuse([making, finishing], 1).loops
+        setting.share([block], tiling.cycles)
+        making.loops[0] = finishing.loops[0] = block
     else:
-        setting.share(making.loops[: 1 + (1 in before.freedom.free)], tiling.cycles)
+        setting.share(making.loops[:2], tiling.cycles)
         setting.share(finishing.loops, tiling.cycles)
+    vouch_for(before, *making.loops)
+    vouch_for(after, *finishing.loops, *using.loops[2:])
 
 
 def _steps(stage: Logic | Roles) -> Sequence[Logic]:

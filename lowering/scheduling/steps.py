@@ -113,10 +113,12 @@ def vectorize(logic: Logic, position: int | None, loop: Loop) -> None:
     """Put vectors along `loop`, which is part of the nest's loop at `position`."""
     if position is not None and loop is not None and logic.varying[position].fits_lanes:
         ops.Vectorize(loop)
-        if position < logic.asserted and needs_assertion(logic):
-            ops.Independent(loop)
+        if position < logic.asserted:
+            vouch_for(logic, loop)
 
 
-def needs_assertion(logic: Logic) -> bool:
-    """Whether later passes could not prove, or not quickly, that the asserted loops are free."""
-    return len(logic.writes) > _SLOW_TO_PROVE or not all(s.is_regular for s in logic.writes)
+def vouch_for(logic: Logic, *loops: ir.Value) -> None:
+    """Mark free loops as such, where later passes could not prove it, or not quickly."""
+    is_hard = len(logic.writes) > _SLOW_TO_PROVE or not all(s.is_regular for s in logic.writes)
+    for loop in loops if is_hard and logic.asserted else ():
+        ops.Independent(loop)

@@ -5,17 +5,16 @@ from itertools import permutations
 
 from mlir import ir
 
-from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.logic import Logic
 from milliner.lowering.scheduling.steps import (
     Level,
     Setting,
-    needs_assertion,
     order,
     present,
     split,
     unroll,
     vectorize,
+    vouch_for,
 )
 from milliner.lowering.scheduling.tiles import CACHE_LINE
 
@@ -54,8 +53,7 @@ def sweep(logic: Logic, setting: Setting) -> None:
     if vector is not None:
         vectorize(logic, vector, lane or loops[outer.index(vector) - len(outer)])
     setting.share(loops[:tasks], sweep_cycles(logic))
-    for loop in loops[:tasks] if logic.asserted and needs_assertion(logic) else ():
-        ops.Independent(loop)
+    vouch_for(logic, *loops[:tasks])
 
 
 def _vector_loop(logic: Logic) -> int | None:
