@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -146,6 +147,7 @@ class GraphBuilder:
 
     def _subgraph(self, function: Subgraph, types: Sequence[ir.Type]) -> ops.Subgraph:
         """Trace `function` on tensors of `types`."""
+        _require_arity(function, len(types))
         made = emit.operation(ops.Subgraph.NAME, results=[subgraph_type()], regions=1)
         self._made(made.result)
         with self._inside(block := made.regions[0].blocks.append(*types)):
@@ -237,6 +239,15 @@ def parameter_for(name: str, value: ir.Value, usage: Usage) -> Parameter:
     return Parameter(name, dtype, usage, shape=shape, read_only=usage is Usage.input)
 
 
+def _require_arity(function: Subgraph, count: int) -> None:
+    try:
+        inspect.signature(function).bind(*range(count))
+    except ValueError:  # Some of Python's own callables have no signature.
+        pass
+    except TypeError as error:
+        raise InputError(f"a subgraph cannot take its {count} argument(s): {error}") from None
+
+
 def _check_name(name: str, what: str) -> None:
     if not isinstance(name, str) or not name:
         raise InputError(f"the name of {what} must be some text, not {name!r}")
@@ -249,7 +260,7 @@ def _is_array(given: Any) -> bool:
 def any_unshaped(given: Any) -> bool:
     """Whether `given` is a tensor of unknown shape, or a list with one."""
     several = given if isinstance(given, list | tuple) else [given]
-    return any(isinstance(each, Tensor) and "shape" not in vars(each) for each in several)
+    return any(isinstance(each, Tensor) and each._shape is None for each in several)
 
 
 def _shared_dtype(operands: Sequence[Any]) -> ScalarType | None:
@@ -259,7 +270,7 @@ def _shared_dtype(operands: Sequence[Any]) -> ScalarType | None:
     ]
     for given in flat:
         if isinstance(given, Tensor):
-            return vars(given).get("dtype")
+            return given._dtype
         if _is_array(given):
             return as_dtype(given.dtype)
     return ScalarType.float32 if any(isinstance(given, float) for given in flat) else None

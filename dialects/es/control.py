@@ -13,6 +13,7 @@ from milliner.dialects.es.composites import COMPOSITES, composite
 from milliner.dialects.es.functions import builder_of
 from milliner.dialects.es.tensor import Subgraph, Tensor, TensorLike
 from milliner.dialects.es.types import dtype_of, is_unshaped, shape_of
+from milliner.dialects.scalar_type import ScalarType
 
 
 class ShapeChangeError(InputError):
@@ -33,7 +34,7 @@ def If(condition: Tensor, then: Subgraph, otherwise: Subgraph) -> list[Tensor]:
         if _any_unshaped([test, *first, *second]):
             return _deferred(builder, "If", [condition, *branches], len(first))
         _require_alike(first, second, "one branch gives {}, and the other {}")
-        made = emit.operation("scf.if", [ops.Truth(test).holds], [x.type for x in first], 2)
+        made = emit.operation("scf.if", [_holds(test)], [x.type for x in first], 2)
         for branch, region in zip(branches, made.regions, strict=True):
             _move(branch, region, "scf.yield", branch.returned)
         return [builder._tensor(each) for each in made.results]
@@ -59,11 +60,17 @@ def While(state: Sequence[TensorLike], condition: Subgraph, step: Subgraph) -> l
             return _deferred(builder, "While", [held, before, after], len(first))
         _require_alike(first, after.returned, "the state is {} before a step, and {} after it")
         with emit.inside(before.body):
-            holds = ops.Truth(tests[0]).holds
+            holds = _holds(tests[0])
         made = emit.operation("scf.while", first, types, 2)
         _move(before, made.regions[0], "scf.condition", [holds, *before.body.arguments])
         _move(after, made.regions[1], "scf.yield", after.returned)
         return [builder._tensor(each) for each in made.results]
+
+
+def _holds(condition: ir.Value) -> ir.Value:
+    if dtype_of(condition) is not ScalarType.bool:
+        raise InputError(f"a condition is a tensor of bools, not {_listed([condition])}")
+    return ops.Truth(condition).holds
 
 
 def _any_unshaped(values: Sequence[ir.Value]) -> bool:

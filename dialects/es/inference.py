@@ -41,6 +41,7 @@ def infer_shapes(function: ir.Operation) -> None:
     if lacks_shapes(function):
         erase_dead_ops(function)
         _store_large_constants(function)
+        _widen_literals(function)
         _infer(operations(body(function)))
         erase_dead_ops(function)
         sort_operations(body(function))
@@ -78,6 +79,13 @@ def _store_large_constants(function: ir.Operation) -> None:
         ):
             with ir.InsertionPoint(op.operation), op.operation.location:
                 op.y.replace_all_uses_with(constant(array))
+
+
+def _widen_literals(function: ir.Operation) -> None:
+    """One that still waits afterwards must not show whether C wrote `1`, `1L` or `1U`."""
+    for op in find_all(function, ops.Literal):
+        with ir.InsertionPoint(op.operation), op.operation.location:
+            op.y.replace_all_uses_with(ops.Literal.of(op.numbers).y)
 
 
 def _infer(children: Sequence[ir.Operation]) -> None:
@@ -188,9 +196,10 @@ class Replay:
 
     def __call__(self, *arguments: Any) -> Tensor | list[Tensor]:
         builder, parameters = self._builder, list(self._body.arguments)
+        if len(arguments) != len(parameters):
+            counts = f"its {len(arguments)} argument(s): it has {len(parameters)} parameter(s)"
+            raise InputError(f"a subgraph cannot take {counts}")
         with builder._building():
-            if len(arguments) != len(parameters):
-                raise InputError(f"a subgraph of {len(parameters)} tensors got {len(arguments)}")
             copies = {
                 x: builder._operand(y, None) for x, y in zip(parameters, arguments, strict=True)
             }

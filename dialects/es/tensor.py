@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from mlir import ir
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.arguments import DType, as_integers
-from milliner.dialects.es.types import Array, dtype_of, is_unshaped, known_dtype, shape_of
+from milliner.dialects.es.types import Array, is_unshaped, known_dtype, shape_of
 from milliner.dialects.scalar_type import ScalarType
 
 if TYPE_CHECKING:
@@ -38,22 +37,26 @@ class Tensor:
     """An input, a constant or an operator's result. It knows its shape and element type."""
 
     __array_ufunc__ = None  # So that `array @ tensor` comes here.
+    _shape: shapes.Shape | None = None
+    _dtype: ScalarType | None = None
 
     def __init__(self, builder: GraphBuilder, value: ir.Value) -> None:
         self.builder = builder
         self._value = value
-        if not is_unshaped(value.type):
-            self.__dict__.update(shape=shape_of(value), dtype=dtype_of(value))
-        elif dtype := known_dtype(value):
-            self.__dict__.update(dtype=dtype)
+        self._shape = None if is_unshaped(value.type) else shape_of(value)
+        self._dtype = known_dtype(value)
 
-    @cached_property
+    @property
     def shape(self) -> tuple[int, ...]:
-        self._refuse(_UNKNOWN.format("shape"), UnknownShapeError)
+        if self._shape is None:
+            self._refuse(_UNKNOWN.format("shape"), UnknownShapeError)
+        return self._shape
 
-    @cached_property
+    @property
     def dtype(self) -> ScalarType:
-        self._refuse(_UNKNOWN.format("element type"), UnknownShapeError)
+        if self._dtype is None:
+            self._refuse(_UNKNOWN.format("element type"), UnknownShapeError)
+        return self._dtype
 
     @property
     def ndim(self) -> int:
@@ -70,7 +73,7 @@ class Tensor:
         return self.builder._apply(ops.Reshape, x=self, shape=_spread(shape))
 
     def astype(self, dtype: DType) -> Tensor:
-        if dtype is vars(self).get("dtype", False):
+        if self._dtype is not None and dtype is self._dtype:
             return self
         return self.builder._apply(ops.Cast, x=self, to=dtype)
 
@@ -136,7 +139,7 @@ class Tensor:
             raise error(message)
 
     def __repr__(self) -> str:
-        if "shape" not in vars(self):
+        if self._shape is None:
             return "<Tensor of unknown shape>"
         return f"<Tensor {self.dtype.name}{list(self.shape)}>"
 

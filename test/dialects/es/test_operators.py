@@ -129,7 +129,7 @@ def test_without_a_meaning_it_builds_prints_and_matches(tmp_path):
 
     def function(x):
         y = es.Softmax(unheard(x) * 2 + 1)
-        with pytest.raises(InputError, match="shape is not known: load the plugin"):
+        with pytest.raises(InputError, match=r"test_operators.py:\d+: .*shape is not known"):
             y.shape  # noqa: B018
         (chosen,) = es.If(x[0, 0] > 0, lambda: y, lambda: -x)
         return es.Split(chosen, 2, -1)[1]

@@ -17,6 +17,20 @@ func.func @built_in(%x: tensor<2x3xf16>) -> !t {
 
 // -----
 
+// A literal that still waits has one form, whichever type C gave it.
+// CHECK-LABEL: @waiting(
+// CHECK: "es.literal"() {value = {data = "0200000000000000", dtype = "int64", shape = []}}
+!t = tensor<*x!es.unknown>
+func.func @waiting(%x: tensor<3xf32>) -> !t {
+  %two = "es.literal"() {value = {dtype = "int8", shape = [], data = "02"}} : () -> !t
+  %0 = builtin.unrealized_conversion_cast %x : tensor<3xf32> to tuple<tensor<3xf32>>
+  %1 = "es.custom"(%0) {prototype = "REG_OP(Unheard).INPUT(x, {}).DYNAMIC_GRAPH(f).OUTPUT(y, {}).OP_END_FACTORY_REG(Unheard)", settings = {}, counts = [1, 0, 1]} : (tuple<tensor<3xf32>>) -> !t
+  %2 = "es.mul"(%1, %two) : (!t, !t) -> !t
+  return %2 : !t
+}
+
+// -----
+
 // Inference stops at an operator that has no meaning.
 // CHECK-LABEL: @users(
 // CHECK: REG_OP(Swish){{.*}} -> tensor<3xf32>

@@ -108,7 +108,10 @@ def test_nested_loops_read_the_table_that_they_fill(tmp_path):
     ("function", "message"),
     [
         (lambda x: es.If(x > 0, lambda: x, lambda: x), "a condition has one element"),
-        (lambda x: es.If(x[0], lambda: x, lambda: x), "tensor of bools"),
+        (lambda x: es.If(x[0], lambda: x, lambda: x), "If: a condition is a tensor of bools"),
+        (lambda x: es.While([x], es.Neg, es.Neg), r"a condition is .* not float32\[3\]"),
+        (lambda x: es.If(x[0] > 0, es.Neg, es.Neg), "If: a subgraph cannot take its 0"),
+        (lambda x: es.While([x, x], lambda y: y, es.Neg), "While: a subgraph cannot take its 2"),
         (lambda x: es.If(True, lambda: x, lambda: x), "one operand must be a tensor"),
         (lambda x: es.If(x[0] > 0, x, x), "must be a function"),
         (lambda x: es.If(x[0] > 0, lambda: x, lambda: x[1:]), r"float32\[3\], and the other"),
