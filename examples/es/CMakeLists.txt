@@ -15,7 +15,7 @@ include("${es_cmake}/generate_es_package.cmake")
 
 add_library(my_protos INTERFACE ops.h)
 add_es_library(ES_LINKABLE_AND_ALL_TARGET es_my_ops OPP_PROTO_TARGET my_protos OUTPUT_PATH es)
-add_es_library(ES_LINKABLE_AND_ALL_TARGET es_builtin OUTPUT_PATH es)
+add_es_library(ES_LINKABLE_AND_ALL_TARGET es_builtin OUTPUT_PATH builtin)
 
 add_executable(network network.cpp)
 target_link_libraries(network PRIVATE es_builtin es_my_ops)

@@ -51,7 +51,10 @@ def run(*command, cwd, status=0):
 
 
 def test_the_example(tmp_path):
-    run("cmake", EXAMPLE, f"-DMILLINER_EXECUTABLE={MILLINER}", cwd=tmp_path)
+    source = shutil.copytree(EXAMPLE, tmp_path / "source")
+    with (source / "ops.h").open("a") as header:  # A built-in operator's name is free to take.
+        header.write(NEW_OP.replace("NewOp", "Gelu"))
+    run("cmake", source, f"-DMILLINER_EXECUTABLE={MILLINER}", cwd=tmp_path)
     run("cmake", "--build", ".", cwd=tmp_path)
     x = normal(4, 8)
     scores = x @ (np.arange(8 * 6).reshape(8, 6) / 48 - 0.5)
