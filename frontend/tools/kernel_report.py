@@ -38,9 +38,12 @@ def report(signature: Signature, call: Callable[[], Any], seconds: float, thread
         flops, traffic = kernel["flops"], kernel["bytes"]
         best = max(flops / peak, traffic / (threads * _copy_rate(min(traffic.bit_length(), 28))))
         rate = f"{flops / time / 1e9:.1f}" if flops else "-"
+        # A user's kernel that is called on whole buffers does not say what it moves.
+        flow = f"{traffic / time / 1e9:.1f}" if traffic else "-"
+        share = f"{best / time:.0%}" if traffic else "-"
         print(
-            f"{time * 1e3:8.3f} {time / times.sum():6.1%} {rate:>8} {traffic / time / 1e9:6.1f} "
-            f"{best / time:8.0%}  {kernel['kernel']:<21} {kernel['source']}"
+            f"{time * 1e3:8.3f} {time / times.sum():6.1%} {rate:>8} {flow:>6} "
+            f"{share:>8}  {kernel['kernel']:<21} {kernel['source']}"
         )
     print(f"{times.sum() * 1e3:8.3f} in all")
 

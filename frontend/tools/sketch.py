@@ -71,13 +71,17 @@ class Sketch:
     def _read(self, block: ir.Block) -> Iterator[_Step | _Box]:
         for operation in operations(block)[:-1]:
             if operation.name == GROUP:
-                self._kernels += 1
-                title = f"kernel {self._kernels}  {describe(operation.location)}".rstrip()
-                yield _Box(title, list(self._read(body(operation))))
+                yield self._kernel(operation, list(self._read(body(operation))))
                 (made,) = body(operation).operations[-1].operands
                 self._names[operation.result] = self._names[made]
+            elif ops.Custom.match(operation) and operation.parent.name != GROUP:
+                yield self._kernel(operation, list(self._step(operation)))
             elif operation.name not in (PACK, "es.constant"):
                 yield from self._step(operation)
+
+    def _kernel(self, operation: ir.Operation, contents: list[_Step | _Box]) -> _Box:
+        self._kernels += 1
+        return _Box(f"kernel {self._kernels}  {describe(operation.location)}".rstrip(), contents)
 
     def _step(self, operation: ir.Operation) -> Iterator[_Step | _Box]:
         custom = ops.Custom.match(operation)

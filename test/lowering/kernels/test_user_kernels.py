@@ -8,6 +8,7 @@ import milliner as acc
 from milliner import InputError, es
 from milliner.pipeline import Pipeline
 from milliner.rewrite import kernel, operator
+from milliner.tools.cli import main
 
 
 @operator(shape=lambda x, w: (x.shape[0], w.shape[1]))
@@ -177,3 +178,16 @@ def test_mistakes():
     text = str(traced(Steps, normal(3))).replace("Steps", "Shapeless").replace("<2xf", "<*xf")
     with pytest.raises(InputError, match="Shapeless has a kernel, so it needs a rule: shape="):
         Pipeline().run(text)
+
+
+def test_the_tools_show_a_kernel_that_does_not_fuse(tmp_path, capsys):
+    model = tmp_path / "model.mlir"
+    model.write_text(str(traced(lambda x: es.Relu(Product(x, x)), normal(9, 9))))
+    assert not main(["inspect", "--graph", str(model)])
+    drawing = capsys.readouterr().out
+    assert ": 2 kernels" in drawing
+    assert "|   #0 = Product(" in drawing
+    assert not main(["compile", str(model), "--profile", "-o", str(tmp_path)])
+    assert not main(["bench", str(tmp_path / "model.hat"), "--seconds", "0"])
+    (row,) = (x.split() for x in capsys.readouterr().out.splitlines() if "Product" in x)
+    assert row[2:5] == ["-", "-", "-"]
