@@ -45,6 +45,8 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("say what to write, with --module NAME and -o DIR")
     if not re.fullmatch(r"\w+", module, re.ASCII):
         raise InputError(f"--module takes ASCII letters, digits and underscores, not {module!r}")
+    if options.depfile and not (options.depfile.suffix and options.depfile.parent.is_dir()):
+        raise InputError("--depfile takes TARGET.d, in a folder that exists", str(options.depfile))
 
     from milliner.generator.output import write_module
     from milliner.generator.render import module_files

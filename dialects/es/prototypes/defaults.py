@@ -43,6 +43,18 @@ _NAMED: dict[str, Any] = {
     "DBL_EPSILON": 2**-52,
     **{word: _DType(name) for word, name in BY_SPELLING.items()},
 }
+# `std::numeric_limits`, for each type that a default may also be cast to.
+_LIMITS: dict[str, dict[str, Any]] = {
+    **{
+        name: {"max": 2 ** (bits - 1) - 1, "min": -(2 ** (bits - 1)), "lowest": -(2 ** (bits - 1))}
+        for name, bits in {"int": 32, "int32_t": 32, "int64_t": 64}.items()
+    },
+    **{
+        name: {limit: _NAMED[f"{prefix}_{limit.upper()}"] for limit in ("max", "min", "epsilon")}
+        | {"lowest": -_NAMED[f"{prefix}_MAX"], "infinity": math.inf, "quiet_NaN": math.nan}
+        for name, prefix in {"float": "FLT", "double": "DBL"}.items()
+    },
+}
 _ZEROS = {"Int": 0, "Float": 0.0, "Bool": False, "String": "", "Type": "float32", "Tensor": None}
 _ESCAPES = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]+|[0-7]{1,3}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
@@ -110,6 +122,14 @@ def _operand(cursor: Cursor, depth: int) -> Any:
     token = cursor.take()
     if token.text in _PREFIXES:
         return _computed(token.text, _PREFIXES[token.text], _operand(cursor, depth + 1))
+    if token.text == "(" and cursor.peek().text in _LIMITS and cursor.peek(1).text == ")":
+        name, _ = cursor.take().text, cursor.take()
+        return _cast(name, _operand(cursor, depth + 1))
+    if token.text in _LIMITS or token.text == "static_cast":
+        name = token.text if token.text in _LIMITS else _type_argument(cursor)
+        return _cast(name, _operand(cursor, depth + 1))
+    if token.text == "numeric_limits":
+        return _limit(cursor)
     if token.text == "(":
         value = _expression(cursor, depth + 1)
         cursor.expect(")", "in a default")
@@ -135,6 +155,35 @@ def _operand(cursor: Cursor, depth: int) -> Any:
     if token.text not in _NAMED:
         raise _Invalid(f"{token} is not a constant")
     return _NAMED[token.text]
+
+
+def _type_argument(cursor: Cursor) -> str:
+    cursor.expect("<", "and a type in a default")
+    if cursor.accept("std"):
+        cursor.expect("::", "after std")
+    if (token := cursor.take()).text not in _LIMITS:
+        raise _Invalid(f"{token} is not one of the types {', '.join(_LIMITS)}")
+    cursor.expect(">", f"after {token}")
+    return token.text
+
+
+def _limit(cursor: Cursor) -> Any:
+    limits = _LIMITS[_type_argument(cursor)]
+    cursor.expect("::", "after numeric_limits")
+    if (token := cursor.take()).text not in limits:
+        raise _Invalid(f"{token} is not one of the limits {', '.join(limits)}")
+    for mark in "()":
+        cursor.expect(mark, f"after {token}")
+    return limits[token.text]
+
+
+def _cast(name: str, value: Any) -> Any:
+    limits = _LIMITS[name]
+    convert = type(limits["max"])
+    number = _computed(name, convert, CODES[value.name] if isinstance(value, _DType) else value)
+    if convert is int and not limits["min"] <= number <= limits["max"]:
+        raise _Invalid(f"it is out of the range of {name}")
+    return number
 
 
 def _number(text: str) -> int | float:

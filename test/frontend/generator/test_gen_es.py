@@ -159,7 +159,7 @@ def test_warnings_and_bad_options(capsys):
     Path("a.h").write_text(block("A").replace('"T"', "DT_FLAOT", 1))
     assert generate("a.h", "--exclude", "Z") == 0
     assert generate("absent.h") == generate("a.h", module="a-b") == generate("a.h", out="a.h") == 1
-    assert main(["gen-es", "a.h"]) == 1
+    assert main(["gen-es", "a.h"]) == generate("a.h", "--depfile", ".") == 1
     assert capsys.readouterr().err.splitlines() == [
         "a.h:1: warning: 'DT_FLAOT' is not a dtype or a set, so 'x' of A takes any",
         "milliner: warning: --exclude names 'Z', which is no operator",
@@ -168,6 +168,7 @@ def test_warnings_and_bad_options(capsys):
         "a.h:1: warning: 'DT_FLAOT' is not a dtype or a set, so 'x' of A takes any",
         "milliner: error: a.h: cannot write it: File exists",
         "milliner: error: say what to write, with --module NAME and -o DIR",
+        "milliner: error: .: --depfile takes TARGET.d, in a folder that exists",
     ]
 
 
