@@ -152,7 +152,8 @@ class Build:
         files = {"static": self.name + system.static_suffix} if static else {}
         if dynamic:
             if system.dynamic_suffix is None:
-                raise UnsupportedError(f"{self.platform.name} packages are static: use HAT_STATIC")
+                advice = "use HAT_STATIC, or --format hat-static"
+                raise UnsupportedError(f"{self.platform.name} packages are static: {advice}")
             files["dynamic"] = self.name + system.dynamic_suffix
             if system.os == "windows":
                 files["import"] = f"{self.name}{'.dll' * static}.lib"
