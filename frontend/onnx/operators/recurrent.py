@@ -25,7 +25,7 @@ _FORMULAS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
     "softplus": (ACTIVATIONS["Softplus"][1], ()),
     "softsign": (ACTIVATIONS["Softsign"][1], ()),
     "tanh": (es.Tanh, ()),
-    "thresholdedrelu": (ACTIVATIONS["ThresholdedRelu"][1], (1,)),
+    "thresholdedrelu": (lambda x, alpha: es.Where(x >= alpha, x, 0), (1,)),  # The operator has >.
 }
 
 
@@ -93,7 +93,7 @@ _KINDS: dict[str, tuple[Callable[..., list[Tensor]], int, list[bytes], list[int]
 def recurrent(node: Node) -> list[Tensor]:
     step, gates, defaults, starts = _KINDS[node.op_type]
     x, w, r = (precise(with_rank(node[position], 3, 3)) for position in range(3))
-    way = node.choice("direction", "forward", "reverse", "bidirectional")
+    way = node.choice("direction", "forward", "reverse", "bidirectional", "foward")  # GRU 1's typo.
     backward = [False, True] if way == "bidirectional" else [way == "reverse"]
     batch_first = node.choice("layout", 0, 1)
     node.ignore("output_sequence")

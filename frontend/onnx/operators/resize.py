@@ -63,7 +63,7 @@ class _Axis:
 
 @converts("Resize", "Upsample")
 def resize(node: Node) -> Tensor:
-    mode, is_old = node.choice("mode", "nearest", "linear", "cubic"), node.version < 11
+    mode, is_old = node.choice("mode", "nearest", "linear", "bilinear", "cubic"), node.version < 11
     transform = node.choice("coordinate_transformation_mode", *_TRANSFORMS)
     transform = "asymmetric" if is_old else transform
     rounding = node.choice("nearest_mode", *_ROUNDINGS)
@@ -75,6 +75,8 @@ def resize(node: Node) -> Tensor:
         new = {axis.number: axis.new for axis in axes}
         return filled(node[0], tuple(new.get(at, size) for at, size in enumerate(x.shape)))
     for axis in sorted(axes, key=lambda axis: axis.new / axis.old):  # Shrink first.
+        if axis.exact == axis.old and axis.region == (0, 1):
+            continue  # Even `tf_half_pixel_for_nn` leaves it alone.
         places = axis.sources(transform)
         if crops:
             inside.append(_along((places >= 0) & (places <= axis.old - 1), axis, x))
@@ -109,6 +111,8 @@ def _axes(node: Node, crops: bool) -> list[_Axis]:
         return list(found)
 
     scales = node.attribute("scales") or numbers_in(1 if node.version < 11 else 2, count)
+    if node.version == 1:
+        scales = [1, 1, node.attribute("height_scale"), node.attribute("width_scale")]
     sizes = numbers_in(3, count)
     if len(scales) + len(sizes) != count or not all(0 <= x < math.inf for x in scales + sizes):
         raise InputError(f"needs either {count} scales or {count} sizes, none negative")

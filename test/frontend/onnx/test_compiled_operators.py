@@ -65,6 +65,16 @@ def test_resize(tmp_path):
     )
 
 
+def test_resize_leaves_an_axis_of_scale_one_alone(tmp_path):
+    way = 'coordinate_transformation_mode="tf_half_pixel_for_nn"'
+    bodies = [
+        f"y# = Resize<{mode}, {way}>(x, none, scales)"
+        for mode in ('mode="linear"', 'nearest_mode="ceil"', 'nearest_mode="round_prefer_ceil"')
+    ]
+    weights = {"none": floats(), "scales": floats(1, 1, 2, 2)}
+    check(tmp_path, bodies, {"x": normal(2, 3, 4, 5)}, opset=11, **weights)
+
+
 @pytest.mark.parametrize(("opset", "name"), [(9, "Upsample"), (10, "Resize")])
 def test_resize_in_old_opsets(tmp_path, opset, name):
     bodies = [f'y# = {name}<mode="{mode}">(x, scales)' for mode in ("nearest", "linear")]
