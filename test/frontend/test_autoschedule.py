@@ -9,7 +9,8 @@ from milliner._autoschedule import plan_with
 pytestmark = pytest.mark.filterwarnings("error::milliner.ScheduleWarning")
 
 # Caches so small that modest arrays are cut into several blocks of each kind.
-CRAMPED = acc.Target(cache_sizes=[2, 8], num_threads=3)
+SMALL_CACHES = {"cache_sizes": [2, 8], "num_threads": 3}
+CRAMPED = acc.Target(**SMALL_CACHES)
 AVX2 = acc.Target("znver3", num_threads=4, cache_sizes=[32, 512])
 
 
@@ -51,11 +52,13 @@ def test_sums_agree_with_numpy(spec, dtype, sizes):
     np.testing.assert_array_equal(values[-1], expected)
 
 
-def test_every_alternative_of_every_knob_is_right():
-    nest, arrays, values, expected = einsum("ik,jk->ij", i=29, j=40, k=70)
-    knobs, package = plan_with(nest, CRAMPED, {})[1], acc.Package()
+@pytest.mark.parametrize(("width", "registers"), [(32, 16), (64, 32)])
+def test_every_alternative_of_every_knob_is_right(width, registers):
+    target = acc.Target(vector_bytes=width, vector_registers=registers, **SMALL_CACHES)
+    nest, arrays, values, expected = einsum("ik,jk->ij", i=29, j=width * registers // 8 + 8, k=70)
+    knobs, package = plan_with(nest, target, {})[1], acc.Package()
     assert {"tile_rows", "chunk", "block_columns", "pack_right", "parallel"} <= set(knobs)
-    plans = [plan_with(nest, CRAMPED, {n: k.alternatives[0]})[0] for n, k in knobs.items()]
+    plans = [plan_with(nest, target, {n: k.alternatives[0]})[0] for n, k in knobs.items()]
     names = [package.add(plan, arrays, f"f{n}").name for n, plan in enumerate(plans)]
     library = built(package)
     for name in names:

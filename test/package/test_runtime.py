@@ -185,11 +185,7 @@ def test_missing_instructions_give_a_status(tmp_path):
     source = '#include "pack.hat"\nfloat x[1000], y[1000];\nint main(void) { return f(x, y); }\n'
     (tmp_path / "main.c").write_text(source)
     run(tool("cc"), "main.c", hat.with_suffix(".so"), f"-Wl,-rpath,{tmp_path}", cwd=tmp_path)
-    emulator = (
-        [tool("qemu-x86_64"), "-cpu", "Nehalem"]
-        if "AVX512" in milliner.Target.HOST.extensions
-        else []
-    )
+    emulator = [tool("qemu-x86_64"), "-cpu", "Nehalem"]
     assert run(*emulator, "./a.out", cwd=tmp_path, check=False).returncode == 3
 
 
