@@ -139,6 +139,8 @@ class Index:
         return Index(self.constant + other.constant, terms)
 
     def __mul__(self, factor: int) -> Index:
+        if isinstance(factor, Index):
+            raise TypeError(f"an index is linear, so ({self}) * ({factor}) is not one")
         return Index(self.constant * factor, {a: n * factor for a, n in self.terms.items()})
 
     def __floordiv__(self, divisor: int) -> Index:

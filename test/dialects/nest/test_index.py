@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -48,3 +49,8 @@ def test_forms_and_ranges_agree_with_integers(expression):
 def test_flattening_undoes_unflattening_without_any_division(shape):
     position = Index.variable("position")
     assert dot(unflatten(position, shape), dense_strides(shape)) == position
+
+
+def test_a_product_of_indices_is_refused():
+    with pytest.raises(TypeError, match="linear"):
+        Index.variable("i") * Index.variable("j")
