@@ -25,6 +25,7 @@ from mlir import ir, rewrite
 
 from milliner.dialects.es.composites import composite_name, no_op_message
 from milliner.dialects.kit import OPS, Op
+from milliner.dialects.locations import describe
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import blaming
 from milliner.lowering import guards
@@ -42,10 +43,11 @@ IN_PLACE: Final = InPlace()
 Replacement: TypeAlias = ir.Value | Sequence[ir.Value] | InPlace | None
 Filter: TypeAlias = Callable[[ir.Operation], object]
 
-# Rules that undo each other would run for ever. No sound set comes back to each op this often.
-_VISITS_PER_OP = 100
-_MIN_VISITS = 1_000
-_VISITS_TO_LOWER = 5_000_000  # A few ops of a schedule unroll into thousands.
+# Rules that undo each other would run for ever. No sound set rewrites each op this often.
+_REWRITES_PER_OP = 100
+_MIN_REWRITES = 1_000
+_REWRITES_TO_LOWER = 5_000_000  # A few ops of a schedule unroll into thousands.
+_SWEEPS_PER_OP = 4  # The driver meets a new op on its next sweep, so a chain takes one a link.
 _SUSPECTS = 50
 
 
@@ -153,13 +155,17 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
     rules = [each for each in rules if each.name not in tally.disabled]
     lowers = all(each.is_built_in and not each.on_tensors for each in rules)
     present = [] if lowers else [operation.name for operation in descendants(root)]
-    visits = _VISITS_TO_LOWER if lowers else _VISITS_PER_OP * len(present) + _MIN_VISITS
-    run = _Run(tally, visits)
+    if lowers:
+        run, sweeps = _Run(tally, _REWRITES_TO_LOWER), _REWRITES_TO_LOWER
+    else:
+        size = len(present)
+        run = _Run(tally, _REWRITES_PER_OP * size + _MIN_REWRITES, _Cycles(root, size))
+        sweeps = _SWEEPS_PER_OP * size + _MIN_REWRITES
     patterns = rewrite.RewritePatternSet()
     for name, candidates in _by_root(rules, present).items():
         patterns.add(name, run.pattern(candidates))
     config = rewrite.GreedyRewriteConfig()
-    config.max_iterations = 1 if once else 2 * visits  # It meets new ops on its next sweep.
+    config.max_iterations = 1 if once else sweeps
     if once:
         config.strictness = rewrite.GreedyRewriteStrictness.EXISTING_OPS
     config.use_top_down_traversal = True
@@ -171,7 +177,7 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
         rewrite.apply_patterns_and_fold_greedily(root, patterns.freeze(), config)
     except RuntimeError:  # Its way to say that the last sweep changed something.
         if not once:
-            raise
+            run.error = run.error or run.unsettled()
     finally:
         _run.reset(token)
     if run.error:
@@ -188,6 +194,23 @@ def _by_root(rules: Sequence[Rule], present: Iterable[str]) -> dict[str, list[Ru
     return table
 
 
+class _Cycles:
+    """Notices IR that comes back to an earlier state, long before a large graph reaches the cap."""
+
+    def __init__(self, root: ir.Operation, size: int) -> None:
+        self._root, self._size = root, size
+        self._seen: set[int] = set()
+        self._next = 2 * size + _MIN_REWRITES  # Most runs are over by then.
+
+    def has_repeated(self, visits: int) -> bool:
+        """Printing costs about as much as a sweep, so it waits for that many visits."""
+        if visits < self._next:
+            return False
+        self._next, known = visits + self._size, len(self._seen)
+        self._seen.add(hash(self._root.get_asm(print_generic_op_form=True, use_local_scope=True)))
+        return len(self._seen) == known
+
+
 class _Run:
     """Keeps exceptions out of MLIR's frames: after the first, nothing matches."""
 
@@ -195,8 +218,10 @@ class _Run:
     root: ir.Operation
     rule: Rule
 
-    def __init__(self, tally: Tally, visits: int) -> None:
-        self.tally, self.visits_left = tally, visits
+    def __init__(self, tally: Tally, rewrites: int, cycles: _Cycles | None = None) -> None:
+        self.tally, self.rewrites_left, self.cycles = tally, rewrites, cycles
+        self.visits = 0
+        self.where = ""  # Of the latest rewrite.
         self.latest: deque[str] = deque(maxlen=_SUSPECTS)
         self.error: BaseException | None = None
 
@@ -205,7 +230,7 @@ class _Run:
             if self.error:
                 return True
             self.root, self.rewriter = operation.operation, rewriter
-            self.visits_left -= 1
+            self.visits += 1
             try:
                 with ir.InsertionPoint(self.root), self.root.location, blaming(self.root):
                     return not any(map(self._apply, rules))
@@ -214,6 +239,10 @@ class _Run:
                 return True
 
         return failed
+
+    def unsettled(self) -> RuleError:
+        names = ", ".join(f"'{name}'" for name in sorted(set(self.latest)))
+        return RuleError(f"the rules never settle; these keep firing: {names}", self.where)
 
     def _apply(self, each: Rule) -> bool:
         self.rule, root, trusted = each, self.root, each.is_built_in
@@ -230,9 +259,11 @@ class _Run:
             return False
         self.tally.fired[each.name] += 1
         self.latest.append(each.name)
-        if self.visits_left < 0:
-            names = ", ".join(f"'{name}'" for name in sorted(set(self.latest)))
-            raise RuleError(f"the rules never settle; these keep firing: {names}")
+        self.rewrites_left -= 1
+        if self.cycles:
+            self.where = describe(root.location)
+        if self.rewrites_left < 0 or (self.cycles and self.cycles.has_repeated(self.visits)):
+            raise self.unsettled()
         function = guards.function_around(root) if watched else None
         values = []
         if not isinstance(replacement, InPlace):

@@ -315,3 +315,38 @@ def test_a_rule_fuses_into_an_operator_and_matches_one():
 
 def test_a_pattern_captures_the_attribute_of_an_operator():
     assert matches(lambda c: Mystery(c.x, axis=c.it), lambda x: Mystery(x, axis=1)) == [1]
+
+
+def test_declined_visits_do_not_use_up_the_cap():
+    @pattern(lambda x: es.Neg(es.Tanh(x)))
+    def sink_negation(x):
+        return es.Tanh(es.Neg(x))
+
+    def graph(x):
+        chain, others = x, es.Abs(x)
+        for _ in range(250):
+            chain, others = es.Tanh(chain), es.Neg(others)
+        return -chain, others
+
+    pipeline = Pipeline([sink_negation])
+    pipeline.run(traced(graph, X))
+    assert pipeline.report.rule_counts == {"sink_negation": 250}
+
+
+def test_rules_that_undo_each_other_are_soon_stopped_in_a_large_graph():
+    visits = []
+
+    @rule(es.Floor, es.Ceil, es.Neg)
+    def flip(op):
+        visits.append(op.function)
+        other = {es.Floor: es.Ceil, es.Ceil: es.Floor}.get(op.function)
+        return other(op.x) if other else None
+
+    def graph(x):
+        for _ in range(300):
+            x = es.Neg(x)
+        return es.Floor(x)
+
+    with pytest.raises(RuleError, match=r"never settle.*'flip'"):
+        Pipeline([flip]).run(traced(graph, X))
+    assert len(visits) < 5000
