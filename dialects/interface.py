@@ -8,6 +8,7 @@ from enum import Enum, IntEnum, auto
 from mlir import ir
 
 from milliner.dialects.attributes import encode, lookup
+from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
 
 INTERFACE = "milliner.interface"
@@ -71,3 +72,34 @@ class Interface:
 
     def attach(self, function: ir.Operation) -> None:
         function.attributes[INTERFACE] = encode(self)
+
+
+def interface_from_types(function: ir.Operation) -> Interface:
+    """A function on tensors is a graph. Any other may write to each of its arrays."""
+    signature = function.attributes["function_type"].value
+    is_graph = any(
+        isinstance(each, ir.RankedTensorType | ir.UnrankedTensorType) for each in signature.results
+    )
+    parameters = [
+        _parameter(f"arg{n}", each, Usage.input) for n, each in enumerate(signature.inputs)
+    ]
+    for n, each in enumerate(signature.results if is_graph else ()):
+        parameters.append(_parameter(f"result{n}", each, Usage.output))
+    returns = signature.results and not is_graph
+    result = ScalarType.from_mlir(signature.results[0]) if returns else None
+    return Interface(tuple(parameters), is_graph, result=result)
+
+
+def _parameter(name: str, found: ir.Type, usage: Usage) -> Parameter:
+    if not isinstance(found, ir.ShapedType):
+        return Parameter(name, ScalarType.from_mlir(found), usage, Form.scalar)
+    is_buffer = isinstance(found, ir.MemRefType)
+    is_tensor = isinstance(found, ir.RankedTensorType)
+    if (
+        not found.has_static_shape
+        or not (is_buffer or is_tensor)
+        or (is_buffer and found != ir.MemRefType.get(found.shape, found.element_type))
+    ):
+        raise InputError(f"C cannot pass {found} unless the attribute {INTERFACE} describes it")
+    dtype, shape = ScalarType.from_mlir(found.element_type), tuple(found.shape)
+    return Parameter(name, dtype, Usage.input_output if is_buffer else usage, shape=shape)

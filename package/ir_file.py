@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-from mlir import ir
-
 from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.inference import infer_shapes
-from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Usage
+from milliner.dialects.interface import INTERFACE, interface_from_types
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import Program, blaming
-from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.target import Target
 from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.es.graphs import graphs_in
@@ -43,37 +40,10 @@ def read_ir(
         for function in abi.defined_functions(program.operation):
             if abi.is_public(function) and INTERFACE not in function.attributes:
                 with blaming(function):
-                    _interface_from_types(function.attributes["function_type"].value).attach(
-                        function
-                    )
+                    interface_from_types(function).attach(function)
     return program, platform
 
 
 def _has_plain_meaning(program: Program) -> bool:
     names = (operation.name for operation in descendants(program.operation))
     return any(name == "nest.schedule" or name.startswith("es.") for name in names)
-
-
-def _interface_from_types(signature: ir.FunctionType) -> Interface:
-    """A function on tensors is a graph. Any other may write to each of its arrays."""
-    is_graph = any(
-        isinstance(each, ir.RankedTensorType | ir.UnrankedTensorType) for each in signature.results
-    )
-    parameters = [
-        _parameter(f"arg{n}", each, Usage.input) for n, each in enumerate(signature.inputs)
-    ]
-    for n, each in enumerate(signature.results if is_graph else ()):
-        parameters.append(_parameter(f"result{n}", each, Usage.output))
-    returns = signature.results and not is_graph
-    result = ScalarType.from_mlir(signature.results[0]) if returns else None
-    return Interface(tuple(parameters), is_graph, result=result)
-
-
-def _parameter(name: str, found: ir.Type, usage: Usage) -> Parameter:
-    if not isinstance(found, ir.ShapedType):
-        return Parameter(name, ScalarType.from_mlir(found), usage, Form.scalar)
-    is_buffer = isinstance(found, ir.MemRefType)
-    if not found.has_static_shape or (is_buffer and not isinstance(found.layout, ir.AffineMapAttr)):
-        raise InputError(f"C cannot pass {found} unless the attribute {INTERFACE} describes it")
-    dtype, shape = ScalarType.from_mlir(found.element_type), tuple(found.shape)
-    return Parameter(name, dtype, Usage.input_output if is_buffer else usage, shape=shape)

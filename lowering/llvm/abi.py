@@ -13,6 +13,8 @@ ALIGNMENT = 64
 
 # On a function whose last argument points to the status of the call from C.
 TAKES_STATUS = "milliner.takes_status"
+# On an entry that takes its arguments by MLIR's convention, since no `Interface` describes them.
+MLIR_ENTRY = "milliner.mlir_entry"
 
 
 def pointer() -> ir.Type:

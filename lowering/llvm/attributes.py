@@ -33,8 +33,9 @@ def describe_functions(module: ir.Operation) -> None:
             asked = "no_inline" in attributes or symbol_name(function) in called_apart
             apart = asked or descendants(function, "scf.for")
             attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * bool(apart)])
-            linkage = "llvm.linkage" if function.name == "func.func" else "linkage"
-            attributes[linkage] = ir.Attribute.parse("#llvm.linkage<internal>")
+            if abi.MLIR_ENTRY not in attributes:
+                linkage = "llvm.linkage" if function.name == "func.func" else "linkage"
+                attributes[linkage] = ir.Attribute.parse("#llvm.linkage<internal>")
 
 
 @module_pass("llvm-mark-noalias")

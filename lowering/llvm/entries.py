@@ -5,8 +5,15 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Status
+from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
+from milliner.dialects.interface import (
+    INTERFACE,
+    Form,
+    Interface,
+    Parameter,
+    Status,
+    interface_from_types,
+)
 from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
@@ -14,23 +21,67 @@ from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.instructions import feature_masks
 from milliner.lowering.passes import module_pass
 
+_RETURNED = ("i32", "i64", "f32", "f64")
+_C_WRAPPER = "llvm.emit_c_interface"  # Asks upstream's conversion for `_mlir_ciface_<name>`.
+
 
 @module_pass("llvm-add-entries")
 def add_entries(module: ir.Operation) -> None:
     """Give each public function an entry for C, and every function the call's status."""
     symbols = abi.Symbols(module)
-    functions = [f for f in abi.defined_functions(module) if abi.TAKES_STATUS not in f.attributes]
+    functions = [
+        function
+        for function in abi.defined_functions(module)
+        if abi.TAKES_STATUS not in function.attributes and abi.MLIR_ENTRY not in function.attributes
+    ]
     # No C name has a dot, so none of these can shadow a function of the C library.
     renamed = {name: symbols.fresh(f"{name}.body") for name in map(symbol_name, functions)}
     for function in functions:
         name = symbol_name(function)
         with function.location, blaming(function):
-            if interface := Interface.of(function):
-                del function.attributes[INTERFACE]
-                if abi.is_public(function):
-                    with ir.InsertionPoint(function):
+            if abi.is_public(function):
+                with ir.InsertionPoint(function):
+                    if interface := Interface.of(function) or _implied_interface(function):
                         _entry(function, interface, renamed[name], symbols)
+                    else:
+                        _mlir_entry(function, renamed[name], symbols)
+            if INTERFACE in function.attributes:
+                del function.attributes[INTERFACE]
             _take_status(function, renamed)
+
+
+def _implied_interface(function: ir.Operation) -> Interface | None:
+    """The one that `milliner compile` would give it, if its types are enough for C."""
+    signature = function.attributes["function_type"].value
+    results = [str(abi.llvm_type(each)) for each in signature.results]
+    if results[1:] or {*results} - {*_RETURNED} or _C_WRAPPER in function.attributes:
+        return None
+    if any(isinstance(each, ir.RankedTensorType) for each in signature.inputs):
+        return None
+    try:
+        return interface_from_types(function)
+    except MillinerError:
+        return None
+
+
+def _mlir_entry(function: ir.Operation, callee: str, symbols: abi.Symbols) -> None:
+    name, signature = symbol_name(function), function.attributes["function_type"].value
+    entry = emit.function(name, signature.inputs, signature.results, public=True)
+    entry.attributes[abi.MLIR_ENTRY] = ir.UnitAttr.get()
+    if _C_WRAPPER in function.attributes:
+        entry.attributes[_C_WRAPPER] = ir.UnitAttr.get()
+        del function.attributes[_C_WRAPPER]
+    status = abi.stack_slot(entry, abi.integer(32), 4)
+    with ir.InsertionPoint(body(entry)):
+        emit.operation("llvm.store", [abi.constant(Status.OK, 32), status])
+        call = emit.call(callee, [*body(entry).arguments, status], signature.results)
+        _abort_unless_ok(name, emit.value("llvm.load", abi.integer(32), status), symbols)
+        emit.operation("func.return", list(call.results))
+
+
+def _abort_unless_ok(name: str, code: ir.Value, symbols: abi.Symbols) -> None:
+    with emit.when(abi.compare("ne", code, abi.constant(Status.OK, 32))):
+        symbols.call_runtime("abort", [symbols.text(name), code])
 
 
 def _take_status(function: ir.Operation, renamed: dict[str, str]) -> None:
@@ -62,7 +113,7 @@ def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: a
     if results != ([interface.result.in_register] if interface.result else []):
         raise InputError(f"'{name}' does not return what its interface says")
     returned = abi.llvm_type(results[0]) if results else None
-    if results and str(returned) not in ("i32", "i64", "f32", "f64"):
+    if results and str(returned) not in _RETURNED:
         raise UnsupportedError(f"'{name}' cannot return {returned} to C")
     result = abi.integer(32) if interface.is_graph else returned
     entry = abi.llvm_function(name, [_c_type(each) for each in interface.parameters], result)
@@ -81,8 +132,7 @@ def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: a
         if interface.is_graph:
             emit.operation("llvm.return", [code])
             return
-        with emit.when(abi.compare("ne", code, abi.constant(Status.OK, 32))):
-            symbols.call_runtime("abort", [symbols.text(name), code])
+        _abort_unless_ok(name, code, symbols)
         values = [] if answer is None else [emit.value("llvm.load", returned, answer)]
         emit.operation("llvm.return", values)
 
