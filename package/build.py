@@ -16,7 +16,7 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.machine import Machine
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target, baseline_machine
-from milliner.lowering.debug.clone import DebugMode
+from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
 from milliner.lowering.tasks.profile import request_profile
 from milliner.package import codegen
 from milliner.package.exports import Contents
@@ -168,7 +168,8 @@ class Build:
             if self.tolerance is not None:
                 earlier = DebugMode.of(program.operation)
                 cloned = earlier is not None and earlier.cloned
-                DebugMode(float(self.tolerance), cloned).attach(program.operation)
+                is_default = isinstance(self.tolerance, DefaultTolerance)
+                DebugMode(float(self.tolerance), cloned, is_default).attach(program.operation)
 
 
 def _lower(

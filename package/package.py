@@ -23,6 +23,7 @@ from milliner.dialects.nest.language.definition import define
 from milliner.dialects.nest.language.function import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
+from milliner.lowering.debug.clone import DEFAULT_TOLERANCE
 from milliner.package import toml
 from milliner.package.build import Build, machine_for
 from milliner.package.build import Format as _Format
@@ -131,7 +132,7 @@ class Package:
         format: Format = Format.DEFAULT,
         mode: Mode = Mode.RELEASE,
         platform: Platform = Platform.HOST,
-        tolerance: float = 1e-5,
+        tolerance: float = DEFAULT_TOLERANCE,
         output_dir: str | os.PathLike[str] | None = None,
         fail_on_error: bool = False,
         profile: bool = False,

@@ -10,6 +10,7 @@ from mlir.passmanager import ExternalPass, PassManager
 from milliner.dialects.errors import InputError
 from milliner.dialects.program import Program, reported
 from milliner.lowering import guards
+from milliner.lowering.debug.clone import keeping_plain
 from milliner.lowering.passes import Pass
 from milliner.pipeline.text import options_of
 
@@ -60,6 +61,7 @@ def _guarded(
         try:
             with ExitStack() as stack:
                 if not own.is_built_in and not own.rules:
+                    stack.enter_context(keeping_plain(module.operation))
                     stack.enter_context(guards.answerable("pass", own.name))
                     stack.enter_context(guards.replacing("erase", guards.erase_if_unused))
                 body(module.operation)

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _FORMATS = ("hat-dynamic", "hat-static", "mlir")
 _PLATFORMS = {each.name.lower().replace("_", "-"): each for each in Platform}
-_TOLERANCE = 1e-5
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +32,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="CPU", help="such as x86-64-v3, znver3 or 'Raspberry Pi 4B'")
     add("--debug", action="store_true", help="check each call against the unoptimised version")
     add("--profile", action="store_true", help="let `milliner bench` time each kernel")
-    add("--tolerance", type=float, help=f"for --debug (default: {_TOLERANCE})")
+    add(
+        "--tolerance",
+        type=float,
+        help="for --debug (default: 1e-5, and more for a model's rounding)",
+    )
     add("--tune", type=seconds, metavar="SECONDS", help="search for faster kernels for so long")
     add("--tuning", type=Path, metavar="FILE", help="the record to reuse, or for --tune to add to")
     add("--threads", type=positive, help="to tune for (default: the cores that this may use)")
@@ -43,6 +46,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     from milliner import Package, Target
     from milliner.dialects.es.graph import Graph
+    from milliner.lowering.debug.clone import DEFAULT_TOLERANCE
     from milliner.package.build import Build, Format, machine_for
     from milliner.package.ir_file import read_ir
 
@@ -55,7 +59,7 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("--threads is for --tune and --tuning")
     if options.input and options.tune is None:
         raise InputError("--input is for --tune")
-    tolerance = _TOLERANCE if options.tolerance is None else options.tolerance
+    tolerance = DEFAULT_TOLERANCE if options.tolerance is None else options.tolerance
     wanted = Format[options.format.upper().replace("-", "_")]
     platform = _PLATFORMS.get(options.platform)
     target = None if options.target is None else Target(options.target)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.attributes import encode
+from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.interface import INTERFACE, Interface, Parameter, Usage
 from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
-from milliner.dialects.nest import ops
+from milliner.dialects.nest import marks, ops
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.debug.clone import PLAIN_SUFFIX, DebugMode
+from milliner.lowering.debug.clone import PLAIN_SUFFIX, ROUNDING, DebugMode
 from milliner.lowering.llvm import abi
 from milliner.lowering.passes import module_pass
 
@@ -37,25 +37,32 @@ def compare_versions(module: ir.Operation) -> None:
         plain, interface = functions.get(name + PLAIN_SUFFIX), Interface.of(function)
         if plain is not None and interface is not None and abi.is_public(plain):
             renamed[name] = symbols.fresh(f"{name}.checked")
-            wrappers.append((name, function, interface))
+            rounding = lookup(plain, ROUNDING, float) if mode.is_default else None
+            wrappers.append((name, function, interface, rounding))
             for version in (function, plain):
                 del version.attributes[INTERFACE]
                 version.attributes["sym_visibility"] = encode("private")
     for call in descendants(module, "func.call"):
         if callee := renamed.get(callee_name(call)):
             call.attributes["callee"] = ir.FlatSymbolRefAttr.get(callee)
-    for name, function, interface in wrappers:
+    for name, function, interface, rounding in wrappers:
         function.attributes["sym_name"] = encode(renamed[name])
         with ir.InsertionPoint(function), function.location:
-            _wrap(name, function, interface, mode.tolerance, symbols)
+            _wrap(name, function, interface, mode.tolerance, rounding, symbols)
 
 
 def _wrap(
-    name: str, checked: ir.Operation, interface: Interface, tolerance: float, symbols: abi.Symbols
+    name: str,
+    checked: ir.Operation,
+    interface: Interface,
+    tolerance: float,
+    rounding: float | None,
+    symbols: abi.Symbols,
 ) -> None:
     signature = checked.attributes["function_type"].value
     wrapper = emit.function(name, signature.inputs, signature.results, public=True)
     interface.attach(wrapper)
+    wrapper.attributes[marks.PLAIN] = ir.UnitAttr.get()  # No plugin may change the check itself.
     arguments = list(body(wrapper).arguments)
     with ir.InsertionPoint(body(wrapper)):
         shadows = {
@@ -67,11 +74,14 @@ def _wrap(
         copies = [shadows[each].copy if each in shadows else each for each in arguments]
         emit.call(name + PLAIN_SUFFIX, copies, signature.results)
         results = emit.call(symbol_name(checked), arguments, signature.results).results
-        limit = emit.value("arith.constant", ir.F64Type.get(), value=float(tolerance))
         for shadow in shadows.values():
+            rounds = rounding is not None and shadow.parameter.dtype.is_float
+            allowed = max(tolerance, rounding) if rounding and rounds else tolerance
+            limit = emit.value("arith.constant", ir.F64Type.get(), value=float(allowed))
+            scaled = abi.constant(rounds, 32)
             names = [symbols.text(name), symbols.text(shadow.parameter.name)]
             kind = abi.constant(ord(_kind(shadow.parameter.dtype)), 32)
-            symbols.call_runtime("compare", [*shadow.operands, kind, limit, *names])
+            symbols.call_runtime("compare", [*shadow.operands, kind, limit, scaled, *names])
         emit.operation("func.return", list(results))
 
 

@@ -145,6 +145,8 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
             user_kernels.inline(kernel, anchor, function)
         else:
             _write_nests(kernel, group)
+    if marks.PLAIN in graph.attributes:  # So the optimised graph never shares this kernel.
+        function.attributes[marks.PLAIN] = ir.UnitAttr.get()
     if len(schedule.body.operations) == 1:
         schedule.operation.erase()
     elif marks.PLAIN in graph.attributes:

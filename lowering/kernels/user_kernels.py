@@ -34,6 +34,7 @@ from milliner.dialects.nest.language.function import Function
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import blaming
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.debug.clone import PLAIN_SUFFIX, make_plain
 from milliner.lowering.es.graphs import GROUP, graphs_in
 from milliner.lowering.kernels.buffers import as_tensor, buffer_of
 from milliner.lowering.kernels.kernel import Kernel
@@ -50,7 +51,11 @@ def define_kernels(module: ir.Operation) -> None:
         for op in find_all(graph, ops.Custom):
             if op.kernel is None and meaning_of(op.declared).kernel:
                 with blaming(op.operation):
-                    _adopt(op, traced_kernel(op, plain=is_plain), symbols, module)
+                    function = traced_kernel(op, plain=is_plain)
+                    if is_plain:
+                        make_plain(function.program.functions().values())
+                        function.name += PLAIN_SUFFIX
+                    _adopt(op, function, symbols, module)
 
 
 def traced_kernel(op: ops.Custom, *, plain: bool) -> Function:

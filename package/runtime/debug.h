@@ -49,14 +49,34 @@ static struct element read_element(const char *address, int bytes, int kind) {
                           bits};
 }
 
-static bool agree(struct element actual, struct element expected, int kind, double tolerance) {
+// The median size of the elements, rounded up to a power of two, and at least 1. A sum that cancels
+// keeps the rounding error of its terms. Unlike a mean, this ignores a mask's huge values.
+static double typical_size(const struct layout *layout, const char *array, int kind) {
+  enum { POWERS = 128 };
+  int64_t counts[POWERS], left = 0;
+  for (int power = 0; power < POWERS; power++) counts[power] = 0;
+  for (int64_t n = 0, count = elements_from(layout, 0); n < count; n++) {
+    double value = read_element(array + place_of(layout, n), (int)layout->element_bytes, kind).value;
+    int power = (int)(BITS(uint64_t, value) >> 52 & 0x7ff) - 1022;
+    if (value == 0 || power >= POWERS) continue;
+    counts[power < 0 ? 0 : power]++;
+    left++;
+  }
+  double size = 1;
+  left = (left + 1) / 2;
+  for (int power = 0; (left -= counts[power]) > 0; power++) size *= 2;
+  return size;
+}
+
+static bool agree(struct element actual, struct element expected, int kind, double tolerance,
+                  double least_scale) {
   if (actual.bits == expected.bits) return true;
   if (!__builtin_isfinite(actual.value) || !__builtin_isfinite(expected.value))
     return __builtin_isnan(actual.value) && __builtin_isnan(expected.value);
   double error = __builtin_fabs(actual.value - expected.value);
   if ((kind == 'i' || kind == 'u') && error < 1) error = 1;  // A double lost the difference.
   double scale = __builtin_fabs(expected.value);
-  return error <= tolerance * (scale > 1 ? scale : 1);
+  return error <= tolerance * (scale > least_scale ? scale : least_scale);
 }
 
 static void append_element(struct message *message, struct element element, int bytes, int kind) {
@@ -69,13 +89,15 @@ static void append_element(struct message *message, struct element element, int 
 }
 
 void milliner_compare(const struct layout *layout, const char *actual, const char *expected,
-                      int32_t kind, double tolerance, const char *function, const char *array) {
+                      int32_t kind, double tolerance, int32_t scaled, const char *function,
+                      const char *array) {
+  double least_scale = scaled ? typical_size(layout, expected, kind) : 1;
   int bytes = (int)layout->element_bytes;
   int64_t count = elements_from(layout, 0), wrong = 0, first[REPORTED_ELEMENTS];
   for (int64_t n = 0; n < count; n++) {
     int64_t place = place_of(layout, n);
     if (agree(read_element(actual + place, bytes, kind), read_element(expected + place, bytes, kind),
-              kind, tolerance))
+              kind, tolerance, least_scale))
       continue;
     if (wrong < REPORTED_ELEMENTS) first[wrong] = n;
     wrong++;

@@ -5,12 +5,18 @@ import sys
 
 import numpy as np
 import pytest
+from mlir import ir
+from support.graphs import traced
+from support.loop_language import nest_of
 from support.packages import add_matmul, build_ir, dense_layer, nest, output, program_of, run
 
 import milliner as acc
+from milliner import es
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import Program
 from milliner.package.manifest import Manifest
+from milliner.pipeline import Pipeline
+from milliner.rewrite import kernel, module_pass, operator, rule
 from milliner.tools.cli import main
 
 DEBUG = {"format": acc.Package.Format.HAT_DYNAMIC, "mode": acc.Package.Mode.DEBUG}
@@ -158,4 +164,48 @@ def test_what_counts_as_a_mismatch(dtype, actual, expected, agree, tmp_path, cap
         program_of(text, {"f": interface, "f.plain": interface}), tmp_path, tolerance=1e-3
     )
     acc.load(hat).f(np.zeros((), acc.ScalarType(dtype).numpy))
+    assert ("mismatch" not in capfd.readouterr().err) == agree
+
+
+def product_of(division):
+    return ir.Operation.create("arith.mulf", [division.result.type], [*division.operands]).result
+
+
+@module_pass("spoil-divisions")
+def spoil_divisions(module):
+    for division in descendants(module, "arith.divf"):
+        with ir.InsertionPoint(division), division.location:
+            division.result.replace_all_uses_with(product_of(division))
+        division.erase()
+
+
+@pytest.mark.parametrize("wrong", [rule("arith.divf")(product_of), spoil_divisions], ids=repr)
+@pytest.mark.parametrize("place", ["es-to-nest", "llvm-add-entries"])
+def test_a_plugin_leaves_the_plain_version_alone(wrong, place, tmp_path, capfd):
+    @operator(shape=lambda x: x.shape)
+    def Half(x): ...
+
+    @kernel(Half)
+    def halve(x, y):
+        return nest_of((4,), lambda i: y[i].set(y[i] + x[i] / 2))
+
+    six, package = np.full(4, 6, np.float32), acc.Package()
+    package.add(traced(lambda x, y: (x / y, Half(x)), six, six), base_name="f")
+    library = built(package, tmp_path, pipeline=Pipeline().insert_after(place, wrong))
+    assert np.all(np.array(library.f(six, six / 3)) == 12)
+    assert capfd.readouterr().err.count("[0] is 12, expected 3") == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "agree"),
+    [({}, 0.03, True), ({}, 0.2, False), ({"tolerance": 1e-5}, 0.005, False)],
+)
+def test_only_the_default_tolerance_allows_for_rounding(options, error, agree, tmp_path, capfd):
+    @rule(es.Relu)
+    def inexact(op):
+        return op.x + np.float32(error)
+
+    x, package = np.float32([0, 900, 1000, 1010, 3e38]), acc.Package()
+    package.add(traced(es.Relu, x), base_name="f")
+    built(package, tmp_path, pipeline=Pipeline().insert_after("debug", inexact), **options).f(x)
     assert ("mismatch" not in capfd.readouterr().err) == agree
