@@ -100,9 +100,11 @@ class Schedule(Op):
     body: Block = region()
 
     def drop_transformations(self) -> None:
-        """Leave the nests to run in turn, in their plain order."""
+        """Leave the nests to run in turn, in their plain order or in one that was accepted."""
         for operation in reversed(operations(self.body)):
-            if isinstance(step := view(operation), Step) and not isinstance(step, Nest):
+            if isinstance(step := view(operation), Accept):
+                return
+            if isinstance(step, Step) and not isinstance(step, Nest):
                 operation.erase()
 
 
@@ -210,6 +212,13 @@ class Fuse(Step):
 
     def infer(self) -> list[Type]:
         return _handles("space", "loop", *["loop"] * self.depth)
+
+
+@op("nest")
+class Accept(Step):
+    """Assert that the order which `space` has by now is meant, whatever its plain one computes."""
+
+    space: Value = operand(SPACE)
 
 
 @op("nest")

@@ -57,6 +57,8 @@ class Spaces:
     spaces: dict[ir.Value, Space] = field(default_factory=dict)
     loops: dict[ir.Value, Loop] = field(default_factory=dict)
     packs: list[ops.Pack] = field(default_factory=list)
+    # From the space of a nest to the largest one around it whose order is accepted.
+    accepted: dict[ir.Value, ir.Value] = field(default_factory=dict)
 
     @staticmethod
     def of(schedule: ops.Schedule) -> Spaces:
@@ -107,6 +109,11 @@ class Spaces:
                 space.order = loops
             case ops.Fuse():
                 self._fuse(step)
+            case ops.Accept():
+                if step.space not in self.spaces:
+                    raise InputError("the space must be a current one; it has been fused")
+                nests = (each.nest for each in self.spaces[step.space].statements if each.nest)
+                self.accepted |= dict.fromkeys((nest.space for nest in nests), step.space)
             case _:
                 self._plan(step)
 

@@ -1,6 +1,6 @@
 """Warns of a schedule that provably changes what its nests compute. It is still carried out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -32,14 +32,20 @@ class _Instance:
 def check_order(module: ir.Operation) -> None:
     """Warn of reorders and fusions that provably change a result."""
     for schedule in find_all(module, ops.Schedule):
-        for space in Spaces.of(schedule).spaces.values():
-            if pair := _swapped_pair(space, schedule):
+        spaces = Spaces.of(schedule)
+        for space in spaces.spaces.values():
+            if pair := _swapped_pair(space, schedule, spaces.accepted):
                 first, second = (access.describe() for access in pair)
-                message = f"this schedule changes the result: {second} now comes before {first}"
+                message = (
+                    f"this schedule changes the result: {second} now comes before {first}; "
+                    "if that is meant, call accept_order() on the schedule"
+                )
                 warn(pair[1].operation.location, message)
 
 
-def _swapped_pair(space: Space, schedule: ops.Schedule) -> tuple[Access, Access] | None:
+def _swapped_pair(
+    space: Space, schedule: ops.Schedule, accepted: Mapping[ir.Value, ir.Value]
+) -> tuple[Access, Access] | None:
     def is_local(atom: Atom) -> bool:
         return isinstance(atom, Loop) or (
             isinstance(atom, ir.Value) and defined_within(atom, schedule.operation)
@@ -48,12 +54,14 @@ def _swapped_pair(space: Space, schedule: ops.Schedule) -> tuple[Access, Access]
     found, instances, party = [], {}, {}
     for statement in space.statements:
         assert statement.nest
+        handle = statement.nest.space
         is_independent = all(x.is_selector or marks.INDEPENDENT in x.marks for x in statement.loops)
         for access in accesses(statement.nest.operation):
             if not is_local(access.root) and _is_certain(access, schedule):
                 found.append(access)
-                # The accesses of a nest that is asserted independent cannot cross one another.
-                party[id(access)] = id(statement) if is_independent else id(access)
+                # Accesses may cross within an accepted order, and cannot in an independent nest.
+                own = id(statement) if is_independent else id(access)
+                party[id(access)] = id(accepted[handle]) if handle in accepted else own
                 instance = _instance(access, statement, space)
                 fields = (
                     [elsewhere(each, is_local) for each in f] for f in vars(instance).values()

@@ -10,7 +10,7 @@ from itertools import takewhile
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.attributes import decode
+from milliner.dialects.attributes import decode, encode
 from milliner.dialects.locations import warn
 from milliner.dialects.navigate import ancestors, defined_within, defining_op, descendants
 from milliner.dialects.nest import marks, ops
@@ -132,7 +132,7 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
     facts = facts_at(cached.operation)
     if request.double_buffer and (loop := _loop_to_run_ahead_in(cached, layout)):
         with ir.InsertionPoint(loop.operation):
-            buffer = temporary([Index(2), *layout.shape], held.in_memory)
+            buffer = _buffer_for(array, [Index(2), *layout.shape], held)
             copier = Copier(array, buffer, layout, own, held)
             first = Index.of(loop.operation.operands[0])
             copier.fill(facts_at(loop.operation), _for_iteration(first, loop, layout))
@@ -140,7 +140,7 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
         copier.fill(facts, _for_iteration(counter + 1, loop, layout))
         copier.serve(found, [counter % 2])
         return
-    copier = Copier(array, temporary(layout.shape, held.in_memory), layout, own, held)
+    copier = Copier(array, _buffer_for(array, layout.shape, held), layout, own, held)
     if in_registers and own is held and (gathered_by := _only_updated_by(found)):
         copier.clear(facts, gathered_by, fetch=_runs_of(found[0], cached) >= _WORTH_FETCHING)
         with emit.inside(cached.body):
@@ -151,6 +151,12 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
             with emit.inside(cached.body):
                 copier.drain(facts)
     copier.serve(found)
+
+
+def _buffer_for(array: ir.Value, shape: Sequence[Index], dtype: ScalarType) -> ir.Value:
+    buffer = temporary(shape, dtype.in_memory)
+    buffer.owner.attributes[marks.NAME] = encode(f"the cache of {buffer_name(array)}")
+    return buffer
 
 
 def _only_updated_by(found: Sequence[Access]) -> str | None:

@@ -1,6 +1,6 @@
 """What each operator computes, on operands of one type. None has undefined behaviour."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from milliner.dialects.errors import MillinerError
@@ -125,8 +125,27 @@ def power(base: Number, exponent: Number) -> Number:
         if literal is not None and literal.attributes["value"].value == 2:
             return base * base  # The same number, and it can join a multiply-add.
         return float_function("powf", base, exponent)
-    single = ScalarType.float32
-    return power(base.cast(single), exponent.cast(single)).cast(base.dtype)
+    known = constant_of(exponent)
+    if known is not None and known >= 0:
+        return _by_squaring(base, [bool(known >> n & 1) for n in range(known.bit_length())])
+    bits = [((exponent >> n) & 1).cast(ScalarType.bool) for n in range(_bits(base.dtype))]
+    result = _by_squaring(base, bits)
+    if base.dtype.is_unsigned:
+        return result
+    # A reciprocal truncates as `/` does, so only 1 and -1 have one that is not zero.
+    return (exponent.compare(">=", 0) | abs(base).compare("==", 1)).select(result, 0)
+
+
+def _by_squaring(base: Number, bits: Sequence[Number | bool]) -> Number:
+    """The power whose exponent has these bits, the lowest first."""
+    result = base.like(1)
+    for place, bit in enumerate(bits):
+        base = base * base if place else base
+        if isinstance(bit, Number):
+            result = bit.select(result * base, result)
+        elif bit:
+            result = result * base
+    return result
 
 
 def float_function(name: str, first: Number, *others: Number) -> Number:

@@ -67,6 +67,7 @@ class Array:
         if not isinstance(role, enums.Role):
             raise InputError(f"expected a Role, not {role!r}")
         self.role, self.name, self.flags, self.offset = role, name, flags, offset
+        layout = layouts.Strides(layout) if isinstance(layout, tuple) else layout
         self.layout = self.requested_layout = layout
         self.element_type = scalar_type(float if element_type is None else element_type)
         self._data: NDArray[Any] | None = None
@@ -233,7 +234,7 @@ def _is_inf(size: Any) -> bool:
 
 def _kept_strides(parent: Array, axes: Sequence[int], *_: Any) -> tuple[int, ...]:
     strides = [k_dynamic_size if stride is None else stride for stride in parent.strides()]
-    return tuple(strides[axis] for axis in axes)
+    return layouts.Strides(strides[axis] for axis in axes)
 
 
 def _constant_data(data: Any, element_type: Any) -> tuple[NDArray[Any], ScalarType]:

@@ -77,6 +77,26 @@ def literal_fits(number: float, dtype: ScalarType) -> bool:
     return number % 1 == 0 and least <= number <= greatest
 
 
+def literal_loss(number: float, dtype: ScalarType) -> float | None:
+    """What a Python number turns into in `dtype`, if that is worse than rounding."""
+    if dtype.is_float:
+        with np.errstate(all="ignore"):
+            held = float(np.array(float(number)).astype(dtype.numpy))
+        return held if held != number and (held == 0 or math.isinf(held)) else None
+    if literal_fits(number, dtype):
+        return None
+    least, greatest = limits(dtype)
+    if isinstance(number, float):
+        return 0 if math.isnan(number) else int(min(max(number, least), greatest))
+    return (number - least) % (greatest - least + 1) + least
+
+
+def is_bit_pattern(number: float, dtype: ScalarType) -> bool:
+    """Whether it names the bits of an integer type, as -1 and 0xFFFFFFFF do for 32 of them."""
+    half = 1 << (8 * dtype.bytes - 1)
+    return isinstance(number, int) and not dtype.is_float and -half <= number < 2 * half
+
+
 def literal(number: float, dtype: ScalarType) -> Number:
     """A constant, converted as `Number.cast` would convert it at run time."""
     if isinstance(number, float) and not dtype.is_float and dtype is not ScalarType.bool:

@@ -28,7 +28,7 @@ from milliner.dialects.nest.language.function import Function
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.logic import logic_function
 from milliner.dialects.nest.language.nest import Nest
-from milliner.dialects.nest.language.parameters import DelayedParameter, given
+from milliner.dialects.nest.language.parameters import DelayedParameter, adding
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.nest.language.sites import Site
@@ -73,8 +73,8 @@ def define(
         function = Function(
             "", base_name or "", Program(), Target.HOST, args or (), notes, dict(values), **options
         )
-        with given(values), function.program.active(), Site.here().entered():
-            _fill(function, source)
+        with adding(values) as inherited, function.program.active(), Site.here().entered():
+            _fill(function, source, inherited)
         return function
 
     if parameters and isinstance(parameters, Sequence):
@@ -102,7 +102,7 @@ def _describe(values: Any) -> dict[str, int | str]:
     return described
 
 
-def _fill(function: Function, source: Plan | Callable[..., Any]) -> None:
+def _fill(function: Function, source: Plan | Callable[..., Any], inherited: Values) -> None:
     if isinstance(source, Plan):
         function.target = source.target
         names = source.schedule.names()
@@ -113,6 +113,12 @@ def _fill(function: Function, source: Plan | Callable[..., Any]) -> None:
             _trace(wrapper, rest, names, source.build).attributes["sym_name"] = encode(name)
     else:
         made = _trace_callable(function, source)
+    if inherited:
+        function.param_overrides |= inherited
+        function.auxiliary["accera"]["parameters"] = _describe(function.param_overrides)
+        interface = Interface.of(made)
+        assert interface
+        replace(interface, auxiliary=_notes(function)).attach(made)
     function.program.machine = function.target.machine
     context = function.target.machine, function.target.name, function.public
     function.name = name_by_hash(made, function.base_name, *context)
@@ -165,7 +171,7 @@ def _trace(
 
     arguments.close_open_sizes(trace)
     written = [value in trace.written for value in trace.entry.arguments]
-    auxiliary = json.dumps(function.auxiliary, default=_plain)
+    auxiliary = _notes(function)
     Interface(arguments.parameters(written), False, function.base_name, auxiliary).attach(made)
     for check in trace.checks:
         check()
@@ -173,6 +179,10 @@ def _trace(
     retype(made, arguments.types(), program)
     _apply_options(made, function)
     return made
+
+
+def _notes(function: Function) -> str:
+    return json.dumps(function.auxiliary, default=_plain)
 
 
 def _plain(value: Any) -> Any:

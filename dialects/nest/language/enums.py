@@ -20,6 +20,10 @@ class Layout(Enum):
     LAST_MAJOR = auto()  # As in Fortran.
     DEFERRED = auto()  # Left to `Array.deferred_layout`.
 
+    def to_numpy_order(self) -> str | None:
+        """The `order` that NumPy's functions take, if there is one."""
+        return {Layout.FIRST_MAJOR: "C", Layout.LAST_MAJOR: "F"}.get(self)
+
 
 class AllocateFlags(Enum):
     """Where a TEMP array would like to live. The compiler decides, by its size."""

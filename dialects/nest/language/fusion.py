@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import ops
+from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.enums import k_dynamic_size
 from milliner.dialects.nest.language.indices import LoopIndex, name_indices
 from milliner.dialects.nest.language.parameters import delay, resolve, whole_number
@@ -21,7 +22,8 @@ class FusedSchedule(Schedule):
     Value `n` of the fusing index runs schedule `n` over its own remaining loops.
     """
 
-    def __init__(self, schedules: Sequence[Schedule], partial: int | None = None) -> None:
+    def __init__(self, schedules: Iterable[Schedule], partial: int | None = None) -> None:
+        schedules = list(schedules)
         if not schedules or not all(isinstance(each, Schedule) for each in schedules):
             raise InputError(f"fuse takes schedules, not {schedules!r}")
         self.parts = [each.snapshot() for each in schedules]
@@ -91,9 +93,8 @@ def fuse(scheds: Any, *args: Schedule, partial: int | None = None) -> FusedSched
 
     A shorter loop ends with empty iterations. The schedules themselves stay as they are.
     """
-    return FusedSchedule(
-        [*(scheds if isinstance(scheds, list | tuple) else [scheds]), *args], partial
-    )
+    is_several = isinstance(scheds, Iterable) and not isinstance(scheds, Array)
+    return FusedSchedule([*(scheds if is_several else [scheds]), *args], partial)
 
 
 def _longest(stops: Sequence[Any]) -> Any:

@@ -5,9 +5,16 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from milliner.dialects.nest.language import arithmetic, conversions
+from milliner.dialects.nest.language import arithmetic, conversions, ranges
 from milliner.dialects.nest.language.parameters import delay
-from milliner.dialects.nest.language.scalar import Scalar, as_scalar, cast, combine, common_type
+from milliner.dialects.nest.language.scalar import (
+    Scalar,
+    as_scalar,
+    cast,
+    combine,
+    common_type,
+    range_of,
+)
 from milliner.dialects.nest.language.sites import TraceTypeError
 from milliner.dialects.nest.language.storage import Untyped
 from milliner.dialects.nest.language.trace import traced
@@ -21,7 +28,9 @@ def _as_float(value: Any) -> Scalar:
         return source
     if source.untyped and source.untyped.literal is not None:
         return as_scalar(float(source.untyped.literal))
-    return cast(source, ScalarType.float32)
+    if source.untyped:
+        return cast(source, ScalarType.float32)
+    return Scalar.computed(traced(source.implicitly)(ScalarType.float32))
 
 
 def _float_function(name: str, summary: str) -> Callable[[Any], Scalar]:
@@ -98,13 +107,13 @@ def abs(x: Any) -> Scalar:
 @_or_pythons
 def max(*values: Any) -> Scalar:
     """The greatest of the values; NaN if any is."""
-    return combine(partial(_extreme, "max"), *values)
+    return combine(partial(_extreme, "max"), *values, rule=ranges.hull)
 
 
 @_or_pythons
 def min(*values: Any) -> Scalar:
     """The least of the values; NaN if any is."""
-    return combine(partial(_extreme, "min"), *values)
+    return combine(partial(_extreme, "min"), *values, rule=ranges.hull)
 
 
 def _extreme(name: str, *numbers: Number) -> Number:
@@ -139,11 +148,13 @@ def where(condition: Any, a: Any, b: Any) -> Scalar:
     dtype = common_type(*choices)
 
     def choose(wanted: ScalarType) -> Number:
-        return flag.read().select(*(each.read(wanted) for each in choices))
+        is_cast = dtype.is_float and not wanted.is_float
+        read = Scalar.read if is_cast else Scalar.implicitly
+        return flag.read().select(*(read(each, wanted) for each in choices))
 
     if all(each.untyped for each in choices):
         return Scalar.held_in(Untyped(dtype, choose), dtype)
-    return Scalar.computed(choose(dtype))
+    return Scalar.computed(choose(dtype), range_of(ranges.hull, dtype, choices))
 
 
 def truth(value: Any) -> Number:

@@ -9,6 +9,13 @@ from milliner.dialects.nest.language.memrefs import times
 from milliner.dialects.nest.language.parameters import whole_number
 
 
+class Strides(tuple[Any, ...]):
+    """A layout that is a stride for each axis."""
+
+    def to_numpy_order(self) -> None:
+        return None
+
+
 def checked_layout(layout: Any, rank: int) -> Layout | tuple[int, ...]:
     if isinstance(layout, Layout):
         return layout

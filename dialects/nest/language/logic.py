@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import dis
 import functools
+import reprlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
+
+import numpy as np
 
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.function import Function
 from milliner.dialects.nest.language.parameters import DelayedParameter, resolve_if_set
 from milliner.dialects.nest.language.scalar import Scalar
-from milliner.dialects.nest.language.sites import TraceTypeError
+from milliner.dialects.nest.language.sites import Site, TraceTypeError
+from milliner.dialects.nest.language.trace import active_trace
 
 _UNBOUND: Any = object()
 _MAX_DEPTH = 4  # Of lists within lists; one that holds itself has no other end.
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+_STORES = ("STORE_GLOBAL", "STORE_DEREF")
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class _Variable:
 
     name: str
     home: dict[str, Any] | CellType
+    reader: Site  # The first line of the function that names it.
 
     def get(self) -> Any:
         if isinstance(self.home, dict):
@@ -56,10 +64,24 @@ class LogicFunction:
             raise TraceTypeError(f"logic is a Python function, not {function!r}")
         self.func = function
         self._captures = _capture(function)
+        self._read_late = _read_late(function)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         with _rebound(self._captures), _rebound(_capture(self.func)):  # Some are assigned late.
+            self._warn_of_changes()
             return self.func(*arguments, **keywords)
+
+    def _warn_of_changes(self) -> None:
+        trace = active_trace()
+        for variable, before in self._read_late:
+            if trace and (now := variable.get()) is not _UNBOUND and not _same(before, now):
+                name, show = variable.name, reprlib.repr
+                trace.warn(
+                    f"{name} was {show(before)} when this logic was given, but it is read now, as "
+                    f"{show(now)}; to keep the old value, give the function the argument "
+                    f"`{name}={name}`",
+                    variable.reader,
+                )
 
     def names(self) -> dict[Any, str]:
         """What the function calls each array and scalar."""
@@ -79,7 +101,35 @@ _CAPTURED = (Array, Scalar, DelayedParameter, Function, LogicFunction)
 
 
 def _capture(function: Callable[..., Any]) -> _Captures:
-    captures: _Captures = []
+    reached = _reached(function)
+    return [(x, _mapped(value, lambda leaf: leaf)) for x, value in reached if _is_captured(value)]
+
+
+def _read_late(function: Callable[..., Any]) -> _Captures:
+    """The other variables that have a value, but for those that the logic itself assigns."""
+    reached = list(_reached(function))
+    helpers = filter(_is_helper, [function, *(value for _, value in reached)])
+    assigned = {name for each in helpers for name in _names(each.__code__, _STORES)}
+    return [
+        (variable, value)
+        for variable, value in reached
+        if not (value is None or value is _UNBOUND or variable.name in assigned)
+        and not _is_captured(value)
+    ]
+
+
+def _is_captured(value: Any) -> bool:
+    return _is_helper(value) or any(isinstance(leaf, _CAPTURED) for leaf in _leaves(value))
+
+
+def _same(before: Any, now: Any) -> bool:
+    with suppress(Exception):  # A user's object may refuse to be compared.
+        return before is now or (type(before) is type(now) and np.array_equal(before, now))
+    return False
+
+
+def _reached(function: Callable[..., Any]) -> Iterator[tuple[_Variable, Any]]:
+    """The variables that a function names, and those of the helpers that they hold."""
     pending, seen = [function], set()
     while pending:
         each = pending.pop(0)
@@ -89,11 +139,8 @@ def _capture(function: Callable[..., Any]) -> _Captures:
             seen.add(each)
             for variable in _variables(each):
                 value = variable.get()
-                leaves = list(_leaves(value))
-                pending += [leaf for leaf in leaves if callable(leaf)]
-                if _is_helper(value) or any(isinstance(leaf, _CAPTURED) for leaf in leaves):
-                    captures.append((variable, _mapped(value, lambda leaf: leaf)))
-    return captures
+                pending += filter(callable, _leaves(value))
+                yield variable, value
 
 
 def _is_helper(value: Any) -> bool:
@@ -101,16 +148,22 @@ def _is_helper(value: Any) -> bool:
 
 
 def _variables(function: Any) -> Iterator[_Variable]:
-    yield from map(_Variable, function.__code__.co_freevars, function.__closure__ or ())
-    for name in dict.fromkeys(_global_names(function.__code__)):
-        yield _Variable(name, function.__globals__)
+    code = function.__code__
+    site = Site(code.co_filename, code.co_firstlineno)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        yield _Variable(name, cell, site)
+    for name in _names(code, _GLOBAL_LOADS):
+        yield _Variable(name, function.__globals__, site)
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+@functools.lru_cache(maxsize=1024)
+def _names(code: CodeType, instructions: tuple[str, ...]) -> tuple[str, ...]:
+    """The variables of these instructions, in a function and in those that it defines."""
+    found = [each.argval for each in dis.get_instructions(code) if each.opname in instructions]
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _global_names(constant)
+            found += _names(constant, instructions)
+    return tuple(dict.fromkeys(found))
 
 
 def _leaves(value: Any, depth: int = 0) -> Iterator[Any]:

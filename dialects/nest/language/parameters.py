@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from milliner.dialects.errors import InputError
-from milliner.dialects.nest.language.sites import TraceError, assignment_targets
+from milliner.dialects.nest.language.sites import Site, TraceError, assignment_targets
 
 _UNSET: Any = object()
 
@@ -21,6 +21,7 @@ _FORMS = {getattr(operator, name): f"{{}} {sign} {{}}" for name, sign in _SIGNS.
 _FORMS |= {operator.neg: "-{}", operator.pos: "+{}", operator.invert: "~{}"}
 
 _values: ContextVar[Mapping[DelayedParameter, Any] | None] = ContextVar("values", default=None)
+_inherited: ContextVar[dict[DelayedParameter, Any] | None] = ContextVar("inherited", default=None)
 
 
 class UnsetParameterError(InputError):
@@ -45,6 +46,7 @@ class DelayedParameter:
     def __init__(self, name: str = "") -> None:
         self._name = name
         self._default = _UNSET
+        self._latest = _UNSET  # From the last `add` that gave it a value.
 
     @property
     def name(self) -> str:
@@ -53,6 +55,8 @@ class DelayedParameter:
     def get_value(self) -> Any:
         """Its value in the function that is being added, or else the one from `set_value`."""
         value = (_values.get() or {}).get(self, self._default)
+        if value is _UNSET and (inherited := _inherited.get()) is not None:
+            value = self._inherit(inherited)
         if value is _UNSET:
             error = UnsetParameterError(
                 f"the parameter {self} has no value; give it one with add(..., parameters={{...}})"
@@ -60,6 +64,15 @@ class DelayedParameter:
             error.parameter = self
             raise error
         return resolve(value)
+
+    def _inherit(self, inherited: dict[DelayedParameter, Any]) -> Any:
+        if self._latest is not _UNSET and self not in inherited:
+            inherited[self] = self._latest
+            Site.here().warn(
+                f"the parameter {self} keeps the value {self._latest!r} from an earlier add; "
+                "give it one in `parameters`, or with set_value"
+            )
+        return self._latest
 
     def set_value(self, value: Any) -> None:
         """Give it a value for the functions whose `parameters` do not."""
@@ -130,6 +143,20 @@ def given(values: Mapping[DelayedParameter, Any]) -> Iterator[None]:
         yield
     finally:
         _values.reset(token)
+
+
+@contextmanager
+def adding(values: Mapping[DelayedParameter, Any]) -> Iterator[dict[DelayedParameter, Any]]:
+    """Like `given`, for one function of `add`. Yields what it takes over from earlier ones."""
+    inherited: dict[DelayedParameter, Any] = {}
+    token = _inherited.set(inherited)
+    try:
+        with given(values):
+            yield inherited
+    finally:
+        _inherited.reset(token)
+    for parameter, value in values.items():
+        parameter._latest = value
 
 
 def is_delayed(value: Any) -> bool:

@@ -13,7 +13,7 @@ from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.index import Index
-from milliner.dialects.nest.language import arithmetic, conversions
+from milliner.dialects.nest.language import arithmetic, conversions, ranges
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.parameters import DelayedParameter
 from milliner.dialects.nest.language.sites import (
@@ -36,24 +36,26 @@ from milliner.dialects.scalar_type import ScalarType
 Operator = Callable[["Scalar", Any], "Scalar"]
 
 
-def _operators(compute: arithmetic.Binary) -> tuple[Operator, Operator, Operator]:
+def _operators(
+    compute: arithmetic.Binary, rule: ranges.Rule = ranges.unknown, *, on_bits: bool = False
+) -> tuple[Operator, Operator, Operator]:
     """The plain, reflected and compound forms of an operator."""
+
+    def plain(left: Any, right: Any) -> Scalar:
+        return combine(compute, left, right, rule=rule, on_bits=on_bits)
 
     def compound(left: Scalar, right: Any) -> Scalar:
         right = as_scalar(right)
         if not (left.untyped or right.untyped) and conversions.converts(right.type, left.type):
-            right = cast(right, left.type)
-        result = combine(compute, left, right)
+            number = traced(right.implicitly)(left.type)
+            right = Scalar.computed(number, right.range_as(left.type))
+        result = plain(left, right)
         if not left.storage.is_variable:
             return result
         left.set(result)
         return left
 
-    return (
-        lambda left, right: combine(compute, left, right),
-        lambda right, left: combine(compute, left, right),
-        compound,
-    )
+    return plain, lambda right, left: plain(left, right), compound
 
 
 def _comparison(relation: str) -> Callable[[Scalar, Any], Any]:
@@ -72,6 +74,7 @@ class Scalar:
     """
 
     __array_ufunc__ = None  # So that a NumPy number on the left defers to the reflected operator.
+    _range: ranges.Range | None = None  # Of an integer that is computed, had nothing wrapped.
 
     def __init__(
         self,
@@ -103,8 +106,10 @@ class Scalar:
         return made
 
     @staticmethod
-    def computed(number: Number) -> Scalar:
-        return Scalar.held_in(Computed(number), number.dtype)
+    def computed(number: Number, possible: ranges.Range | None = None) -> Scalar:
+        made = Scalar.held_in(Computed(number), number.dtype)
+        made._range = possible
+        return made
 
     @property
     def type(self) -> ScalarType:
@@ -175,6 +180,32 @@ class Scalar:
         storage, dtype = self.storage, dtype or self.type
         return storage.make(dtype) if isinstance(storage, Untyped) else storage.read().cast(dtype)
 
+    def implicitly(self, dtype: ScalarType, *, on_bits: bool = False) -> Number:
+        """Like `read`, for a conversion that no `cast` asks for: it warns of what is lost."""
+        literal = self.untyped.literal if self.untyped else None
+        if literal is not None and not (on_bits and conversions.is_bit_pattern(literal, dtype)):
+            _warn_of_literal(literal, dtype)
+        elif self._range and ranges.wraps_before(self._range, self.type, dtype):
+            current_trace().warn(
+                f"this is computed in {self.type.name}, where it can wrap, and only then becomes "
+                f"{dtype.name}; write cast(operand, ScalarType.{dtype.name}) on its operands, or "
+                f"cast(result, ScalarType.{self.type.name}) if it is meant to wrap"
+            )
+        return self.read(dtype)
+
+    def range_as(self, dtype: ScalarType) -> ranges.Range | None:
+        """Its range once it is converted to `dtype`, unless one of the types is a float's."""
+        if dtype.is_float:
+            return None
+        if self.untyped and (literal := self.untyped.literal) is not None:
+            loss = conversions.literal_loss(literal, dtype)
+            return (int(literal if loss is None else loss),) * 2
+        if self.type.is_float:
+            return None
+        if self._range and (dtype.bytes == self.type.bytes or ranges.fits(self._range, self.type)):
+            return self._range
+        return conversions.limits(self.type)
+
     def _allocate(self) -> Storage:
         trace = current_trace()
         with ir.InsertionPoint.at_block_begin(trace.entry):
@@ -190,25 +221,25 @@ class Scalar:
         kind = builtins.type(self).__name__
         return f"the {kind} {name or 'used here'} must be listed in args, or have the role TEMP"
 
-    __add__, __radd__, __iadd__ = _operators(arithmetic.add)
-    __sub__, __rsub__, __isub__ = _operators(arithmetic.subtract)
-    __mul__, __rmul__, __imul__ = _operators(arithmetic.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _operators(arithmetic.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(arithmetic.floor_divide)
-    __mod__, __rmod__, __imod__ = _operators(arithmetic.remainder)
-    __pow__, __rpow__, __ipow__ = _operators(arithmetic.power)
-    __and__, __rand__, __iand__ = _operators(arithmetic.bitwise("and"))
-    __or__, __ror__, __ior__ = _operators(arithmetic.bitwise("or"))
-    __xor__, __rxor__, __ixor__ = _operators(arithmetic.bitwise("xor"))
-    __lshift__, __rlshift__, __ilshift__ = _operators(arithmetic.bitwise("shl"))
-    __rshift__, __rrshift__, __irshift__ = _operators(arithmetic.bitwise("shr"))
+    __add__, __radd__, __iadd__ = _operators(arithmetic.add, ranges.add)
+    __sub__, __rsub__, __isub__ = _operators(arithmetic.subtract, ranges.subtract)
+    __mul__, __rmul__, __imul__ = _operators(arithmetic.multiply, ranges.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(arithmetic.divide, ranges.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(arithmetic.floor_divide, ranges.divide)
+    __mod__, __rmod__, __imod__ = _operators(arithmetic.remainder, ranges.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(arithmetic.power, ranges.power)
+    __and__, __rand__, __iand__ = _operators(arithmetic.bitwise("and"), ranges.mask, on_bits=True)
+    __or__, __ror__, __ior__ = _operators(arithmetic.bitwise("or"), on_bits=True)
+    __xor__, __rxor__, __ixor__ = _operators(arithmetic.bitwise("xor"), on_bits=True)
+    __lshift__, __rlshift__, __ilshift__ = _operators(arithmetic.bitwise("shl"), ranges.shift_left)
+    __rshift__, __rrshift__, __irshift__ = _operators(arithmetic.bitwise("shr"), ranges.shift_right)
     __eq__: Any = _comparison("==")
     __ne__: Any = _comparison("!=")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __hash__ = object.__hash__
 
     def __neg__(self) -> Scalar:
-        return combine(Number.__neg__, self)
+        return combine(Number.__neg__, self, rule=ranges.negate)
 
     def __pos__(self) -> Scalar:
         return combine(lambda number: number, self)
@@ -238,6 +269,19 @@ class Scalar:
         return self.name or f"{builtins.type(self).__name__}({self.type.name})"
 
 
+def _warn_of_literal(literal: float, dtype: ScalarType) -> None:
+    if (held := conversions.literal_loss(literal, dtype)) is None:
+        return
+    wider = ScalarType.float32 if isinstance(literal, float) or dtype.is_float else ScalarType.int32
+    if conversions.literal_loss(literal, wider) is not None:
+        wider = ScalarType.float64 if wider.is_float else ScalarType.int64
+    current_trace().warn(
+        f"{literal!r} takes the type {dtype.name} here, and becomes {held!r}; write "
+        f"cast(value, ScalarType.{wider.name}) on the value that it meets, or "
+        f"cast({literal!r}, ScalarType.{dtype.name}) if that is meant"
+    )
+
+
 def as_scalar(value: Any) -> Scalar:
     match value:
         case Scalar():
@@ -264,8 +308,12 @@ def cast(value: Any, type: Any) -> Scalar:
     """Convert as C does. A float that an integer type cannot hold saturates, and NaN gives 0."""
     source, dtype = as_scalar(value), conversions.scalar_type(type)
     if source.untyped:
-        return Scalar.held_in(Constant(lambda: source.read(dtype)), dtype)
-    return Scalar.computed(traced(source.read)(dtype))
+        made = Scalar.held_in(Constant(lambda: source.read(dtype)), dtype)
+    else:
+        made = Scalar.computed(traced(source.read)(dtype))
+    if (possible := source.range_as(dtype)) and ranges.fits(possible, dtype):
+        made._range = possible
+    return made
 
 
 def as_index(value: Any) -> Scalar:
@@ -291,7 +339,12 @@ def _adopts(untyped: Untyped, dtype: ScalarType) -> bool:
     return untyped.literal is not None or dtype.is_float or not untyped.alone.is_float
 
 
-def combine(compute: Callable[..., Number], *values: Any) -> Scalar:
+def combine(
+    compute: Callable[..., Number],
+    *values: Any,
+    rule: ranges.Rule = ranges.unknown,
+    on_bits: bool = False,
+) -> Scalar:
     """Apply `compute` to operands in their common type, which is also that of its result."""
     operands = [as_scalar(value) for value in values]
     dtype = common_type(*operands)
@@ -301,7 +354,15 @@ def combine(compute: Callable[..., Number], *values: Any) -> Scalar:
 
     if dtype is not ScalarType.bool and all(each.untyped for each in operands):
         return Scalar.held_in(Untyped(dtype, lambda t: at(_widest(dtype, t)).cast(t)), dtype)
-    return Scalar.computed(traced(at)(dtype))
+    result = traced(lambda: compute(*(x.implicitly(dtype, on_bits=on_bits) for x in operands)))()
+    return Scalar.computed(result, range_of(rule, dtype, operands))
+
+
+def range_of(rule: ranges.Rule, dtype: ScalarType, operands: list[Scalar]) -> ranges.Range | None:
+    """The range of a result. Nothing is wider than 64 bits, so those are not followed."""
+    if dtype.is_float or dtype is ScalarType.bool or dtype.bytes == 8:
+        return None
+    return rule(dtype, *(each.range_as(dtype) or conversions.limits(dtype) for each in operands))
 
 
 def _widest(dtype: ScalarType, wanted: ScalarType) -> ScalarType:
@@ -318,7 +379,7 @@ def _compare(relation: str, *operands: Scalar) -> Scalar:
     overflows = (isinstance(n, int) and not conversions.literal_fits(n, dtype) for n in literals)
     if len(literals) == 2 or (dtype.bytes < 8 and any(overflows)):
         dtype = _widest(dtype, dtype)
-    left, right = (each.read(dtype) for each in operands)
+    left, right = (each.implicitly(dtype) for each in operands)
     return Scalar.computed(left.compare(relation, right))
 
 
@@ -334,7 +395,7 @@ def stored_as(value: Any, dtype: ScalarType) -> Number:
         raise TraceError(
             f"{what} cannot be stored as {dtype.name} without cast(value, ScalarType.{dtype.name})"
         )
-    return source.read(dtype)
+    return source.implicitly(dtype, on_bits=True)
 
 
 def integer_of(value: Any) -> Number:
@@ -344,7 +405,7 @@ def integer_of(value: Any) -> Number:
     whole = literal is not None and conversions.literal_fits(literal, ScalarType.index)
     if not whole and (source.type.is_float or literal is not None):
         raise TraceTypeError(f"subscripts and sizes are integers; cast this {source.type.name}")
-    return source.read(ScalarType.index)
+    return source.implicitly(ScalarType.index)
 
 
 def index_of(value: Any) -> Index:

@@ -47,6 +47,7 @@ class Schedule:
 
     parts: Sequence[Schedule] = ()  # Those that it is a fusion of.
     fused_depth = 0
+    _order_is_accepted = False
 
     def __init__(self, nest: Nest) -> None:
         self._start([nest], dict(zip(nest.indices, map(Range, nest.extents), strict=True)), [])
@@ -161,6 +162,13 @@ class Schedule:
         edges = {"unroll_loops_smaller_than": unroll_loops_smaller_than}
         self._steps.append(Step(Call("skew", [index, reference], edges), build))
 
+    def accept_order(self) -> None:
+        """Say that this schedule's order is meant, though it changes what the nests compute.
+
+        It then draws no warning, and a debug build checks the plan against this order.
+        """
+        self._order_is_accepted = True
+
     def create_plan(self, target: Target | None = None) -> Plan:
         """A new plan, which follows later changes to this schedule. The default is the host."""
         return Plan(self, target)
@@ -177,7 +185,8 @@ class Schedule:
         return {thing: name for each in reversed(logic) for thing, name in each.names().items()}
 
     def calls(self) -> list[Call]:
-        return [step.call for step in self._steps]
+        accepted = [Call("accept_order", [])] * self._order_is_accepted
+        return [*(step.call for step in self._steps), *accepted]
 
     def snapshot(self) -> Self:
         """A copy that later changes do not reach."""
@@ -191,6 +200,8 @@ class Schedule:
         space = self._build_source(with_logic)
         for step in self._steps:
             step(space)
+        if self._order_is_accepted:
+            ops.Accept(space.handle)
         return space
 
     def _build_source(self, with_logic: bool) -> Space:

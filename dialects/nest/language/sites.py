@@ -4,6 +4,7 @@ import bisect
 import dis
 import sys
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from milliner.dialects.errors import MillinerError
+from milliner.dialects.errors import MillinerError, ScheduleWarning
 from milliner.dialects.locations import is_users, user_line
 
 
@@ -31,6 +32,9 @@ class Site(NamedTuple):
     @staticmethod
     def here() -> "Site":
         return Site(*user_line())
+
+    def warn(self, message: str) -> None:
+        warnings.warn_explicit(message, ScheduleWarning, self.file, self.line)
 
     @contextmanager
     def entered(self) -> Iterator[None]:

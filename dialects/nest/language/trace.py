@@ -13,7 +13,7 @@ from mlir import ir
 
 from milliner.dialects.locations import user_location
 from milliner.dialects.navigate import body
-from milliner.dialects.nest.language.sites import TraceError, TraceTypeError
+from milliner.dialects.nest.language.sites import Site, TraceError, TraceTypeError
 from milliner.dialects.program import Program
 
 _P = ParamSpec("_P")
@@ -35,6 +35,7 @@ class Trace:
     callees: list[Any] = field(default_factory=list)
     checks: list[Callable[[], None]] = field(default_factory=list)  # To run on the finished IR.
     adopt: Callable[[Any], Any] | None = None  # Binds what would have to be listed in args.
+    warned: set[tuple[Site, str]] = field(default_factory=set)
 
     @property
     def entry(self) -> ir.Block:
@@ -51,6 +52,13 @@ class Trace:
 
     def name_of(self, thing: Any) -> str:
         return str(thing.name or self.names.get(thing, ""))
+
+    def warn(self, message: str, site: Site | None = None) -> None:
+        """Warn at the user's line, once, though a Python loop may come back to it."""
+        site = site or Site.here()
+        if (site, message) not in self.warned:
+            self.warned.add((site, message))
+            site.warn(message)
 
     def check_visible(self, block: ir.Block) -> None:
         """Refuse a value of `block` unless the next op is within that block."""

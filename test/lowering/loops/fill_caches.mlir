@@ -4,7 +4,7 @@
 
 // What is only read lies in the order of the loops: panel, row, column.
 // CHECK-LABEL: @panels(
-// CHECK: %[[CACHE:.*]] = "nest.temp"() {zeroed = false} : () -> memref<2x8x8xf32>
+// CHECK: %[[CACHE:.*]] = "nest.temp"() {nest.name = "the cache of argument 0", zeroed = false} : () -> memref<2x8x8xf32>
 // CHECK: memref.load %arg0
 // CHECK-NEXT: memref.store %{{.*}}, %[[CACHE]]
 // CHECK: scf.for %[[PANEL:.*]] = %c0 to %c2

@@ -123,6 +123,7 @@ def test_round_and_casts():
     assert flag.all()
 
 
+@pytest.mark.filterwarnings("ignore::milliner.ScheduleWarning")
 def test_types_meet_without_promotion_and_literals_adopt():
     byte, word, real = np.uint8([200, 3]), np.int32([1, -5]), np.float64([1, 3])
     cases = {
@@ -140,6 +141,79 @@ def test_types_meet_without_promotion_and_literals_adopt():
     }
     for found, expected in zip(elementwise(cases, byte, word, real), cases.values(), strict=True):
         assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64", "uint64"])
+def test_integer_powers_are_exact(dtype):
+    high, signed = int(np.iinfo(dtype).max), dtype[0] == "i"
+    a, b = pairs([0, 1, 2, 3, 7, 39, min(4097, high), high, *[-1, -2, -3] * signed], dtype)
+
+    def exact(x, y):
+        return (pow(x, y, 2**64) if y >= 0 else x ** (y % 2) * (abs(x) == 1)) % 2**64
+
+    exponents = [0, 1, 2, 5, 39, *[-3] * signed]
+    cases = [operator.pow, *(lambda a, b, n=n: a**n for n in exponents)]
+    found = elementwise(cases, a, b, vectorize=dtype == "int32")
+    for result, powers in zip(found, [b, *(np.full_like(b, n) for n in exponents)], strict=True):
+        expected = np.array([*map(exact, a.tolist(), powers.tolist())], np.uint64).astype(dtype)
+        assert_array_equal(result, expected, strict=True)
+
+
+def trace_on_each_type(logic):
+    """The logic takes an element of uint8, int8, int32, int64, float16 and float32."""
+    arrays = [like(numbers(4, dtype=each)) for each in ("u1", "i1", "i4", "i8", "f2", "f4")]
+    traced(lambda i: [logic(*(A[i] for A in arrays)) for _ in range(2)], *arrays)
+
+
+def wide(value):
+    return acc.cast(value, ScalarType.int32)
+
+
+@pytest.mark.parametrize(
+    ("logic", "message"),
+    [
+        (lambda u, s, w, q, h, f: u * 0.5, r"0.5 .* uint8 .* becomes 0; .*ScalarType.float32"),
+        (lambda u, s, w, q, h, f: w < 0.5, "becomes 0"),
+        (lambda u, s, w, q, h, f: 2.5 - w, "becomes 2"),
+        (lambda u, s, w, q, h, f: acc.max(w, 0.5), "becomes 0"),
+        (lambda u, s, w, q, h, f: acc.where(f > 0, w, 1.5), "becomes 1"),
+        (lambda u, s, w, q, h, f: u / 300, r"becomes 44; .*ScalarType.int32"),
+        (lambda u, s, w, q, h, f: u * acc.where(f > 0, 256, 1), "becomes 0"),
+        (lambda u, s, w, q, h, f: h + 1e-12, "becomes 0"),
+        (lambda u, s, w, q, h, f: h.set(1e5), "becomes inf"),
+        (lambda u, s, w, q, h, f: f * 1e-60, "ScalarType.float64"),
+        (lambda u, s, w, q, h, f: operator.iadd(w, u * u), r"in uint8.*ScalarType.int32"),
+        (lambda u, s, w, q, h, f: w + u * s, "in int8"),
+        (lambda u, s, w, q, h, f: w.set((u + u) / 2), "in uint8"),
+        (lambda u, s, w, q, h, f: f * (u - 128), r"ScalarType.float32"),
+        (lambda u, s, w, q, h, f: acc.sqrt(s**2), "in int8"),
+        (lambda u, s, w, q, h, f: w.set(acc.max(u << 1, 3)), "in uint8"),
+        (lambda u, s, w, q, h, f: q.set(w * w), r"in int32.*ScalarType.int64"),
+    ],
+)
+def test_a_silent_loss_draws_one_warning_at_its_line(logic, message):
+    with pytest.warns(acc.ScheduleWarning, match=message) as caught:
+        trace_on_each_type(logic)
+    assert [(x.filename, x.lineno) for x in caught] == [(__file__, logic.__code__.co_firstlineno)]
+
+
+def test_what_is_safe_or_spelled_out_draws_no_warning(recwarn):
+    def logic(u, s, w, q, h, f):
+        short = ScalarType.int16
+        total = w.copy()
+        total += wide(u) * wide(u) + acc.cast(u, short) * acc.cast(s, short)
+        total += acc.cast(u * u, ScalarType.uint8)
+        w.set((u & 15) * (u >> 4))
+        q.set(wide(u) * wide(u))
+        f.set(2 * w + 1)
+        u.set((u * u + 1) & ~1)
+        u.set(-1)
+        w.set(w * 2.0 ^ 0xFFFFFFFF)
+        w.set(w * wide(0.5) + wide(acc.where(u < 300, 0.5, 1.5)))
+        h.set(h * 0.1 + math.inf)
+
+    trace_on_each_type(logic)
+    assert not recwarn
 
 
 def test_bools_are_stored_as_numbers():

@@ -252,3 +252,9 @@ def test_a_subscript_is_refused_only_if_no_arguments_keep_it_in_range():
     for logic in (lambda i: Sized[i + 1], lambda i: Fixed[i - 1], lambda i: Fixed[4]):
         with pytest.raises(ValueError, match="outside its range"):
             traced(logic, *args, shape=(N,))
+
+
+def test_layouts_give_numpys_order():
+    layouts = [*acc.Array.Layout, (1, 2)]
+    arrays = [acc.Array(acc.Role.INPUT, shape=(2, 3), layout=each) for each in layouts]
+    assert [A.requested_layout.to_numpy_order() for A in arrays] == ["C", "F", None, None]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.loop_language import (
+    built,
     compiled,
     like,
     nest_of,
@@ -106,3 +107,34 @@ def test_a_fusion_that_changes_the_result_warns_and_builds():
     with pytest.warns(acc.ScheduleWarning, match="write to A"):
         compiled(acc.fuse([nest.create_schedule() for nest in nests]), [A, B])(a, b)
     assert_array_equal(b, [0, 0, 1, 1])
+
+
+def online_softmax(X, Sum):
+    """Two nests that are right only when they take turns."""
+    Peak, Old = (acc.Array(acc.Role.TEMP, shape=(1,)) for _ in range(2))
+
+    def raise_peak(i):
+        Old[0] = Peak[0]
+        Peak[0] = acc.max(Peak[0], X[i])
+
+    def add_term(i):
+        Sum[0] = Sum[0] * acc.exp(Old[0] - Peak[0]) + acc.exp(X[i] - Peak[0])
+
+    return acc.fuse(nest_of(X.shape, each).create_schedule() for each in (raise_peak, add_term))
+
+
+def test_an_order_can_be_accepted(capfd):
+    X, Sum = like(x := np.float32([1, 3, 2, 5, 9])), like(total := np.zeros(1, np.float32))
+    schedule, package = online_softmax(X, Sum), acc.Package()
+    with pytest.warns(acc.ScheduleWarning, match=r"call accept_order\(\)"):
+        compiled(schedule, [X, Sum])
+    schedule.accept_order()
+    assert "schedule.accept_order()" in schedule.create_plan().to_python()
+    package.add(schedule, [X, Sum], "f")
+    built(package, mode=acc.Package.Mode.DEBUG).f(x, total)
+    np.testing.assert_allclose(total, np.exp(x - 9).sum(), rtol=1e-6)
+    assert capfd.readouterr().err == ""
+
+    reader = nest_of((5,), lambda i: X[i].set(X[i] / Sum[0])).create_schedule()
+    with pytest.warns(acc.ScheduleWarning, match="changes the result"):
+        compiled(acc.fuse(schedule, reader, partial=1), [X, Sum])

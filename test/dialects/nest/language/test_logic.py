@@ -1,6 +1,7 @@
 import re
 import types
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.loop_language import (
@@ -55,6 +56,33 @@ def test_closure_variables_are_captured_in_each_round_of_a_loop():
     compiled(acc.fuse(schedules), arrays)(*data)
     for each in data:
         assert_array_equal(each, numbers(len(each)) + 1)
+
+
+@pytest.mark.parametrize("values", [(0, 1, 2), ([0], [1], [2]), tuple(np.arange(3)[:, None])])
+def test_a_variable_that_has_changed_is_read_late_with_a_warning(values):
+    A, nests = like(a := np.zeros(3, np.float32)), []
+    for t in values:
+        nests.append(nest := Nest((1,)))
+        nest.iteration_logic(lambda: A[np.sum(t)].set(A[np.sum(t)] + 1))  # noqa: B023
+    with pytest.warns(acc.ScheduleWarning, match=r"t was .*[01].* now, as .*2.*`t=t`") as caught:
+        compiled(acc.fuse(nest.create_schedule() for nest in nests), [A])(a)
+    assert_array_equal(a, [0, 0, 3])
+    assert len(caught) == 2 and caught[0].filename == __file__
+
+
+def test_variables_that_mean_the_same_draw_no_warning(recwarn):
+    A, nest, count, sizes, t = like(numbers(4)), Nest((1,)), 0, [1, 2], 1
+
+    @nest.iteration_logic
+    def _(t=t):
+        nonlocal count
+        count += 1
+        A[t] = sum(sizes)
+
+    sizes, t = [1, 2], 2
+    for _ in range(2):
+        acc.Package().add(nest, [A])
+    assert count == 2 and not recwarn
 
 
 def test_bodies_run_in_order_and_reach_objects_by_any_route():

@@ -6,6 +6,8 @@ from numpy.testing import assert_array_equal
 from support.loop_language import (
     Matmul,
     built,
+    compiled,
+    nest_of,
     numbers,
 )
 
@@ -60,8 +62,24 @@ def test_one_plan_makes_many_functions():
         assert_array_equal(b, times * a)
     described = functions[1].auxiliary["accera"]["parameters"]
     assert (described["rows"], described["order"]) == (7, "['j', 'jj', 'i']")
-    with pytest.raises(ValueError, match="rows has no value"):
-        package.add(plan, [A, B])
+
+
+def test_a_parameter_that_is_left_out_keeps_its_earlier_value():
+    size, scale = acc.create_parameters()
+    A, package = Array(Role.INPUT_OUTPUT, shape=(size,)), acc.Package()
+    nest = nest_of((size,), lambda i: A[i].set(A[i] * scale))
+    with pytest.raises(ValueError, match="size has no value"):
+        package.add(nest, [A], parameters={scale: 9})
+    package.add(nest, [A], parameters={size: 3, scale: 2})
+    with pytest.warns(acc.ScheduleWarning, match="size keeps the value 3") as caught:
+        function = package.add(nest, [A], parameters={scale: 5})
+    assert [each.filename for each in caught] == [__file__]
+    assert function.auxiliary["accera"]["parameters"] == {"scale": 5, "size": 3}
+    built(package)[function.name](a := numbers(3))
+    assert_array_equal(a, 5 * numbers(3))
+    scale.set_value(7)
+    compiled(nest, [A], parameters={size: 3})(a)
+    assert_array_equal(a, 35 * numbers(3))
 
 
 def test_a_bad_value_is_reported_at_the_call_that_used_it():

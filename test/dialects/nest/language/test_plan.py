@@ -211,3 +211,13 @@ def test_many_small_caches_in_like_branches():
     plan.cache(outer, inner, thrifty=True, double_buffer=True)
     compiled(plan, [A, Most])(np.asfortranarray(a), most)
     assert most[0] == a.max()
+
+
+def test_a_warning_names_the_array_of_a_cache():
+    A = like(numbers(9, 9), name="grid")
+    nest = nest_of((9, 8), lambda i, j: A[i, j + 1].set(A[i, j]))
+    plan, (_, j) = nest.create_plan(), nest.get_indices()
+    plan.cache(A, j)
+    plan.vectorize(j)
+    with pytest.warns(acc.ScheduleWarning, match="the write to the cache of grid"):
+        compiled(plan, [A])
