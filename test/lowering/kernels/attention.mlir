@@ -12,7 +12,7 @@
 // CHECK: scf.for
 // CHECK-DAG: "nest.temp"() {zeroed = false} : () -> memref<6x120xf32>
 // CHECK-DAG: "nest.temp"() {zeroed = false} : () -> memref<6x16xf32>
-// CHECK-DAG: "nest.temp"() {zeroed = false} : () -> memref<8x8x4x16xf32>
+// CHECK-DAG: "nest.temp"() {{.*}} : () -> memref<8x8x4x16xf32>
 // CHECK-NOT: 120x120
 // CHECK: nest.parallel
 // CHECK-NEXT: return

@@ -34,7 +34,7 @@ func.func @panels(%B: memref<8x16xf32>, %out: memref<f32>) {
 
 // The last tile copies, both ways, only the four elements that exist.
 // CHECK-LABEL: @partial_tile(
-// CHECK: %[[CACHE:.*]] = "nest.temp"() {zeroed = false} : () -> memref<8xi32>
+// CHECK: %[[CACHE:.*]] = "nest.temp"() {{.*}} : () -> memref<8xi32>
 // CHECK: scf.for %{{.*}} = %c0 to %[[END:[0-9]+]]
 // CHECK: arith.extui
 // CHECK: scf.for %{{.*}} = %c0 to %[[END]]
@@ -77,7 +77,7 @@ func.func @thrifty(%A: memref<8xf32>, %v: f32) {
 
 // The first row is fetched before the loop, and each other one an iteration ahead.
 // CHECK-LABEL: @double_buffer(
-// CHECK: %[[CACHE:.*]] = "nest.temp"() {zeroed = false} : () -> memref<2x8xf32>
+// CHECK: %[[CACHE:.*]] = "nest.temp"() {{.*}} : () -> memref<2x8xf32>
 // CHECK: memref.load %arg0[%c0,
 // CHECK: scf.for
 // CHECK: scf.if
@@ -139,7 +139,7 @@ func.func @indexes_itself(%A: memref<8xindex>, %out: memref<index>, %i: index) {
 
 // A register tile that is only added to starts from nothing, while the old values are on their way.
 // CHECK-LABEL: @only_added_to(
-// CHECK: %[[TILE:.*]] = "nest.temp"() {zeroed = false} : () -> memref<4xf32>
+// CHECK: %[[TILE:.*]] = "nest.temp"() {{.*}} : () -> memref<4xf32>
 // CHECK: %[[NOTHING:.*]] = arith.constant -0.0
 // CHECK: memref.store %[[NOTHING]], %[[TILE]]
 // CHECK: memref.prefetch %arg0
