@@ -169,10 +169,12 @@ class GraphBuilder:
             self._block = outer
             self._finished.add(block)
 
-    def _inputs_behind(self, tensor: Tensor) -> set[str]:
-        """The names of the inputs that `tensor` is computed from."""
+    def _sources(self, tensor: Tensor) -> frozenset[ir.Value]:
+        """The inputs, and the variables of unfinished loops, that `tensor` is computed from."""
         needed, _ = _needs([tensor._value])
-        return {name for name, each in self._inputs.items() if each._value in needed}
+        return frozenset(
+            x for x in needed if isinstance(x.owner, ir.Block) and x.owner not in self._finished
+        )
 
     def _known_value(self, value: ir.Value) -> Array | None:
         with self._building():

@@ -1,6 +1,8 @@
 """`es.If` and `es.While`, which become `scf.if` and `scf.while` on tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeAlias
 
 from mlir import ir
 
@@ -12,8 +14,11 @@ from milliner.dialects.es.calls import build_call
 from milliner.dialects.es.composites import COMPOSITES, composite
 from milliner.dialects.es.functions import builder_of
 from milliner.dialects.es.tensor import Subgraph, Tensor, TensorLike
-from milliner.dialects.es.types import dtype_of, is_unshaped, shape_of
+from milliner.dialects.es.types import dtype_of, is_unshaped, shape_of, tensor_type
 from milliner.dialects.scalar_type import ScalarType
+
+# Adds zeros of this shape and type to a loop's state, and gives what a step finds there.
+Carry: TypeAlias = Callable[[Sequence[int], ScalarType], Tensor]
 
 
 class ShapeChangeError(InputError):
@@ -53,18 +58,44 @@ def While(state: Sequence[TensorLike], condition: Subgraph, step: Subgraph) -> l
         first = [builder._operand(each, None) for each in state]
         types = [each.type for each in first]
         before, after = builder._subgraph(condition, types), builder._subgraph(step, types)
-        if len(tests := before.returned) != 1:
-            raise InputError(f"a condition is one tensor, not {len(tests)}")
-        if _any_unshaped([*first, *tests, *after.returned]):
-            held = [*map(builder._borrowed, first)]
-            return _deferred(builder, "While", [held, before, after], len(first))
-        _require_alike(first, after.returned, "the state is {} before a step, and {} after it")
-        with emit.inside(before.body):
-            holds = _holds(tests[0])
-        made = emit.operation("scf.while", first, types, 2)
-        _move(before, made.regions[0], "scf.condition", [holds, *before.body.arguments])
-        _move(after, made.regions[1], "scf.yield", after.returned)
-        return [builder._tensor(each) for each in made.results]
+        return _loop(builder, first, before, after)
+
+
+def open_while(state: Sequence[Tensor], condition: Subgraph, step: Subgraph) -> list[Tensor]:
+    """As `While`, for a step that learns only as it is traced what else the state must hold.
+
+    `step` takes a `Carry` before the state. It is traced before `condition`.
+    """
+    builder, added = state[0].builder, []
+
+    def carry(shape: Sequence[int], dtype: ScalarType) -> Tensor:
+        added.append((shape, dtype))
+        type_ = tensor_type(shape, dtype)
+        return builder._tensor(builder._block.add_argument(type_, ir.Location.current))
+
+    with builder._building("While"):
+        first = [builder._operand(each, None) for each in state]
+        after = builder._subgraph(partial(step, carry), [each.type for each in first])
+        first += [ops.Expand(builder.constant(0, dtype)._value, shape).y for shape, dtype in added]
+        before = builder._subgraph(condition, [each.type for each in first])
+        return _loop(builder, first, before, after)
+
+
+def _loop(
+    builder: GraphBuilder, first: list[ir.Value], before: ops.Subgraph, after: ops.Subgraph
+) -> list[Tensor]:
+    if len(tests := before.returned) != 1:
+        raise InputError(f"a condition is one tensor, not {len(tests)}")
+    if _any_unshaped([*first, *tests, *after.returned]):
+        held = [*map(builder._borrowed, first)]
+        return _deferred(builder, "While", [held, before, after], len(first))
+    _require_alike(first, after.returned, "the state is {} before a step, and {} after it")
+    with emit.inside(before.body):
+        holds = _holds(tests[0])
+    made = emit.operation("scf.while", first, [each.type for each in first], 2)
+    _move(before, made.regions[0], "scf.condition", [holds, *before.body.arguments])
+    _move(after, made.regions[1], "scf.yield", after.returned)
+    return [builder._tensor(each) for each in made.results]
 
 
 def _holds(condition: ir.Value) -> ir.Value:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
     from onnx import ModelProto
 
     from milliner.es import Graph
@@ -18,8 +19,12 @@ def from_onnx(
     model: str | os.PathLike[str] | ModelProto,
     shapes: Mapping[str, Sequence[int]] | None = None,
     dims: Mapping[str, int] | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
 ) -> Graph:
-    """Import a model. `shapes` fixes inputs by name, and `dims` the sizes that they name."""
+    """Import a model. `shapes` fixes inputs by name, and `dims` the sizes that they name.
+
+    The inputs in `constants` take those values, and are no longer inputs of the graph.
+    """
     from milliner.onnx.importer import import_model  # onnx is slow to load, and few runs need it.
 
-    return import_model(model, shapes or {}, dims or {})
+    return import_model(model, shapes or {}, dims or {}, constants or {})

@@ -16,7 +16,7 @@ from milliner.dialects.es.types import Array
 from milliner.es import Graph
 from milliner.onnx.importer import import_model
 from milliner.onnx.model import check_complete, dtype_from_onnx
-from milliner.onnx.node import UnknownValueError
+from milliner.onnx.refusals import UnknownValueError
 from milliner.package.loader import load
 from milliner.package.package import Package
 

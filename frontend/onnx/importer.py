@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
@@ -12,15 +13,16 @@ from pathlib import Path
 from typing import TypeAlias
 
 import onnx
+from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
-from milliner.dialects.es.types import Array
 from milliner.es import Graph, GraphBuilder, Tensor
-from milliner.onnx import custom, operators, schemas
-from milliner.onnx.inputs import input_shapes
+from milliner.onnx import custom, legacy, operators, schemas
+from milliner.onnx.inputs import input_constants, input_shapes
 from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
-from milliner.onnx.node import Node, UnknownValueError
+from milliner.onnx.node import Node
 from milliner.onnx.order import in_order
+from milliner.onnx.refusals import Refusal, RefusalError, refusals_in, report
 
 MAX_DEPTH = 64
 MAX_NODES = 200_000  # A few nested functions or loops can stand for billions.
@@ -30,9 +32,9 @@ def import_model(
     model: str | os.PathLike[str] | onnx.ModelProto,
     shapes: Mapping[str, Sequence[int]],
     dims: Mapping[str, int],
-    values: Mapping[str, Array] = {},
+    constants: Mapping[str, ArrayLike],
 ) -> Graph:
-    """The inputs in `values` become constants. One that has a shape overrides its initializer."""
+    """An input that is given a shape or a constant overrides its initializer."""
     origin = None
     try:
         if not isinstance(model, onnx.ModelProto):
@@ -41,7 +43,9 @@ def import_model(
             origin = Path(model)
             model = read_model(origin)
         check_complete(model)
-        return _Importer(model, origin).run(shapes, dims, values)
+        return _Importer(model, origin).run(shapes, dims, constants)
+    except RecursionError:
+        raise InputError("its graphs and functions nest too deep", str(origin or "")) from None
     except MillinerError as error:
         error.locate(str(origin or ""))
         raise
@@ -70,28 +74,35 @@ class _Importer:
         self.model, self.origin = model, origin
         self.builder = GraphBuilder(origin.stem if origin else model.graph.name or "graph")
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self.unsupported: list[UnsupportedError] = []
+        self.refusals: list[Refusal] = []
         self.nodes_left = MAX_NODES
 
     def run(
         self,
         shapes: Mapping[str, Sequence[int]],
         dims: Mapping[str, int],
-        values: Mapping[str, Array],
+        constants: Mapping[str, ArrayLike],
     ) -> Graph:
         graph, scope = self.model.graph, _Scope(schemas.opsets_of(self.model.opset_import))
-        weights = {each.name for each in graph.initializer} - shapes.keys()
+        weights = {each.name for each in graph.initializer} - shapes.keys() - constants.keys()
         inputs = [each for each in graph.input if each.name not in weights]
-        fixed = input_shapes(inputs, shapes, dims)
+        values = input_constants(inputs, shapes, dims, constants)
+        fixed = input_shapes(inputs, {**shapes, **{x: values[x].shape for x in values}}, dims)
+        names = {}
         for each in inputs:
             with self.builder.named(each.name):
-                dtype = dtype_from_onnx(each.type.tensor_type.elem_type)
                 if each.name in values:
-                    scope.values[each.name] = self.builder.constant(values[each.name], dtype)
+                    tensor = self.builder.constant(values[each.name])
                 else:
-                    scope.values[each.name] = self.builder.input(each.name, fixed[each.name], dtype)
+                    dtype = dtype_from_onnx(each.type.tensor_type.elem_type)
+                    tensor = self.builder.input(each.name, fixed[each.name], dtype)
+                scope.values[each.name], names[tensor._value] = tensor, each.name
+        try:
+            results = self.graph(graph, scope)
+        except RefusalError as error:
+            raise report(error.refusals, names) from None
         outputs: dict[str, Tensor] = {}
-        for each, result in zip(graph.output, self.graph(graph, scope), strict=True):
+        for each, result in zip(graph.output, results, strict=True):
             name = each.name
             while name in outputs or name in fixed:  # ONNX may return an input, or a value twice.
                 name += "_out"
@@ -104,17 +115,14 @@ class _Importer:
             raise UnsupportedError("sparse tensors are not supported")
         for each in graph.initializer:
             scope.values.maps[0].setdefault(each.name, each)
-        outer, self.unsupported = self.unsupported, []
-        try:
+        with self.collecting() as refusals:
             self.nodes(graph.node, scope)
-            if self.unsupported:
-                raise _together(self.unsupported)
-        finally:
-            self.unsupported = outer
+        if refusals:
+            raise RefusalError(*refusals)
         results = []
         for output in graph.output:
             if (result := self.lookup(output.name, scope)) is _Lost.LOST:
-                raise UnsupportedError(f"{output.name!r} comes from a node that is not supported")
+                raise RefusalError()
             if result is None:
                 raise InputError(f"nothing makes the output {output.name!r}")
             results.append(result)
@@ -123,10 +131,13 @@ class _Importer:
     def subgraph(
         self, scope: _Scope, graph: onnx.GraphProto, inputs: Sequence[Tensor]
     ) -> list[Tensor]:
-        if len(graph.input) != len(inputs) or not graph.output:
+        names = [each.name for each in graph.input]
+        if len(names) > len(inputs):  # Before IR version 4, initializers were listed too.
+            weights = {each.name for each in graph.initializer}
+            names = [name for name in names if name not in weights]
+        if len(names) != len(inputs) or not graph.output:
             raise InputError(f"its graph must take {len(inputs)} inputs, and have outputs")
-        values = scope.values.new_child()
-        values.update(zip((each.name for each in graph.input), inputs, strict=True))
+        values = scope.values.new_child(dict(zip(names, inputs, strict=True)))
         with self.builder.named(scope.prefix.removesuffix("/")):
             return self.graph(graph, replace(scope, values=values))
 
@@ -140,8 +151,10 @@ class _Importer:
                     )
                 except UnsupportedError as error:
                     operator = ".".join(filter(None, [node.domain, node.op_type]))
-                    error.message = f"node {name!r} ({operator}): {error.message}"
-                    self.unsupported.append(error)
+                    self.refusals += [
+                        each if each.node else each._replace(operator=operator, node=name)
+                        for each in refusals_in(error)
+                    ]
                     results = None
             if results is None:
                 results = [_Lost.LOST] * len(node.output)
@@ -167,14 +180,16 @@ class _Importer:
         converter = operators.CONVERTERS.get(node.op_type)
         if schema is None or not (converter or schemas.has_body(schema)):
             raise UnsupportedError("the operator is not supported")
-        schemas.check_signature(node, schema)
+        schemas.check_signature(node := schemas.tidied(node, schema), schema)
         tensors = [each for each in inputs if not isinstance(each, _Lost)]
-        if len(tensors) < len(inputs):
+        if len(tensors) < len(inputs) and (converter or schemas.needs_types(schema)):
             return None
         if converter is None:
             function = schemas.standard_body(node, schema, scope.opsets[""], tensors)
-            return self.call(function, node, inputs, inner)
+            return self.call_standard(function, node, inputs, inner)
         view = Node(node, schema, tensors, self.builder, self.origin, partial(self.subgraph, inner))
+        if scope.opsets[""] < legacy.FIRST_MODERN:
+            legacy.upgrade(view)
         results = converter(view)
         view.check_all_read()
         return [results] if isinstance(results, Tensor) else results
@@ -199,6 +214,30 @@ class _Importer:
         wanted = zip(function.output, node.output, strict=False)
         return [self.lookup(name, scope) if used else None for name, used in wanted]
 
+    def call_standard(
+        self,
+        function: onnx.FunctionProto,
+        node: onnx.NodeProto,
+        inputs: Sequence[_Value],
+        scope: _Scope,
+    ) -> list[_Value]:
+        """The user never saw ONNX's own body for an operator, so refusals name the operator."""
+        with self.collecting() as refusals:
+            results = self.call(function, node, inputs, scope)
+        if not refusals:
+            return results
+        first, unknowns = refusals[0], frozenset().union(*(each.unknowns for each in refusals))
+        cause = f"ONNX defines it with {first.operator}: {first.cause}"
+        raise RefusalError(Refusal(cause, unknowns, first.decides_shape))
+
+    @contextmanager
+    def collecting(self) -> Iterator[list[Refusal]]:
+        outer, self.refusals = self.refusals, []
+        try:
+            yield self.refusals
+        finally:
+            self.refusals = outer
+
     def lookup(self, name: str, scope: _Scope) -> _Value:
         if not name:
             return None
@@ -207,11 +246,3 @@ class _Importer:
         if isinstance(value := scope.values[name], onnx.TensorProto):
             value = scope.values[name] = self.builder.constant(read_tensor(value, self.origin))
         return value
-
-
-def _together(errors: Sequence[UnsupportedError]) -> UnsupportedError:
-    lines = ["cannot compile these nodes:", *(error.message for error in errors)]
-    message = "\n".join(lines).replace("\n", "\n  ")
-    unknown = [error for error in errors if isinstance(error, UnknownValueError)]
-    inputs = {name for error in unknown for name in error.inputs}
-    return UnknownValueError(message, inputs) if unknown else UnsupportedError(message)

@@ -1,15 +1,20 @@
-"""Fixing the sizes that a model's inputs leave open."""
+"""Fixing the sizes that a model's inputs leave open, and the values of some."""
 
+import math
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import TypeAlias
 
+import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es.arguments import as_integers
+from milliner.dialects.es.arguments import as_array, as_integers
 from milliner.dialects.es.shapes import Shape
+from milliner.dialects.es.types import Array
+from milliner.onnx.model import dtype_from_onnx
 
 # A number, a name, or "?" for a size with neither. None if even the rank is open.
 _Declared: TypeAlias = tuple[int | str, ...] | None
@@ -38,7 +43,7 @@ def input_shapes(
     still_open: dict[str, _Declared] = {}
     for name, pattern in declared.items():
         if name not in fixed:
-            filled = pattern and tuple(sizes.get(str(size), size) for size in pattern)
+            filled = _filled(pattern, sizes)
             if filled is None or any(isinstance(size, str) for size in filled):
                 still_open[name] = filled
             else:
@@ -46,6 +51,55 @@ def input_shapes(
     if still_open:
         raise InputError(_how_to_fix(still_open))
     return fixed
+
+
+def input_constants(
+    inputs: Sequence[onnx.ValueInfoProto],
+    shapes: Mapping[str, Sequence[int]],
+    dims: Mapping[str, int],
+    constants: Mapping[str, ArrayLike],
+) -> dict[str, Array]:
+    """Each constant, with its input's element type. A flat list also takes its input's shape."""
+    by_name, arrays = {each.name: each for each in inputs}, {}
+    for name, given in constants.items():
+        if name not in by_name:
+            raise InputError(f"no input is named {name!r}; {_offer(by_name)}")
+        pattern = _filled(_declared(by_name[name]), dims)
+        dtype = dtype_from_onnx(by_name[name].type.tensor_type.elem_type)
+        try:
+            array = as_array(given, dtype)
+            if dtype.is_float and (np.isinf(array) & np.isfinite(given)).any():
+                raise InputError(f"a number is too large for {dtype.name}")
+            arrays[name] = _shaped(array, as_integers(shapes[name]) if name in shapes else pattern)
+        except InputError as error:
+            cause = error.message.removesuffix(": cast the tensor first")
+            raise InputError(f"the constant for the input {name!r}: {cause}") from None
+    return arrays
+
+
+def _shaped(array: Array, pattern: _Declared) -> Array:
+    if pattern is None:
+        return array
+    if array.ndim <= 1:
+        known = math.prod(size for size in pattern if isinstance(size, int))
+        rest = array.size // max(known, 1)
+        shape = [size if isinstance(size, int) else rest for size in pattern]
+        if math.prod(shape) == array.size and min(shape, default=0) >= 0:
+            array = array.reshape(shape)
+    if not _fits(array.shape, pattern):
+        raise InputError(f"its shape must be {_show(pattern)}, not {list(array.shape)}")
+    return array
+
+
+def _fits(shape: Shape, pattern: Sequence[int | str]) -> bool:
+    return len(pattern) == len(shape) and all(
+        isinstance(wanted, str) or wanted == size
+        for wanted, size in zip(pattern, shape, strict=True)
+    )
+
+
+def _filled(pattern: _Declared, sizes: Mapping[str, int]) -> _Declared:
+    return pattern and tuple(sizes.get(x, x) if isinstance(x, str) else x for x in pattern)
 
 
 def _declared(value: onnx.ValueInfoProto) -> _Declared:
@@ -72,10 +126,7 @@ def _bind(name: str, pattern: _Declared, shape: Shape, sizes: dict[str, int]) ->
         raise InputError(f"{subject} has a negative size")
     if pattern is None:
         return
-    if len(pattern) != len(shape) or any(
-        isinstance(wanted, int) and wanted != size
-        for wanted, size in zip(pattern, shape, strict=True)
-    ):
+    if not _fits(shape, pattern):
         raise InputError(f"{subject} contradicts the model, which declares {_show(pattern)}")
     for wanted, size in zip(pattern, shape, strict=True):
         if (
@@ -109,7 +160,9 @@ def _how_to_fix(still_open: Mapping[str, _Declared]) -> str:
 
 
 def _show(pattern: _Declared) -> str:
-    return "any rank" if pattern is None else f"[{', '.join(map(str, pattern))}]"
+    if pattern is None:
+        return "any rank"
+    return f"[{', '.join(repr(x) if str(x).isdigit() else str(x) for x in pattern)}]"
 
 
 def _offer(names: Iterable[str]) -> str:

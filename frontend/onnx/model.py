@@ -32,7 +32,9 @@ def read_model(path: Path) -> onnx.ModelProto:
     model = onnx.ModelProto()
     try:
         model.ParseFromString(data)
-    except DecodeError:
+    except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise InputError("its graphs nest past protobuf's limit, about 30 deep") from None
         raise InputError("the file is truncated, or is not an ONNX model") from None
     return model
 

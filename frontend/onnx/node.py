@@ -6,22 +6,25 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import onnx
+from mlir import ir
 from onnx.defs import OpSchema
 
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.types import Array
 from milliner.es import GraphBuilder, Tensor
 from milliner.onnx.model import read_tensor
+from milliner.onnx.refusals import Refusal, RefusalError
 
 MAX_KNOWN_ELEMENTS = 2**24
 
 
-class UnknownValueError(UnsupportedError):
-    """A shape depends on the values of the graph's `inputs`."""
+def sources_of(tensor: Tensor) -> frozenset[ir.Value]:
+    return tensor.builder._sources(tensor)
 
-    def __init__(self, message: str, inputs: Iterable[str] = ()) -> None:
-        super().__init__(message)
-        self.inputs = set(inputs)
+
+def unknown(subject: str, sources: Iterable[ir.Value], decides_shape: bool = True) -> RefusalError:
+    cause = f"{subject} must be known at compile time"
+    return RefusalError(Refusal(cause, frozenset(sources), decides_shape))
 
 
 class Node:
@@ -41,7 +44,7 @@ class Node:
         self.input_count = len(inputs)
         self.output_count = len(proto.output)
         self.builder = builder
-        self._inputs = inputs
+        self._inputs = list(inputs)
         self._origin = origin
         self._build_graph = build_graph
         self._given = {each.name: each for each in proto.attribute}
@@ -52,6 +55,9 @@ class Node:
         if (tensor := self.optional(position)) is None:
             raise InputError(f"input {position} is missing")
         return tensor
+
+    def __setitem__(self, position: int, tensor: Tensor) -> None:
+        self._inputs[position] = tensor
 
     def optional(self, position: int) -> Tensor | None:
         return self._inputs[position] if position < len(self._inputs) else None
@@ -68,11 +74,7 @@ class Node:
         if math.prod(tensor.shape) > MAX_KNOWN_ELEMENTS:
             raise UnsupportedError(f"{subject} is past the limit of 2**24 elements")
         if (array := tensor.known_value()) is None:
-            inputs = self.builder._inputs_behind(tensor)
-            message = f"{subject} must be known at compile time"
-            if inputs:
-                message += f", but depends on {', '.join(map(repr, sorted(inputs)))}"
-            raise UnknownValueError(message, inputs if decides_shape else ())
+            raise unknown(subject, sources_of(tensor), decides_shape)
         return array
 
     def subgraph(self, name: str, *inputs: Tensor) -> list[Tensor]:
@@ -80,8 +82,11 @@ class Node:
         return self._build_graph(self.attribute(name), inputs)
 
     def scalar(self, position: int, *, decides_shape: bool = True) -> Any:
-        if (array := self.known(position, decides_shape=decides_shape)).size != 1:
-            raise InputError(f"input {position} must hold one element, not {array.size}")
+        return self.item(self[position], f"input {position}", decides_shape=decides_shape)
+
+    def item(self, tensor: Tensor, subject: str, *, decides_shape: bool = True) -> Any:
+        if (array := self.value_of(tensor, subject, decides_shape=decides_shape)).size != 1:
+            raise InputError(f"{subject} must hold one element, not {array.size}")
         return array.item()
 
     def integers(self, name: str, position: int) -> list[int] | None:
@@ -109,8 +114,10 @@ class Node:
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     def choice(self, name: str, *options: Any) -> Any:
-        """An attribute that must be one of `options`, the first if it is absent."""
-        if (value := self.attribute(name, options[0])) not in options:
+        """An attribute that must be one of `options`, the first if it is absent or empty."""
+        if (value := self.attribute(name, "")) == "":
+            return options[0]
+        if value not in options:
             raise UnsupportedError(f"{name}={value!r} is not supported")
         return value
 

@@ -36,5 +36,6 @@ def _reads(node: onnx.NodeProto) -> Iterator[str]:
     yield from node.input
     for graph in (each.g for each in node.attribute if each.HasField("g")):
         own = {name for inner in graph.node for name in inner.output}
+        own.update(each.name for each in [*graph.input, *graph.initializer])
         read = [name for inner in graph.node for name in _reads(inner)]
         yield from (name for name in [*read, *(y.name for y in graph.output)] if name not in own)

@@ -1,6 +1,8 @@
 """What ONNX itself says of an operator: its signature, and perhaps a function body."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import cache
 from typing import Any
 
@@ -25,10 +27,23 @@ def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
 
 @cache
 def schema_of(op_type: str, opset: int) -> OpSchema | None:
-    try:
-        return onnx.defs.get_schema(op_type, opset)
-    except (SchemaError, TypeError):
-        return None
+    """ONNX Runtime's optimiser writes some operators into opsets from before their first."""
+    for version in range(max(opset, 1), onnx.defs.onnx_opset_version() + 1):
+        with suppress(SchemaError, TypeError):
+            return onnx.defs.get_schema(op_type, version)
+    return None
+
+
+def tidied(node: onnx.NodeProto, schema: OpSchema) -> onnx.NodeProto:
+    """Without the optional outputs at its end that have no name."""
+    count = len(node.output)
+    is_variadic = schema.max_output > len(schema.outputs)
+    while count > schema.min_output and not node.output[count - 1] and not is_variadic:
+        count -= 1
+    if count < len(node.output):
+        node = copy(node)
+        del node.output[count:]
+    return node
 
 
 def check_signature(node: onnx.NodeProto, schema: OpSchema) -> None:
@@ -46,6 +61,11 @@ def check_signature(node: onnx.NodeProto, schema: OpSchema) -> None:
     for name, each in declared.items():
         if each.required and name not in given:
             raise InputError(f"the attribute '{name}' is missing")
+
+
+def needs_types(schema: OpSchema) -> bool:
+    """Whether its function body depends on the types of its inputs."""
+    return bool(_versions(schema, _TYPED))
 
 
 def has_body(schema: OpSchema) -> bool:
@@ -81,13 +101,14 @@ def standard_body(
 def with_attributes(
     node: onnx.NodeProto, outer: Mapping[str, onnx.AttributeProto]
 ) -> onnx.NodeProto:
-    """A node of a function body, with its references to the caller's attributes filled in."""
-    if not any(each.ref_attr_name for each in node.attribute):
+    """With its references to a caller's attributes filled in, and no tool's private notes."""
+    kept = [each for each in node.attribute if not str(each.name).startswith("__")]
+    if len(kept) == len(node.attribute) and not any(each.ref_attr_name for each in kept):
         return node
     filled = onnx.NodeProto()
     filled.CopyFrom(node)
     del filled.attribute[:]
-    for each in node.attribute:
+    for each in kept:
         if source := outer.get(each.ref_attr_name) if each.ref_attr_name else each:
             filled.attribute.append(source)
             filled.attribute[-1].name = each.name

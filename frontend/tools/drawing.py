@@ -15,8 +15,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def refuse_options(options: argparse.Namespace) -> None:
-    if options.output or options.shape or options.dim or options.plugin or options.disable:
-        raise InputError("-o, --shape, --dim, --plugin and --disable are for --graph")
+    if any(
+        getattr(options, x) for x in ("output", "shape", "dim", "constant", "plugin", "disable")
+    ):
+        raise InputError("-o, --shape, --dim, --constant, --plugin and --disable are for --graph")
 
 
 def run(file: Path, options: argparse.Namespace) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +26,13 @@ def declare_model(parser: argparse.ArgumentParser) -> None:
     add(
         "--dim", **repeated, type=named_size, metavar="NAME=SIZE", help="fix a size that has a name"
     )
+    add(
+        "--constant",
+        **repeated,
+        type=_named_constant,
+        metavar="INPUT=VALUE",
+        help="make an input a constant: numbers such as 1,2,3, or FILE.npy",
+    )
     add("--plugin", **repeated, metavar="FILE.py", help="add a file's rules, passes and operators")
     add("--disable", **repeated, metavar="NAME,...", help="switch off rules or passes")
 
@@ -32,6 +41,24 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
     if not (match := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)?", text)):
         raise argparse.ArgumentTypeError(f"expected a form such as input=1x128, not {text!r}")
     return match[1], tuple(int(size) for size in re.findall(r"\d+", match[2] or ""))
+
+
+def _named_constant(text: str) -> tuple[str, str]:
+    name, equals, source = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"expected INPUT=1,2,3 or INPUT=FILE.npy, not {text!r}")
+    return name, source
+
+
+def _read_constant(name: str, source: str) -> Any:
+    from milliner.tools.inputs import read_values
+
+    with suppress(ValueError):  # JSON has `true`, and takes no number at all.
+        values = json.loads(f"[{source}]")
+        return values[0] if len(values) == 1 else values
+    if name not in (found := dict(read_values(f"{name}={source}"))):
+        raise InputError(f"it holds no array named {name!r}", source)
+    return found[name]
 
 
 def pipeline_for(options: argparse.Namespace) -> Pipeline:
@@ -47,12 +74,15 @@ def pipeline_for(options: argparse.Namespace) -> Pipeline:
 def read_onnx(file: Path, options: argparse.Namespace) -> Graph:
     from milliner import from_onnx
 
-    return from_onnx(file, unique(options.shape, "--shape"), unique(options.dim, "--dim"))
+    sources = unique(options.constant, "--constant")
+    constants = {name: _read_constant(name, source) for name, source in sources.items()}
+    shapes, dims = unique(options.shape, "--shape"), unique(options.dim, "--dim")
+    return from_onnx(file, shapes, dims, constants)
 
 
 def refuse_sizes(options: argparse.Namespace) -> None:
-    if options.shape or options.dim:
-        raise InputError("--shape and --dim are for ONNX models; IR has its shapes already")
+    if options.shape or options.dim or options.constant:
+        raise InputError("--shape, --dim and --constant are for ONNX models, not for IR")
 
 
 def read_graphs(file: Path, options: argparse.Namespace) -> list[Graph]:

@@ -102,7 +102,7 @@ def page(cases, outcomes):
 def _reason(message):
     """The first cause that a refusal gives, without the names of nodes."""
     line = next(line for line in message.splitlines() if not line.endswith("these nodes:"))
-    operator = re.search(r"\(([\w.]+)\): the operator is not supported", line)
+    operator = re.search(r"([\w.]+)\)?: the operator is not supported", line)
     if operator:
         return f"no {operator[1]}"
     if re.search(r"type (float[468]e|u?int[24]\b)", line):

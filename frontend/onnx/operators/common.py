@@ -1,12 +1,14 @@
 """Small pieces that several operators are made of."""
 
+import math
+
 import numpy as np
 
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.dialects.scalar_type import ScalarType
-from milliner.es import Tensor
+from milliner.es import GraphBuilder, Tensor
 from milliner.onnx.node import MAX_KNOWN_ELEMENTS
 
 
@@ -17,11 +19,19 @@ def counting(count: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
     return np.arange(count, dtype=np.int64)
 
 
+def iota(builder: GraphBuilder, count: int) -> Tensor:
+    """0, 1, 2 and so on. A long one is the sum of two short tables."""
+    if count <= MAX_KNOWN_ELEMENTS:
+        return builder.constant(counting(count))
+    digits = builder.constant(counting(base := math.isqrt(count) + 1))
+    return (digits[:, None] * base + digits).reshape(-1)[:count]
+
+
 def positions(like: Tensor, axis: int) -> Tensor:
     """Each element's position along `axis`, in a shape that broadcasts to `like`."""
     size = like.shape[axis]
     shape = shapes.resized((1,) * like.ndim, axis % like.ndim, size)
-    return like.builder.constant(counting(size).reshape(shape))
+    return iota(like.builder, size).reshape(shape)
 
 
 def filled(like: Tensor, shape: shapes.Shape, value: float = 0) -> Tensor:
@@ -30,6 +40,11 @@ def filled(like: Tensor, shape: shapes.Shape, value: float = 0) -> Tensor:
 
 def along(x: Tensor, axis: int, part: slice) -> Tensor:
     return x[(*[slice(None)] * axis, part)]
+
+
+def padded_along(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+    ends = [shapes.resized((0,) * x.ndim, axis, count) for count in (before, after)]
+    return es.Pad(x, ends[0], ends[1]) if before or after else x
 
 
 def precise(x: Tensor) -> Tensor:

@@ -1,20 +1,16 @@
 """Branches and loops."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from contextlib import suppress
 
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.control import ShapeChangeError
 from milliner.es import Tensor
-from milliner.onnx.node import Node, UnknownValueError, converts
-from milliner.onnx.operators.common import filled, with_rank
-
-MAX_UNROLLED = 1024
-
-# From a step's number and the state: the next state, and then a row for each of some tables.
-Step: TypeAlias = Callable[..., Sequence[Tensor]]
+from milliner.onnx.node import Node, converts
+from milliner.onnx.operators.common import with_rank
+from milliner.onnx.operators.loops import Step, counted_loop, known_limit, open_loop
 
 
 @converts("If")
@@ -25,46 +21,29 @@ def if_(node: Node) -> list[Tensor]:
     then, otherwise = branch("then_branch"), branch("else_branch")
     node.ignore("then_branch", "else_branch")
     if node[0].known_value() is None:
-        try:
+        with suppress(ShapeChangeError):
             return es.If(node[0], then, otherwise)
-        except ShapeChangeError:
-            pass
     return then() if node.scalar(0) else otherwise()
 
 
 @converts("Loop")
 def loop(node: Node) -> list[Tensor]:
     """As in runtimes, a false condition from the body ends even a loop that was given none."""
-    limit, going = node.optional(0), node.optional(1)
-    state = [node[position] for position in range(2, node.input_count)]
     yes = node.builder.constant(True)
+    limit, going = node.optional(0), yes if node.optional(1) is None else node[1]
+    state = [node[position] for position in range(2, node.input_count)]
+    ranks = [len(x.type.tensor_type.shape.dim) for x in node.attribute("body").input[:2]]
 
     def step(number: Tensor, *state: Tensor) -> list[Tensor]:
-        return node.subgraph("body", number, yes, *state)
+        declared = [x[(None,) * rank] for x, rank in zip([number, yes], ranks, strict=False)]
+        goes_on, *results = node.subgraph("body", *declared, *state)
+        return [goes_on, *_with_state(results, state)]
 
-    def counted_step(number: Tensor, *state: Tensor) -> list[Tensor]:
-        goes_on, *results = step(number, *state)
-        if not node.value_of(goes_on, "the condition of a loop with growing results").all():
-            raise UnsupportedError("a loop with growing results cannot end early")
-        return results
-
-    def unfinished(number: Tensor, going: Tensor, *state: Tensor) -> Tensor:
-        return going if limit is None else going & (number < limit.reshape(()))
-
-    def open_step(number: Tensor, going: Tensor, *state: Tensor) -> list[Tensor]:
-        goes_on, *following = step(number, *state)
-        return [number + 1, goes_on.reshape(()), *following[: len(state)]]
-
-    if node.output_count <= len(state):
-        first = [node.builder.constant(0), yes if going is None else going.reshape(()), *state]
-        try:
-            return es.While(first, unfinished, open_step)[2:]
-        except (ShapeChangeError, UnknownValueError):
-            pass
-    if limit is None:
-        raise UnsupportedError("a loop with growing results needs a trip count")
-    count = max(node.scalar(0), 0) if going is None or node.scalar(1) else 0
-    return repeat(node, count, counted_step, state)
+    most = None if limit is None else limit.known_value()
+    at_most_once = most is not None and (most <= 1).all() and going.known_value() is not None
+    if node.output_count <= len(state) and not at_most_once:
+        return open_loop(node, limit, going, step, state)
+    return counted_loop(node, known_limit(node, limit, going), step, state)
 
 
 @converts("Scan")
@@ -123,31 +102,13 @@ def _moved(x: Tensor, source: int, target: int) -> Tensor:
 def repeat(node: Node, count: int, step: Step, state: Sequence[Tensor]) -> list[Tensor]:
     """The state after `count` steps, and then each table, with a row from each step.
 
-    The loop is unrolled only if its shapes depend on the step.
+    `step` takes its number and the state, and gives the next state and the rows.
     """
-    start, size = node.builder.constant(0), len(state)
-    first = step(start, *state)
-    if len(first) < size:
-        raise InputError(f"the body gives {len(first)} values for a state of {size}")
-    tables = [filled(row, (count, *row.shape)) for row in first[size:]]
-    if count == 0:
-        return [*state, *tables]
+    yes = node.builder.constant(True)
+    return counted_loop(node, count, lambda *given: [yes, *_with_state(step(*given), state)], state)
 
-    def advance(number: Tensor, *carried: Tensor) -> list[Tensor]:
-        results = step(number, *carried[:size])
-        rows = zip(carried[size:], results[size:], strict=True)
-        return [number + 1, *results[:size], *(es.Scatter(x, number, row) for x, row in rows)]
 
-    if count > 1:
-        try:
-            held = [start, *state, *tables]
-            return es.While(held, lambda number, *_: number < count, advance)[1:]
-        except (ShapeChangeError, UnknownValueError):
-            if count > MAX_UNROLLED:
-                message = f"a loop whose shapes depend on the step has at most {MAX_UNROLLED} steps"
-                raise UnsupportedError(f"{message}, not {count}") from None
-    steps = [first]
-    for number in range(1, count):
-        steps.append(step(node.builder.constant(number), *steps[-1][:size]))
-    columns = zip(*(results[size:] for results in steps), strict=True)
-    return [*steps[-1][:size], *(es.Concat([row[None] for row in rows], 0) for rows in columns)]
+def _with_state(results: Sequence[Tensor], state: Sequence[Tensor]) -> Sequence[Tensor]:
+    if len(results) < len(state):
+        raise InputError(f"the body gives {len(results)} values for a state of {len(state)}")
+    return results

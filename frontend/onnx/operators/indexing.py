@@ -33,7 +33,11 @@ def scatter_elements(node: Node) -> Tensor:
 
 @converts("ScatterND")
 def scatter_nd(node: Node) -> Tensor:
-    return _scatter(node, _columns(node[0], node[1], 0))
+    x, indices = node[0], node[1]
+    if indices.shape[-1:] == (0,):  # A tuple of no coordinates names the whole tensor.
+        node[0] = x[None]
+        return _scatter(node, [filled(indices, indices.shape[:-1])])[0]
+    return _scatter(node, _columns(x, indices, 0))
 
 
 def _scatter(node: Node, coordinates: list[Tensor]) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 
 from milliner import es
-from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
@@ -70,6 +70,27 @@ def instance_normalization(node: Node) -> Tensor:
     return es.LayerNorm(x, scale, bias, 2, node.attribute("epsilon"))
 
 
+@converts("GroupNormalization")
+def group_normalization(node: Node) -> Tensor:
+    """ONNX's own body takes the variance as a difference of squares, which can cancel."""
+    node.ignore("stash_type")
+    x, groups = with_rank(node[0], 2), node.attribute("num_groups")
+    if groups < 1 or x.shape[1] % groups:
+        raise InputError(f"{x.shape[1]} channels do not make {groups} groups")
+    grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, math.prod(x.shape[2:]))
+    shape = groups, 1 if node.version < 21 else grouped.shape[2], 1
+    scale, bias = (node[position].reshape(shape) for position in (1, 2))
+    return es.LayerNorm(grouped, scale, bias, 2, node.attribute("epsilon")).reshape(x.shape)
+
+
+@converts("MeanVarianceNormalization")
+def mean_variance_normalization(node: Node) -> Tensor:
+    x = precise(node[0])
+    mean, variance = _moments(x, list(node.attribute("axes") or range(x.ndim)))
+    y: Tensor = (x - mean) / (es.Sqrt(variance) + node.attribute("epsilon", 1e-9))
+    return y.astype(node[0].dtype)
+
+
 @converts("BatchNormalization")
 def batch_normalization(node: Node) -> list[Tensor]:
     node.choice("is_test", 1)
@@ -78,7 +99,10 @@ def batch_normalization(node: Node) -> list[Tensor]:
         raise UnsupportedError("training needs opset 14 or later")
     x = precise(with_rank(node[0], 1))
     scale, bias, *given = (each.astype(x.dtype) for each in node.inputs[1:])
-    if node.attribute("spatial", 1):  # Opset 7 can have statistics for each pixel instead.
+    node.ignore("spatial")
+    if (
+        scale.ndim <= 1 or scale.shape != x.shape[1:]
+    ):  # Before opset 9, each pixel may have its own.
         scale, bias, *given = (_per_channel(each, x) for each in (scale, bias, *given))
     mean, variance = _moments(x, [0, *range(2, x.ndim)]) if training else given
     y = (x - mean) * (scale / es.Sqrt(variance + node.attribute("epsilon"))) + bias

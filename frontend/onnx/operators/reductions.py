@@ -46,7 +46,7 @@ _REDUCTIONS: dict[str, Callable[..., Tensor]] = {
 def reduction(node: Node) -> Tensor:
     x = node[0]
     default = () if node.attribute("noop_with_empty_axes") else range(x.ndim)
-    axes = shapes.axes(node.integers("axes", 1) or default, x.ndim)
+    axes = sorted({shapes.axis(axis, x.ndim) for axis in node.integers("axes", 1) or default})
     return _REDUCTIONS[node.op_type](x, axes, bool(node.attribute("keepdims"))).astype(x.dtype)
 
 

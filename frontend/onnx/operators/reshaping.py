@@ -1,17 +1,16 @@
 """Operators that rearrange, cut or join tensors."""
 
 import math
+from collections.abc import Callable
 from itertools import accumulate
-from typing import Any
-
-import numpy as np
 
 from milliner import es
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
+from milliner.dialects.es.types import Array
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import along, counting, filled, with_rank
+from milliner.onnx.operators.common import along, counting, filled, padded_along, with_rank
 
 
 @converts("Reshape")
@@ -36,7 +35,8 @@ def squeeze(node: Node) -> Tensor:
     x, axes = node[0], node.integers("axes", 1)
     if axes is None:
         axes = [axis for axis, size in enumerate(x.shape) if size == 1]
-    if any(x.shape[axis] != 1 for axis in shapes.axes(axes, x.ndim)):
+    axes = list({shapes.axis(axis, x.ndim) for axis in axes})
+    if any(x.shape[axis] != 1 for axis in axes):
         raise InputError(f"cannot squeeze the axes {axes} of the shape {list(x.shape)}")
     return x.reshape(shapes.reduce(x.shape, axes, keepdims=False))
 
@@ -109,7 +109,7 @@ def slice_(node: Node) -> Tensor:
 @converts("Pad")
 def pad(node: Node) -> Tensor:
     x, pads = node[0], node.required_integers("pads", 1)
-    axes = node.integers("axes", 3) or range(x.ndim)
+    axes = node.integers("axes", 3) or range(x.ndim if pads else 0)
     mode = node.choice("mode", "constant", "edge", "reflect", "wrap")
     if (value := node.optional(2)) is None:
         value = filled(x, (), node.attribute("value", 0))
@@ -141,12 +141,38 @@ def _pad_with(value: Tensor, x: Tensor, begins: list[int], ends: list[int]) -> T
     )
 
 
-def _repeat_edges(x: Tensor, axis: int, widths: tuple[int, int], mode: Any) -> Tensor:
+def _repeat_edges(x: Tensor, axis: int, widths: tuple[int, int], mode: str) -> Tensor:
     if not any(widths):
         return x
     if not (size := x.shape[axis]):
         raise InputError(f"cannot pad an empty axis in the mode '{mode}'")
-    return es.Gather(x, np.pad(counting(size + sum(widths))[:size], widths, mode), axis)
+    before, after = (
+        es.Gather(x, _FOLDS[mode](places, size), axis)
+        for places in (counting(widths[0]) - widths[0], counting(widths[1]) + size)
+    )
+    return es.Concat([before, x, after], axis)
+
+
+# The element that stands at each place outside an axis of `size`.
+_FOLDS: dict[str, Callable[[Array, int], Array]] = {
+    "edge": lambda at, size: at.clip(0, size - 1),
+    "reflect": lambda at, size: abs((at + size - 1) % max(2 * size - 2, 1) - size + 1),
+    "wrap": lambda at, size: at % size,
+}
+
+
+@converts("CenterCropPad")
+def center_crop_pad(node: Node) -> Tensor:
+    x, sizes = node[0], node.required_integers("shape", 1)
+    axes = node.attribute("axes") or range(x.ndim)
+    if len(sizes) != len(shapes.axes(axes, x.ndim)) or min(sizes, default=0) < 0:
+        raise InputError(f"needs a size for each of {len(axes)} axes, not {sizes}")
+    for axis, size in zip((each % x.ndim for each in axes), sizes, strict=True):
+        lack = max(size - x.shape[axis], 0)
+        x = padded_along(x, axis, lack // 2, lack - lack // 2)
+        start = (x.shape[axis] - size) // 2
+        x = along(x, axis, slice(start, start + size))
+    return x
 
 
 @converts("DepthToSpace", "SpaceToDepth")

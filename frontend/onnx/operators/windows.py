@@ -8,10 +8,17 @@ import numpy as np
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import numerics, shapes
-from milliner.dialects.es.types import Array
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import along, counting, filled, positions, precise, with_rank
+from milliner.onnx.operators.common import (
+    along,
+    filled,
+    iota,
+    padded_along,
+    positions,
+    precise,
+    with_rank,
+)
 
 _MAX_SEARCHED = 1024
 
@@ -23,13 +30,15 @@ class _Window:
         self.sizes = with_rank(node[0], 3).shape[2:]
         if (rank := len(self.sizes)) > 3:
             raise UnsupportedError("an image has at most 3 spatial axes")
-        self.window = tuple(node.attribute("kernel_shape", window))
+        self.window = tuple(node.attribute("kernel_shape") or window)
         if window and window != self.window:
             raise InputError(f"'kernel_shape' is not that of the weights, {list(window)}")
         self.strides = node.attribute("strides") or [1] * rank
         self.dilations = node.attribute("dilations") or [1] * rank
         self.pads = node.attribute("pads") or [0, 0] * rank
         self.mode = node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+        if self.mode != "NOTSET":
+            self.pads = [0, 0] * rank
         steps = self.window, self.strides, self.dilations
         if len(self.pads) != 2 * rank or any(len(each) != rank or min(each) < 1 for each in steps):
             raise InputError(f"the window, its steps or its pads do not fit {rank} spatial axes")
@@ -40,7 +49,8 @@ class _Window:
         return list(zip(self.sizes, self.spans, self.strides, strict=True))
 
     def split(self, totals: list[int]) -> list[int]:
-        begins = [x // 2 if self.mode == "SAME_UPPER" else x - x // 2 for x in totals]
+        """Begins, then ends. A negative total lengthens the output, at its end."""
+        begins = [max(x // 2 if self.mode == "SAME_UPPER" else x - x // 2, 0) for x in totals]
         return begins + [total - begin for total, begin in zip(totals, begins, strict=True)]
 
     def padding(self) -> list[int]:
@@ -77,7 +87,7 @@ def conv_transpose(node: Node) -> Tensor:
         pads = how.split(totals)
     y = _scatter_windows(x, w, how, node.attribute("group"))
     for axis, (size, begin, end) in enumerate(zip(full, pads, pads[rank:], strict=False), 2):
-        y = _padded_along(y, axis, max(-begin, 0), max(size - end - y.shape[axis], 0))
+        y = padded_along(y, axis, max(-begin, 0), max(size - end - y.shape[axis], 0))
         y = along(y, axis, slice(max(begin, 0), max(begin, 0) + size - begin - end))
     return _with_bias(y, node.optional(2))
 
@@ -91,9 +101,9 @@ def _scatter_windows(x: Tensor, w: Tensor, how: _Window, group: int) -> Tensor:
     for axis, (count, step, gap) in enumerate(
         zip(taps, how.strides, how.dilations, strict=True), 2
     ):
-        spaced = _padded_along(w[(*[slice(None)] * (axis + 1), None)], axis + 1, 0, gap - 1)
+        spaced = padded_along(w[(*[slice(None)] * (axis + 1), None)], axis + 1, 0, gap - 1)
         w = spaced.reshape(shapes.resized(w.shape, axis, w.shape[axis] * gap))
-        w = along(_padded_along(w, axis, 0, step), axis, slice(count * step))
+        w = along(padded_along(w, axis, 0, step), axis, slice(count * step))
     pairs = [size for pair in zip(taps, how.strides, strict=True) for size in pair]
     w = w.reshape((group, channels // group, filters, *pairs))
     w = w.transpose((0, 2, *range(4, w.ndim, 2), 1, *range(3, w.ndim, 2)))
@@ -106,16 +116,12 @@ def _scatter_windows(x: Tensor, w: Tensor, how: _Window, group: int) -> Tensor:
     return y.reshape((*front, *(n * step for n, step in zip(sizes, how.strides, strict=True))))
 
 
-def _padded_along(x: Tensor, axis: int, before: int, after: int) -> Tensor:
-    ends = [shapes.resized((0,) * x.ndim, axis, count) for count in (before, after)]
-    return es.Pad(x, ends[0], ends[1]) if before or after else x
-
-
 @converts("MaxPool", "AveragePool", "LpPool")
 def pool(node: Node) -> Tensor | list[Tensor]:
     x, how = node[0], _Window(node)
     pads = how.padding()
-    reach = _to_last_window(how, pads) if node.attribute("ceil_mode") else pads
+    rounds_up = node.attribute("ceil_mode") and how.mode == "NOTSET"
+    reach = _to_last_window(how, pads) if rounds_up else pads
 
     def padded(x: Tensor, value: float = 0) -> Tensor:
         return es.Pad(x, *shapes.image_pads(reach), value) if any(reach) else x
@@ -128,8 +134,9 @@ def pool(node: Node) -> Tensor | list[Tensor]:
         if node.output_count == 1:
             return peaks
         pixels = math.prod(how.sizes)
-        places = counting(pixels).reshape((1, 1, *how.sizes), order="F" if by_columns else "C")
-        found = _first_match(peaks, framed, padded(x.builder.constant(places), -1), how)
+        places = iota(x.builder, pixels)
+        places = places.reshape(how.sizes[::-1]).T if by_columns else places.reshape(how.sizes)
+        found = _first_match(peaks, framed, padded(places[None, None], -1), how)
         return [peaks, found + (positions(x, 0) * x.shape[1] + positions(x, 1)) * pixels]
     if node.op_type == "LpPool":
         p = node.attribute("p")
@@ -140,8 +147,9 @@ def pool(node: Node) -> Tensor | list[Tensor]:
             "ONNX and its runtimes disagree on count_include_pad with ceil_mode and dilations"
         )
     total = es.SumPool(padded(precise(x)), *steps)
-    counts = _counts(how, pads, total.shape[2:], with_pads)
-    return (total / x.builder.constant(counts, total.dtype)).astype(x.dtype)
+    if (reach == pads and with_pads) or not any(reach):
+        return (total / math.prod(how.window)).astype(x.dtype)
+    return (total / _counts(how, pads, total, with_pads)).astype(x.dtype)
 
 
 def _first_match(peaks: Tensor, x: Tensor, places: Tensor, how: _Window) -> Tensor:
@@ -176,17 +184,19 @@ def _to_last_window(how: _Window, pads: list[int]) -> list[int]:
     return begins + ends
 
 
-def _counts(how: _Window, pads: list[int], outputs: shapes.Shape, with_pads: bool) -> Array:
-    """How many elements each window averages; one number if they all agree."""
+def _counts(how: _Window, pads: list[int], total: Tensor, with_pads: bool) -> Tensor:
+    """How many elements each window averages."""
     counts = []
     for axis, size in enumerate(how.sizes):
         begin, end = pads[axis :: len(how.sizes)]
-        starts = counting(outputs[axis])[:, None] * how.strides[axis] - begin
-        places = starts + counting(how.window[axis]) * how.dilations[axis]
-        inside = places < size + end if with_pads else (places >= 0) & (places < size)
-        counts.append(inside.sum(1))
-    table: Array = reduce(np.multiply.outer, counts)
-    return table if np.ptp(table) else np.asarray(table.flat[0])
+        low, high = (0, begin + size + end) if with_pads else (begin, begin + size)
+        starts, gap = positions(total, axis + 2) * how.strides[axis], how.dilations[axis]
+        skipped, reached = (
+            es.Min((es.Max(edge - starts, 0) + (gap - 1)) / gap, how.window[axis])
+            for edge in (low, high)
+        )
+        counts.append((reached - skipped).astype(total.dtype))
+    return reduce(es.Mul, counts)
 
 
 def _root(x: Tensor, degree: float) -> Tensor:
@@ -206,6 +216,6 @@ def global_lp_pool(node: Node) -> Tensor:
 def local_response_normalization(node: Node) -> Tensor:
     x, size = precise(with_rank(node[0], 2)), node.attribute("size")
     squares = (x * x).reshape(x.shape[0], 1, x.shape[1], math.prod(x.shape[2:]))
-    total = es.SumPool(_padded_along(squares, 2, (size - 1) // 2, size // 2), (size, 1))
+    total = es.SumPool(padded_along(squares, 2, (size - 1) // 2, size // 2), (size, 1))
     base = node.attribute("bias") + node.attribute("alpha") / size * total.reshape(x.shape)
     return (x / es.Pow(base, node.attribute("beta"))).astype(node[0].dtype)

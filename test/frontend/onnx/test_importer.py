@@ -10,6 +10,7 @@ from support.onnx_models import model_of
 
 from milliner import InputError, UnsupportedError, from_onnx
 from milliner.onnx import importer
+from milliner.onnx.operators import CONVERTERS
 
 WEIGHTS = normal(3, 40)
 
@@ -92,12 +93,79 @@ def test_all_unsupported_nodes_are_listed_at_once():
         [fifth] y = Det(d)
     }""")
     assert str(refused(model, "cannot compile", UnsupportedError)).splitlines()[1:] == [
-        "  node 'first' (Det): the operator is not supported",
+        "  2 nodes, such as 'first' (Det): the operator is not supported",
         "  node 'second' (local.Undeclared): the operator is not supported",
         "  node 'third' (Reshape): input 1 must be known at compile time, but depends on 'size'",
         "  node 'fourth' (Cast): elements of type string are not supported",
-        "  node 'fifth' (Det): the operator is not supported",
+        "  set --constant size=VALUE (numbers such as 1,2,3, or a .npy file), "
+        "or constants={'size': VALUE}",
     ]
+
+
+def test_a_refusal_names_the_operators_that_the_user_wrote():
+    layers = "".join(
+        f"[q{n}] q{n}, s{n}, z{n} = DynamicQuantizeLinear(x{n})"
+        f"[d{n}] x{n + 1} = DequantizeLinear(q{n}, s{n}, z{n})"
+        for n in range(300)
+    )
+    model = model_of(f"""g (float[2] x0, bool c) => (float[] y) {{ {layers}
+        y = If(c) <then_branch = a () => (float[] a) {{ a = Neg(x300) }},
+                   else_branch = b () => (float[] b) {{ b = Neg(x299) }}> }}""")
+    assert str(refused(model, "cannot compile", UnsupportedError)).splitlines()[1:] == [
+        "  300 nodes, such as 'q0' (DynamicQuantizeLinear): "
+        "ONNX defines it with QuantizeLinear: the operator is not supported",
+        "  300 nodes, such as 'd0' (DequantizeLinear): the operator is not supported",
+    ]
+
+
+def test_names_that_look_like_numbers():
+    model = model_of("g (float[a,3,b,c] x) => (float[] y) { y = Neg(x) }")
+    for axis in 0, 2, 3:
+        model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = str(axis)
+    for options in {"shapes": {"x": (1, 3, 8, 8)}}, {"dims": {"0": 1, "2": 8, "3": 8}}:
+        assert from_onnx(model, **options).inputs[0].shape == (1, 3, 8, 8)
+    refused(model, "declares ['0', 3, '2', '3']", shapes={"x": (1, 4, 8, 8)})
+
+
+def with_input(declared):
+    return model_of(f"g ({declared} c, float[n] x) => (float[] y) {{ y = Identity(c) }}")
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "wanted"),
+    [
+        ("int64[1]", 3, np.array([3])),
+        ("int32", [3], np.array(3, "int32")),
+        ("bool[1]", 0, np.array([False])),
+        ("double[1,?]", [0.1, 2], np.array([[0.1, 2]])),
+        ("uint8[2,2]", [1, 2, 3, 4], np.array([[1, 2], [3, 4]], "uint8")),
+        ("float[n,?]", np.ones((2, 3)), np.ones((2, 3), "float32")),
+    ],
+)
+def test_a_constant_takes_its_inputs_type_and_shape(declared, given, wanted):
+    graph = from_onnx(with_input(declared), dims={"n": 2}, constants={"c": given})
+    np.testing.assert_array_equal(graph.evaluate(x=normal(2)), wanted, strict=True)
+
+
+def test_a_constant_sets_sizes_and_overrides_an_initializer():
+    model = model_of("g (float[n] x, float[n] w) => (float[] y) { y = Add(x, w) }", w=normal(3))
+    graph = from_onnx(model, constants={"w": [1, 2]})
+    assert graph.evaluate(np.ones(2, "f4")).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("declared", "constants", "message"),
+    [
+        ("int64[1]", {"d": 1}, "no input is named 'd'; the model has 'c', 'x'"),
+        ("int64[1]", {"c": 1.5}, "the input 'c': 1.5 is not a value of int64"),
+        ("uint8[1]", {"c": -1}, "-1 is not a value of uint8"),
+        ("float16[1]", {"c": 1e9}, "too large for float16"),
+        ("int64[2]", {"c": [1, 2, 3]}, "its shape must be [2], not [3]"),
+        ("int64[2]", {"c": "12"}, "expected a tensor, an array or a number"),
+    ],
+)
+def test_constants_that_do_not_fit(declared, constants, message):
+    refused(with_input(declared), message, dims={"n": 2}, constants=constants)
 
 
 @pytest.mark.parametrize(
@@ -123,11 +191,10 @@ def test_a_recursive_function():
     refused(model_of(text), "is one recursive?")
 
 
-def test_an_attribute_is_never_dropped():
-    model = model_of(
-        "g (float[2,2] x, float[2] b) => (float[] y) { y = Add<broadcast=1, axis=0>(x, b) }", 6
-    )
-    refused(model, "the attribute 'axis' is not supported", UnsupportedError)
+def test_an_attribute_is_never_dropped(monkeypatch):
+    monkeypatch.setitem(CONVERTERS, "Elu", lambda node: node[0])
+    model = model_of("g (float[2] x) => (float[] y) { y = Elu<alpha=2.0>(x) }")
+    refused(model, "the attribute 'alpha' is not supported", UnsupportedError)
 
 
 def test_an_opset_from_the_future():

@@ -43,6 +43,27 @@ def milliner(tmp_path, monkeypatch, capfd):
     return call
 
 
+def test_an_input_becomes_a_constant(milliner):
+    text = """m (float[2, 3] x, int64[2] size, bool[1] flag) => (float[] y) {
+        t = Reshape(x, size)  u = Neg(t)  y = Where(flag, t, u) }"""
+    onnx.save(model_of(text), "m.onnx")
+    np.save("size.npy", np.int32([3, -1]))
+    assert "--constant size=VALUE" in milliner("compile m.onnx", 1)
+    milliner("compile m.onnx --constant size=-1,2 --constant flag=false")
+    np.testing.assert_array_equal(acc.load("m.hat").m(X), -X.reshape(3, 2))
+    milliner("verify m.onnx --constant size=size.npy")
+    milliner("inspect --graph m.onnx --constant size=size.npy --constant x=both.npz")
+    for given, message in [
+        ("size", "expected INPUT=1,2,3"),
+        ("size=6", "its shape must be [2]"),
+        ("size=1.5,4", "1.5 is not a value of int64"),
+        ("size=no.npy", "no.npy: cannot read it"),
+        ("size=both.npz", "no array named 'size'"),
+        ("size=3,2 --constant size=2,3", "two different values"),
+    ]:
+        assert message in milliner(f"compile m.onnx --constant {given}", 1)
+
+
 def test_compile_then_run(milliner):
     assert milliner("compile my-model.onnx --dim n=2 -o out") == "Wrote out/my_model.hat\n"
     assert sorted(os.listdir("out")) == ["my_model.hat", "my_model.so"]  # noqa: PTH208
