@@ -111,6 +111,16 @@ half __truncdfhf2(double value) { return BITS(half, narrow(value, 10)); }
 float __truncsfbf2(float value) { return BITS(float, (uint32_t)narrow(value, 7)); }
 float __truncdfbf2(double value) { return BITS(float, (uint32_t)narrow(value, 7)); }
 
+// A power with an integer exponent.
+double __powidf2(double base, int exponent) {
+  double power = 1;
+  for (int rest = exponent; rest; rest /= 2, base *= base)
+    if (rest % 2) power *= base;
+  return exponent < 0 ? 1 / power : power;
+}
+
+float __powisf2(float base, int exponent) { return (float)__powidf2(base, exponent); }
+
 // Only glibc has these. The rounding is by hand, so that it holds in any floating-point mode.
 double roundeven(double value) {
   double size = __builtin_fabs(value);

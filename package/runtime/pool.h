@@ -12,6 +12,7 @@ enum {
   SELFISH_MICROSECONDS = 20,
   WORKER_SPIN_MICROSECONDS = 200,
   CALLER_SPIN_MICROSECONDS = 1000,
+  RECOUNT_MICROSECONDS = 1000,
 };
 
 typedef void task_function(void *context, int64_t start, int64_t stop);
@@ -46,21 +47,37 @@ static struct {
   _Alignas(2 * CACHE_LINE) atomic_int holder;  // A process id, since a fork inherits the value.
   int process;                                 // The one that the workers belong to.
   int prepared;                                // So many threads have a gate.
+  int64_t first_count, next_count;             // When the cores were counted, and will be.
 } pool;
 
 static struct {
   _Alignas(2 * CACHE_LINE) atomic_int threads;
   atomic_int cores;
-  atomic_bool stopping;
+  atomic_int asked;  // Negative for a thread on each core, and 0 until it is first set.
+  atomic_bool counted, stopping;
 } settings;
 
 // Use `count` threads from now on; the default if it is not positive.
 void milliner_use_threads(int32_t count) {
   const char *text = getenv("MILLINER_NUM_THREADS");
   long wanted = count > 0 ? count : text ? strtol(text, NULL, 10) : 0;
-  int cores = settings.cores = usable_cores();
-  if (wanted <= 0) wanted = cores;
-  settings.threads = wanted < 1 ? 1 : wanted > MAX_THREADS ? MAX_THREADS : (int)wanted;
+  settings.asked = wanted < 1 ? -1 : wanted > MAX_THREADS ? MAX_THREADS : (int)wanted;
+  settings.counted = false;
+}
+
+// A later caller may have cores that the first lacked, so the holder of the pool counts again: at
+// first often, and then seldom enough to cost nothing.
+static int threads_to_use(void) {
+  int64_t now = milliner_nanoseconds(), longest = 1000 * RECOUNT_MICROSECONDS;
+  bool afresh = !settings.counted;
+  if (afresh || now >= pool.next_count) {
+    if (afresh) settings.counted = true, pool.first_count = now;
+    int64_t pause = (now - pool.first_count) / 16;
+    pool.next_count = now + (pause < longest ? pause : longest);
+    int cores = settings.cores = count_cores(afresh), asked = settings.asked;
+    settings.threads = asked > 0 ? asked : cores > MAX_THREADS ? MAX_THREADS : cores;
+  }
+  return settings.threads;
 }
 
 static bool has_work(struct thread *self) {
@@ -134,8 +151,11 @@ static void take_part(uint32_t self) {
 
 static void work(void *worker) {
   struct thread *self = worker;
-  while (await(self, has_work, WORKER_SPIN_MICROSECONDS) && !settings.stopping)
+  uint32_t cores_seen = 0;
+  do {
+    follow_cores(&cores_seen);
     take_part((uint32_t)(self - threads));
+  } while (await(self, has_work, WORKER_SPIN_MICROSECONDS) && !settings.stopping);
 }
 
 // Take the pool, unless a loop is running on it. After a fork, forget the parent's workers.
@@ -150,9 +170,12 @@ static bool hold_pool(void) {
     }
     pool.process = process;
     pool.prepared = 0;
+    settings.counted = false;
   }
   return true;
 }
+
+static void release_pool(void) { atomic_store_explicit(&pool.holder, 0, memory_order_release); }
 
 // A worker that cannot be started leaves its share to the others.
 static void summon(struct thread *worker) {
@@ -166,12 +189,16 @@ static void summon(struct thread *worker) {
 void milliner_parallel(task_function *task, void *context, int64_t start, int64_t stop,
                        int32_t dynamic, int32_t max_threads) {
   if (stop <= start) return;
-  if (!settings.threads) milliner_use_threads(0);
+  if (!settings.asked) milliner_use_threads(0);
   uint64_t trips = (uint64_t)stop - (uint64_t)start;
-  int count = settings.threads;
-  if (count > max_threads) count = max_threads;
-  if ((uint64_t)count > trips) count = (int)trips;
-  if (count <= 1 || !hold_pool()) {
+  int count = 1;
+  if (settings.asked != 1 && max_threads > 1 && trips > 1 && hold_pool()) {
+    count = threads_to_use();
+    if (count > max_threads) count = max_threads;
+    if ((uint64_t)count > trips) count = (int)trips;
+    if (count <= 1) release_pool();
+  }
+  if (count <= 1) {
     task(context, start, stop);
     return;
   }
@@ -197,7 +224,7 @@ void milliner_parallel(task_function *task, void *context, int64_t start, int64_
 
   take_part(0);
   while (loop.unfinished) await(threads, loop_is_over, CALLER_SPIN_MICROSECONDS);
-  atomic_store_explicit(&pool.holder, 0, memory_order_release);
+  release_pool();
 }
 
 // At exit another thread may be inside a call; its workers then end with the process.

@@ -83,38 +83,3 @@ static bool thread_start(thread_handle *thread, void *worker) {
 }
 
 static void thread_join(thread_handle thread) { pthread_join(thread, NULL); }
-
-#ifdef __APPLE__
-
-static int usable_cores(void) { return (int)sysconf(SC_NPROCESSORS_ONLN); }
-
-#else
-
-int sched_getaffinity(int, size_t, void *);
-int open(const char *, int, ...);
-long read(int, void *, size_t);
-int close(int);
-
-// The cores' worth of time that a container may use, or 0 if it has no limit.
-static int quota_cores(void) {
-  enum { READ_ONLY_CLOSE_ON_EXEC = 02000000 };
-  char text[64], *rest;
-  int file = open("/sys/fs/cgroup/cpu.max", READ_ONLY_CLOSE_ON_EXEC);
-  if (file < 0) return 0;
-  long size = read(file, text, sizeof text - 1);
-  close(file);
-  text[size > 0 ? size : 0] = 0;
-  long quota = strtol(text, &rest, 10), period = strtol(rest, NULL, 10);
-  return quota > 0 && period > 0 ? (int)((quota - 1) / period + 1) : 0;
-}
-
-static int usable_cores(void) {
-  uint32_t mask[256];
-  int cores = 0, quota = quota_cores();
-  if (sched_getaffinity(0, sizeof mask, mask) != 0) return 1;
-  for (size_t word = 0; word < sizeof mask / sizeof *mask; word++)
-    cores += __builtin_popcount(mask[word]);
-  return quota && quota < cores ? quota : cores;
-}
-
-#endif

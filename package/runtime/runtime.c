@@ -22,6 +22,7 @@ _Noreturn void abort(void);
 #endif
 
 #include "arithmetic.h"
+#include "cores.h"
 #include "cpu.h"
 #include "pool.h"
 #include "report.h"

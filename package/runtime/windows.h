@@ -112,12 +112,6 @@ static bool thread_start(thread_handle *thread, void *worker) {
 
 static void thread_join(thread_handle thread) { (void)thread; }
 
-static int usable_cores(void) {
-  uint64_t process, system;
-  if (!GetProcessAffinityMask(GetCurrentProcess(), &process, &system) || !process) return 1;
-  return __builtin_popcountll(process);
-}
-
 int _fltused;  // Every object that uses floating point refers to this.
 
 // Touches each page of a new frame of %rax bytes, since Windows grows a stack a page at a time.

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.cgroups import QUOTAS, lay_out
 from support.packages import (
     STRICT,
     affine_graph,
@@ -52,6 +53,28 @@ def folder(tmp_path_factory):
 def test_promise(promise, folder, monkeypatch):
     monkeypatch.delenv("MILLINER_NUM_THREADS", raising=False)
     run("./promises", promise, cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def cores(folder):
+    source = PROMISES.with_name("cores.c")
+    run(tool("cc"), *STRICT, "-I.", source, "./pack.so", "-o", "cores", "-lpthread", cwd=folder)
+    return lambda *words: run(
+        "./cores", *words, cwd=folder, env={"LD_LIBRARY_PATH": "."}
+    ).stdout.split()
+
+
+@linux_only
+@pytest.mark.parametrize(("cgroups", "files", "count"), QUOTAS)
+def test_the_pool_keeps_to_the_quota(cgroups, files, count, cores, tmp_path):
+    lay_out(tmp_path, cgroups, files)
+    assert cores(tmp_path, "ff") == [str(count)]
+
+
+@linux_only
+def test_the_pool_has_the_cores_of_the_process(cores, tmp_path):
+    assert cores(tmp_path, "f", "1") == ["4"]  # Only the caller is pinned.
+    assert cores(tmp_path, "1", "1", "7", "1") == ["1", "3", "3"]  # A later one is not.
 
 
 @pytest.mark.parametrize("sharing", ["", "dynamic = true", "dynamic = true, max_threads = 2"])
