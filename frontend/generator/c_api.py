@@ -97,6 +97,13 @@ class Function:
         ]
 
     @property
+    def exposed_names(self) -> list[str]:
+        """Those that a macro may have. `is_c_word` knows the few that are plain lowercase words."""
+        names = [*self._names.values(), *self._counts.values(), *(x.name for x in self.outputs)]
+        names += [] if self.prototype.is_built_in else [self.names.cpp]
+        return [name for name in names if not re.fullmatch("[a-z0-9]+", name)]
+
+    @property
     def rows(self) -> list[str]:
         return [each.row for each in self.parameters if each.row] + [x.row for x in self.outputs]
 

@@ -51,6 +51,8 @@ def odd_graph(odd):
 
 
 ODD_IN_CPP = """
+#include <signal.h>
+#include <sys/stat.h>
 #include "es_odd/es_LRN.h"
 #include "es_odd/es_odd_ops.h"
 int main() {
@@ -60,6 +62,7 @@ int main() {
   auto lists = es::Lists({}, {x}, {}, words.class_, 5, 2, 1);
   auto y = es::Add(es::Const(b), es::_Hidden({}, &b), es::BuilderSave(lists.as[1]));
   es::Save({y});
+  static_assert(SIGINT != SIGTERM);
   es::WordsOutputs(b);
   b.Output("y", es::odd_ops(es::LRN(es::Lrn(es::import(es::float_(es::Builder(y)))), 3)));
   b.Output("z", es::Tensor_(b, [](es::Tensor t) { return -t; }));

@@ -41,6 +41,10 @@ REG_OP(float).INPUT(float, "T").OUTPUT(y, "T").OP_END_FACTORY_REG(float)
 
 REG_OP(odd_ops).INPUT(x, "T").OUTPUT(y, "T").OP_END_FACTORY_REG(odd_ops)
 
+REG_OP(Signals)
+    .INPUT(SIGINT, "T").DYNAMIC_INPUT(st_mtime, "T").OUTPUT(SIGTERM, "T").OUTPUT(sa_handler, "T")
+    .ATTR(CLOCKS_PER_SEC, Int, 1).OP_END_FACTORY_REG(Signals)
+
 REG_OP(Lists)
     .ATTR(late, Int, 3).DYNAMIC_OUTPUT(as, "T").OPTIONAL_INPUT(first, "T").REQUIRED_ATTR(k, Int)
     .DYNAMIC_INPUT(as, "T").DYNAMIC_INPUT(bs, "T").INPUT(last, "T").DYNAMIC_OUTPUT(bs, "T")
