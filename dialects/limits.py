@@ -36,8 +36,6 @@ def check_text(text: str, file: str) -> None:
         line, column = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)
         return InputError(message, f"{file}:{line}:{column}")
 
-    if text.startswith("\ufeff"):
-        raise refusal("MLIR cannot read a byte order mark: save the file as UTF-8 without one", 0)
     aliases: dict[str, tuple[int, int]] = {}  # The depth and the length of each.
     depth, length, end = 0, len(text), 0
     defining = ""  # A definition lasts until the next, or until the first op's name.

@@ -7,6 +7,7 @@ from types import FrameType
 from mlir import ir
 
 from milliner.dialects.errors import ScheduleWarning
+from milliner.dialects.text import printable
 
 
 def is_users(frame: FrameType) -> bool:
@@ -24,7 +25,11 @@ def user_line() -> tuple[str, int]:
 
 
 def user_location() -> ir.Location:
-    return ir.Location.file(*user_line(), 0)
+    return file_location(*user_line())
+
+
+def file_location(file: str, line: int, column: int = 0) -> ir.Location:
+    return ir.Location.file(printable(file), line, column)
 
 
 def describe(location: ir.Location) -> str:

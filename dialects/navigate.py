@@ -4,7 +4,7 @@ Two traps in the bindings: an operation's hash changes with its operands and att
 comparing an operation with None raises.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from mlir import ir
@@ -28,6 +28,18 @@ def blocks(operation: ir.Operation) -> Iterator[ir.Block]:
         yield from region.blocks
 
 
+def walk(
+    root: ir.Operation, visit: Callable[[ir.Operation], ir.WalkResult], order: ir.WalkOrder
+) -> None:
+    """The bindings turn what is raised during a walk into a `RuntimeError`, even an interrupt."""
+    try:
+        root.operation.walk(visit, order)
+    except RuntimeError as error:
+        if "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
 def descendants(root: ir.Operation, *names: str) -> list[ir.Operation]:
     """`root` and all within it, outermost first; only those called `names`, if any are given."""
     found = []
@@ -37,7 +49,7 @@ def descendants(root: ir.Operation, *names: str) -> list[ir.Operation]:
             found.append(operation)
         return ir.WalkResult.ADVANCE
 
-    root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    walk(root, visit, ir.WalkOrder.PRE_ORDER)
     return found
 
 

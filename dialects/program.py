@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,9 +16,10 @@ from milliner.dialects.context import mlir_context
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.kit import OPS, view
 from milliner.dialects.limits import check_text, read_limited
-from milliner.dialects.locations import describe
+from milliner.dialects.locations import describe, file_location
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import descendants, operations, symbol_name
+from milliner.dialects.text import decode
 
 FORMAT_VERSION = 1
 BYTECODE_MAGIC = b"ML\xefR"
@@ -25,6 +27,8 @@ CONSTANTS_FOLDER = "constants"
 
 _VERSION = "milliner.version"
 _MACHINE = "milliner.machine"
+_UNNAMED = "-"  # What MLIR calls the text that it was given.
+_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|//[^\r\n]*')
 
 
 class Program:
@@ -42,7 +46,8 @@ class Program:
     @staticmethod
     def parse(text: str | bytes, folder: Path | None = None) -> Program:
         """Read and verify text or bytecode. Its large constants are looked for under `folder`."""
-        _check_limits(text, "-")
+        text = text.removeprefix("\ufeff") if isinstance(text, str) else text
+        _check_limits(text, _UNNAMED)
         with mlir_context(), reported():
             return Program._verified(ir.Module.parse(text), folder)
 
@@ -51,11 +56,19 @@ class Program:
         """Like `parse`, with locations in `path` and the constants beside it."""
         try:
             with path.open("rb") as stream:
-                _check_limits(read_limited(stream, str(path)), str(path))
+                data = read_limited(stream, str(path))
         except OSError as error:
             raise InputError(f"cannot read it: {error.strerror}", str(path)) from None
+        source: str | bytes = data
+        if not data.startswith(BYTECODE_MAGIC):  # A comment may be in any encoding.
+            source = decode(
+                data if data.isascii() else _STRING_OR_COMMENT.sub(rb"\1", data), str(path)
+            )
+        _check_limits(source, str(path))
         with mlir_context(), reported(str(path)):
-            return Program._verified(ir.Module.parseFile(str(path)), path.parent)
+            module = ir.Module.parse(source)
+            _relocate(module.operation, str(path))
+            return Program._verified(module, path.parent)
 
     @staticmethod
     def _verified(module: ir.Module, folder: Path | None) -> Program:
@@ -177,7 +190,17 @@ def reported(file: str = "") -> Iterator[None]:
         if not error.error_diagnostics:
             raise InputError(str(error), file) from None
         first = error.error_diagnostics[0]
-        raise InputError(first.message, describe(first.location) or file) from None
+        where = describe(first.location) or file
+        if file and where.startswith(f"{_UNNAMED}:"):
+            where = file + where.removeprefix(_UNNAMED)
+        raise InputError(first.message, where) from None
+
+
+def _relocate(module: ir.Operation, file: str) -> None:
+    """MLIR can read a file itself, but not a pipe twice, nor one whose name is not UTF-8."""
+    for operation in descendants(module):
+        if (at := operation.location).is_a_file() and at.filename == _UNNAMED:
+            operation.location = file_location(file, at.start_line, at.start_col)
 
 
 def _check_limits(source: str | bytes, file: str) -> None:

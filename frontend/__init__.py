@@ -11,8 +11,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from milliner.dialects.llvm_tools import prefer_own_llvm as _prefer_own_llvm
+
 if TYPE_CHECKING:
     from milliner.api import *  # noqa: F403
+
+_prefer_own_llvm()
 
 
 @cache

@@ -4,10 +4,8 @@ A module called `jit` would take the place of the function in `milliner` once it
 """
 
 import hashlib
-import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from milliner.dialects.es import ops
 from milliner.dialects.nest.language import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
-from milliner.package.cache import cache_folder, compiler_digest
+from milliner.package.cache import cache_folder, cached, compiler_digest
 from milliner.package.call import NativeFunction
 from milliner.package.loader import load
 from milliner.package.package import Package
@@ -44,21 +42,13 @@ def jit(
     function = package.add(source, args, _NAME, parameters, function_opts, target=target)
     if not function.public:
         raise InputError("a function that is not public cannot be called from Python")
-    folder = cache_folder() / _NAME / _key(function)
-    with suppress(InputError):  # It is absent or damaged.
+
+    def build(folder: Path) -> None:
+        package.build(_NAME, Package.Format.HAT_DYNAMIC, output_dir=folder)
+
+    with tempfile.TemporaryDirectory(prefix="milliner-") as scratch:
+        folder = cached(cache_folder(), f"{_NAME}/{_key(function)}", build, Path(scratch))
         return load(folder / f"{_NAME}.hat")[function.name]
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):
-        return _build(package, function, folder)
-    with tempfile.TemporaryDirectory() as scratch:
-        return _build(package, function, Path(scratch))
-
-
-def _build(package: Package, function: Function, folder: Path) -> NativeFunction:
-    """Builds into one folder take turns and replace whole packages, so processes may race."""
-    (built,) = package.build(_NAME, Package.Format.HAT_DYNAMIC, output_dir=folder)
-    return load(built.hat_filepath)[function.name]
 
 
 def _key(function: Function) -> str:

@@ -29,6 +29,7 @@ from milliner.package.progress import progress
 from milliner.package.publish import publish
 from milliner.package.stages import STAGES_FOLDER, StageWriter
 from milliner.package.sysroot import sysroot
+from milliner.package.system_names import system_names
 from milliner.package.toolchain import BuildError
 from milliner.pipeline import Pipeline
 
@@ -114,6 +115,7 @@ class Build:
         ):
             scratch = Path(private)
             root = pool.submit(sysroot, system, scratch)
+            names = pool.submit(system_names, scratch)
             stages = StageWriter(self.name, scratch / "stages") if self.stages_folder else None
             if parts:
                 contents, objects = compile_parts(parts, self.name, system, scratch, begin)
@@ -121,7 +123,9 @@ class Build:
                 _lower(program, pipeline, stages, begin)
                 contents, objects = Contents.of(program, self.name), [codegen.CODE]
             header = scratch / f"{self.name}.hat"
-            header.write_text(hat_text(contents, self.description, system, libraries))
+            header.write_text(
+                hat_text(contents, self.description, system, libraries, names.result())
+            )
             constants = pool.submit(codegen.assemble_constants, contents.constants, system, scratch)
             if not parts:
                 begin("machine code")

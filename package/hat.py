@@ -45,7 +45,11 @@ class Description:
 
 
 def hat_text(
-    contents: Contents, description: Description, system: System, libraries: Mapping[str, str]
+    contents: Contents,
+    description: Description,
+    system: System,
+    libraries: Mapping[str, str],
+    system_names: Mapping[str, str],
 ) -> str:
     """`libraries` has the files that were built, as `dynamic`, `import` and `static`."""
     own = {
@@ -78,7 +82,9 @@ def hat_text(
         ),
     ]
     guard = f"MILLINER_PACKAGE_{contents.name}"
-    return _FILE.format(guard=guard, tables="\n".join(tables), code=declarations(contents))
+    return _FILE.format(
+        guard=guard, tables="\n".join(tables), code=declarations(contents, system_names)
+    )
 
 
 def _function_tables(export: Export) -> list[str]:

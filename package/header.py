@@ -1,13 +1,15 @@
 """The C part of a HAT file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from milliner.dialects.interface import Parameter, Status, Usage
 from milliner.package.exports import Contents, Export
-from milliner.package.names import can_name_a_function
+from milliner.package.names import can_be_an_alias
+
+_MOST_SYSTEM_PARAMETERS = 10
 
 
-def declarations(contents: Contents) -> str:
+def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
     exports = contents.exports
     lines = ["#include <stdbool.h>", "#include <stdint.h>", ""]
     used = {each.dtype.c_name for export in exports for each in export.interface.parameters}
@@ -23,7 +25,7 @@ def declarations(contents: Contents) -> str:
     lines += [f"void {contents.thread_setter}(int32_t threads);", ""]
     for export in exports:
         lines += [*_prototype(export), ""]
-    if aliases := list(_aliases(contents)):
+    if aliases := list(_aliases(contents, system_names)):
         lines += ["// Each base name stands for the first function that has it."]
         lines += ["#ifndef MILLINER_NO_ALIASES", "", *aliases, "#endif", ""]
     lines += ["#ifdef __cplusplus", "}", "#endif"]
@@ -36,6 +38,7 @@ def _once(guard: str, line: str) -> list[str]:
 
 
 def _prototype(export: Export) -> Iterator[str]:
+    """The parameters are named only in comments, where no macro reaches them."""
     parameters, names = export.interface.parameters, export.c_names
     yield f"{export.result} {export.name}(" + ("" if parameters else "void);")
     for count, each in enumerate(parameters, 1):
@@ -45,7 +48,7 @@ def _prototype(export: Export) -> Iterator[str]:
             f", strides {each.strides}" if each.strides else ", column-major" * each.column_major
         )
         comment = f"{each.usage.name.replace('_', ' and ')} {shape}".strip() + layout
-        yield f"    {_c_type(each)} {names[each.name]}{ending}  // {comment}"
+        yield f"    {_c_type(each)}{ending}  // {names[each.name]}: {comment}"
 
 
 def _c_type(parameter: Parameter) -> str:
@@ -55,13 +58,50 @@ def _c_type(parameter: Parameter) -> str:
     return f"{'const ' * only_read}{parameter.dtype.c_name}*"
 
 
-def _aliases(contents: Contents) -> Iterator[str]:
+def _aliases(contents: Contents, system_names: Mapping[str, str]) -> Iterator[str]:
     exports = contents.exports
     taken = {"", contents.thread_setter, *(export.name for export in exports)}
     for export in exports:
         alias = export.interface.base_name
-        if alias not in taken and can_name_a_function(alias):
+        if alias not in taken and can_be_an_alias(alias):
             taken.add(alias)
-            types = ", ".join(map(_c_type, export.interface.parameters)) or "void"
-            pointer = f"static {export.result} (*const {alias})({types}) = {export.name};"
-            yield from _once(f"MILLINER_ALIAS_{alias}", pointer)
+            guard = f"MILLINER_ALIAS_{alias}"
+            yield from (f"#if !defined({guard}) && !defined({alias})", f"#define {guard}")
+            if alias not in system_names:
+                yield _pointer(alias, export)
+            elif header := system_names[alias]:
+                yield from ("#ifdef __cplusplus", *_overload(alias, export), "#else")
+                yield from (*_declared_first(alias, header), *_macro(alias, export), "#endif")
+            else:
+                yield from _macro(alias, export)
+            yield from ("#endif", "")
+
+
+def _pointer(alias: str, export: Export) -> str:
+    """A macro would also rename members and other namespaces' functions, such as `std::sort`."""
+    types = ", ".join(map(_c_type, export.interface.parameters)) or "void"
+    return f"static {export.result} (*const {alias})({types}) = {export.name};"
+
+
+def _overload(alias: str, export: Export) -> Iterator[str]:
+    types = {f"_{n}": _c_type(each) for n, each in enumerate(export.interface.parameters)}
+    declared = ", ".join(f"{kind} {name}" for name, kind in types.items())
+    yield 'extern "C++" { namespace {'
+    yield f"inline {export.result} {alias}({declared}) {{"
+    yield f"  return {export.name}({', '.join(types)});"
+    yield "} } }"
+
+
+def _declared_first(alias: str, header: str) -> Iterator[str]:
+    """A macro would rename the system's function where a later header declares it."""
+    yield from ("#if __STDC_HOSTED__ && defined(__has_include)", f"#if __has_include(<{header}>)")
+    yield from (f"#include <{header}>", f"#undef {alias}", "#endif", "#endif")
+
+
+def _macro(alias: str, export: Export) -> Iterator[str]:
+    """It takes the calls with the right number of arguments, and leaves the system the rest."""
+    count = max(len(export.interface.parameters), 1)  # Here `f()` has one, which is empty.
+    slots = [f"_{n}" for n in range(max(count, _MOST_SYSTEM_PARAMETERS))]
+    callees = ", ".join(export.name if n == count else alias for n in range(len(slots), -1, -1))
+    yield f"#define MILLINER_CALLEE_{alias}({', '.join(slots)}, callee, ...) callee"
+    yield f"#define {alias}(...) MILLINER_CALLEE_{alias}(__VA_ARGS__, {callees})(__VA_ARGS__)"

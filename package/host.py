@@ -12,6 +12,8 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.target import Target
 from milliner.dialects.target.host import host_cpu, host_machine, host_topology
 
+_MAX_THREADS = 256  # As in the runtime.
+
 
 @cache
 def cpu_name() -> str:
@@ -39,4 +41,6 @@ def default_threads(target: Target | None = None) -> int:
     """As many as a library would use here, or as `target` has."""
     asked = os.environ.get("MILLINER_NUM_THREADS", "").strip()
     own = target.num_threads if target else 0
-    return (int(asked) if asked.isdecimal() else 0) or own or Target.HOST.num_threads
+    return min(
+        (int(asked) if asked.isdecimal() else 0) or own or Target.HOST.num_threads, _MAX_THREADS
+    )

@@ -6,13 +6,15 @@ from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.inference import infer_shapes
 from milliner.dialects.interface import INTERFACE, interface_from_types
-from milliner.dialects.navigate import descendants
+from milliner.dialects.navigate import descendants, symbol_name
+from milliner.dialects.nest import marks
 from milliner.dialects.program import Program, blaming
 from milliner.dialects.target import Target
 from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.es.graphs import graphs_in
 from milliner.lowering.llvm import abi
 from milliner.package.build import PLATFORM, machine_for
+from milliner.package.names import require_identifier
 from milliner.package.platform import Platform
 
 
@@ -42,6 +44,15 @@ def read_ir(
                 with blaming(function):
                     interface_from_types(function).attach(function)
     return program, platform
+
+
+def require_c_names(program: Program) -> None:
+    """Before a build, while each function still knows its place in the file."""
+    with program.active():
+        for function in filter(abi.is_public, abi.defined_functions(program.operation)):
+            if marks.PLAIN not in function.attributes:
+                with blaming(function):
+                    require_identifier(symbol_name(function), "the name of a graph or function")
 
 
 def _has_plain_meaning(program: Program) -> bool:

@@ -98,7 +98,7 @@ def _open(manifest: Manifest) -> ctypes.CDLL:
     if manifest.build and (manifest.os, manifest.architecture) != (host.os, host.architecture):
         built = f"{manifest.os} on {manifest.architecture}"
         raise InputError(f"it was built for {built}, not for this machine", str(file))
-    if file.suffix in (".a", ".lib", ".o", ".obj"):
+    if file.suffix.lower() in (".a", ".lib", ".o", ".obj"):
         raise InputError("a static library cannot be loaded: build with HAT_DYNAMIC", str(file))
     _check_whole(file)
     if sys.platform == "darwin":

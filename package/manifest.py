@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.text import decode
 
 FORMAT_VERSION = 1  # Of what Milliner keeps under `auxiliary`.
 
@@ -86,7 +87,9 @@ class Manifest:
     @staticmethod
     def read(path: Path) -> Manifest:
         try:
-            return _manifest(tomllib.loads(path.read_text(encoding="utf-8")), path)
+            return _manifest(tomllib.loads(decode(path.read_bytes(), str(path))), path)
+        except InputError as error:
+            raise InputError(f"this is not a HAT file: {error.message}", error.where) from None
         except OSError as error:
             raise InputError(f"cannot read it: {error.strerror}", str(path)) from None
         except KeyError as error:

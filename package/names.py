@@ -1,7 +1,10 @@
 """Names that C and C++ accept."""
 
+import os
 import re
+import zlib
 from collections.abc import Iterable
+from pathlib import Path
 
 from milliner.dialects.errors import InputError
 
@@ -34,6 +37,8 @@ _OTHER_FUNCTIONS = re.compile(
     r"|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
     r"|milliner_(abort|acquire|compare|copy|cpu_has|nanoseconds|parallel|release|use_threads)"
 )
+# LLVM makes these calls out of others: `ldexp` of a power of two, `sincos` of a sine and a cosine.
+_DERIVED_CALLS = ("bzero", "ldexp", "ldexpf", "sincos", "sincosf")
 _RESERVED_PATTERN = re.compile(r"\w+_t|__\w+|_[A-Z]\w*|(U?INT\w*|SIZE)_(MAX|MIN)")
 
 
@@ -50,12 +55,24 @@ def to_identifier(text: str) -> str:
     return f"_{name}" if name[0].isdigit() else name
 
 
+def name_after(file: Path) -> str:
+    """For a package. A stem with too few Latin letters to keep it apart gets a checksum."""
+    name = to_identifier(file.stem)
+    if re.match("_?[A-Za-z]", name) or (file.stem.isascii() and name.strip("_")):
+        return name
+    return f"model_{zlib.crc32(os.fsencode(file.stem)) & 0xFFFFFF:06x}"
+
+
 def is_reserved(name: str) -> bool:
     return name in _RESERVED.split() or bool(_RESERVED_PATTERN.fullmatch(name))
 
 
 def can_name_a_function(name: str) -> bool:
     """A function named like one of the C library's would take the calls that are meant for that."""
+    return can_be_an_alias(name) and name not in (*_DERIVED_CALLS, "sched_setaffinity")
+
+
+def can_be_an_alias(name: str) -> bool:
     if re.fullmatch(r"\w*_[0-9a-f]{8}", name):
         return True
     return not (is_reserved(name) or name in C_FUNCTIONS or _OTHER_FUNCTIONS.fullmatch(name))

@@ -3,10 +3,8 @@
 A part is a program like any other: some of the public functions, and all that they call.
 """
 
-import os
 import pickle
 import subprocess
-import sys
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,11 +21,12 @@ from milliner.dialects.interface import Interface
 from milliner.dialects.navigate import callee_name, descendants, find_all, operations
 from milliner.dialects.nest import ops
 from milliner.dialects.program import Program
+from milliner.dialects.target.host import host_topology
 from milliner.lowering.llvm import abi
 from milliner.package import codegen
 from milliner.package.exports import Contents
 from milliner.package.platform import System
-from milliner.package.toolchain import BuildError
+from milliner.package.toolchain import BuildError, python_command
 from milliner.pipeline import Pipeline
 
 # The bytes of a package must not depend on this machine, so its cores have no say in this.
@@ -87,7 +86,7 @@ def compile_parts(
         part.save_constants(folder)
         (folder / _REQUEST).write_bytes(pickle.dumps((name, system, folder is folders[0])))
     compiled: list[Contents] = []
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS)) as pool:
+    with ThreadPoolExecutor(min(host_topology().threads, _MAX_WORKERS)) as pool:
         begin(f"part 1 of {len(parts)}")
         for folder, answer in zip(folders, pool.map(_ask, folders), strict=True):
             outcome, raised = pickle.loads(answer)
@@ -106,16 +105,19 @@ def compile_parts(
 
 def _ask(folder: Path) -> bytes:
     """Forking is unsafe beside threads, and `multiprocessing` would run the user's script again."""
-    command = [sys.executable, "-P", "-m", __name__, str(folder)]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    finished = subprocess.run(command, env=environment, capture_output=True, check=False)
+    command = [
+        *python_command(f"from {__name__} import _answer; _answer(sys.argv[1])"),
+        str(folder),
+    ]
+    finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if finished.returncode:
         said = finished.stderr.decode(errors="replace").strip() or f"status {finished.returncode}"
         raise BuildError(f"a part of the package failed to compile: {said}")
     return (folder / _ANSWER).read_bytes()
 
 
-def _answer(folder: Path) -> None:
+def _answer(place: str) -> None:
+    folder = Path(place)
     name, system, is_first = pickle.loads((folder / _REQUEST).read_bytes())
     outcome: Contents | Exception
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -128,7 +130,3 @@ def _answer(folder: Path) -> None:
             outcome = error
     raised = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]
     (folder / _ANSWER).write_bytes(pickle.dumps((outcome, raised)))
-
-
-if __name__ == "__main__":
-    _answer(Path(sys.argv[1]))

@@ -2,14 +2,12 @@
 
 import hashlib
 import re
-import shutil
-import tempfile
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
 from milliner.package import toolchain
-from milliner.package.cache import cache_folder
+from milliner.package.cache import cache_folder, cached
 from milliner.package.names import C_FUNCTIONS
 from milliner.package.platform import System
 
@@ -30,14 +28,8 @@ _ARCHITECTURE_FLAGS = {"aarch64": ["-mno-outline-atomics"], "arm": ["-mcpu=arm11
 
 def sysroot(system: System, scratch: Path) -> Path:
     """The folder of those files. It is made once, in `scratch` if there can be no cache."""
-    try:
-        folder = cache_folder() / "runtime" / f"{system.triple}-{_fingerprint()}"
-        if not _is_complete(folder):
-            _fill_cache(system, folder)
-    except (OSError, RuntimeError):
-        folder = scratch / "sysroot"
-        _build(system, folder)
-    return folder
+    key = f"runtime/{system.triple}-{_fingerprint()}"
+    return cached(cache_folder(), key, partial(_build, system), scratch / "sysroot")
 
 
 @cache
@@ -48,33 +40,7 @@ def _fingerprint() -> str:
     return digest.hexdigest()[:16]
 
 
-def _is_complete(folder: Path) -> bool:
-    try:
-        listed = (line.split() for line in (folder / "manifest").read_text().splitlines())
-        digests = dict(listed)
-        return RUNTIME in digests and all(_digest(folder / n) == d for n, d in digests.items())
-    except (OSError, ValueError):
-        return False
-
-
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-def _fill_cache(system: System, folder: Path) -> None:
-    """Processes that race here write the same bytes, and each file appears whole."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as private:
-        _build(system, Path(private))
-        files = sorted(Path(private).iterdir())
-        manifest = Path(private, "manifest")
-        manifest.write_text("".join(f"{file.name} {_digest(file)}\n" for file in files))
-        for file in (*files, manifest):
-            file.replace(folder / file.name)
-
-
 def _build(system: System, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
     _compile(system, folder, RUNTIME)
     symbols = toolchain.llvm("llvm-nm", "-gUj", RUNTIME, folder=folder)
     (folder / RUNTIME_SYMBOLS).write_text(symbols)
@@ -83,7 +49,6 @@ def _build(system: System, folder: Path) -> None:
     elif system.os == "windows":
         _compile(system, folder, DLL_RUNTIME, "-DMILLINER_DLL")
         _import_libraries(folder)
-    shutil.rmtree(folder / "zig-cache", ignore_errors=True)
 
 
 def _compile(system: System, folder: Path, output: str, *flags: str) -> None:
@@ -105,7 +70,8 @@ def _glibc_stubs(system: System, folder: Path) -> None:
 def _import_libraries(folder: Path) -> None:
     declared = (_SOURCES / "windows.h").read_text()
     kernel = re.findall(r"^IMPORT .*?(\w+)\(", declared, re.MULTILINE)
-    for library, names in zip(WINDOWS_LIBRARIES, (kernel, C_FUNCTIONS), strict=True):
+    c_library = [*C_FUNCTIONS, "ldexp"]  # It has no `ldexpf` or `sincos`, as LLVM knows.
+    for library, names in zip(WINDOWS_LIBRARIES, (kernel, c_library), strict=True):
         listing = Path(library).with_suffix(".def")
         lines = [f"LIBRARY {listing.stem}.dll", "EXPORTS", *names]
         (folder / listing).write_text("\n".join(lines) + "\n")

@@ -1,16 +1,11 @@
-"""Running LLVM's tools and zig's, which come in Python packages."""
+"""Running LLVM's tools and zig's, which come in Python packages, and Python itself."""
 
-import os
-import subprocess
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from milliner.dialects.errors import MillinerError
-from milliner.dialects.target.processors import llvm_folder
-
-
-class BuildError(MillinerError, RuntimeError):
-    """A package could not be built or written."""
+from milliner.dialects.llvm_tools import BuildError as BuildError
+from milliner.dialects.llvm_tools import llvm_folder, require_success, run_tool
 
 
 def llvm(tool: str, *arguments: str | Path, folder: Path) -> str:
@@ -36,6 +31,18 @@ def zig_headers() -> Path:
     return _zig_folder() / "lib" / "include"
 
 
+def glibc_headers() -> list[Path]:
+    """Where those of glibc for x86-64 are."""
+    parts = ("x86-linux-gnu", "generic-glibc", "x86-linux-any", "any-linux-any")
+    return [_zig_folder() / "lib" / "libc" / "include" / part for part in parts]
+
+
+def python_command(code: str) -> list[str]:
+    """A command that runs `code` where it imports what this process would."""
+    path = [each for each in sys.path if each and isinstance(each, str)]  # Imports skip the rest.
+    return [sys.executable, "-P", "-c", f"import sys; sys.path[:] = {[*map(str, path)]!a}; {code}"]
+
+
 def _zig_folder() -> Path:
     spec = find_spec("ziglang")
     assert spec is not None and spec.origin is not None
@@ -43,17 +50,6 @@ def _zig_folder() -> Path:
 
 
 def _run(command: list[str | Path], name: str, folder: Path, settings: dict[str, str]) -> str:
-    finished = subprocess.run(
-        command,
-        cwd=folder,
-        env={**os.environ, **settings},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if finished.returncode:
-        said = finished.stderr.partition("PLEASE submit")[0].strip()
-        raise BuildError(f"{name} failed: {said or f'status {finished.returncode}'}")
+    finished = run_tool(command, name, folder, {"TMPDIR": str(folder.absolute()), **settings})
+    require_success(finished, name)
     return finished.stdout

@@ -11,6 +11,7 @@ from typing import Any
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.operators import Operator
+from milliner.dialects.text import decode, printable
 from milliner.lowering.guards import RuleError, answerable, is_unapplied
 from milliner.lowering.passes import Pass, rule_pass
 from milliner.lowering.rewrite import Rule
@@ -31,6 +32,8 @@ class Plugin:
             source = path.read_bytes()
         except OSError as error:
             raise InputError(f"cannot read the plugin: {error.strerror}", str(path)) from None
+        if b"\0" in source:  # Python would say only that, though the cause is UTF-16.
+            decode(source, str(path))
         module = ModuleType(f"_milliner_plugin_{next(_serial)}")
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # Dataclasses look their module up.
@@ -55,6 +58,6 @@ class Plugin:
         taken = {each for own in passes for each in own.rules}
         if loose := [each for each in declared if isinstance(each, Rule) and each not in taken]:
             name = re.sub(r"[\W_]+", "-", file.stem).strip("-") or "plugin"
-            passes.append(rule_pass(name, f"The rules of {file.name}.", *loose))
+            passes.append(rule_pass(name, f"The rules of {printable(file.name)}.", *loose))
         operators = dict.fromkeys(x for x in vars(module).values() if isinstance(x, Operator))
         return Plugin(file.name, tuple(passes), getattr(module, "extend", None), tuple(operators))

@@ -6,11 +6,13 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.llvm_tools import llvm_library
 from milliner.dialects.machine import Machine
 from milliner.dialects.target import processors
 
@@ -58,13 +60,16 @@ def x86_machine(cpu: str, offered: set[str]) -> Machine:
 def host_topology() -> Topology:
     if _is_macos():
         return _macos_topology()
-    return linux_topology(Path("/sys"), os.sched_getaffinity(0))
+    # Each thread has an affinity of its own, and the main thread's stands for the process.
+    usable = os.sched_getaffinity(0) | os.sched_getaffinity(os.getpid())
+    return linux_topology(Path("/sys"), usable, _read(Path("/proc/self/cgroup")))
 
 
-def linux_topology(sysfs: Path, usable: set[int]) -> Topology:
+def linux_topology(sysfs: Path, usable: set[int], cgroups: str = "0::/") -> Topology:
+    """`cgroups` has a line for each that the process is in, as `ID:CONTROLLERS:PATH`."""
     folders = [sysfs / f"devices/system/cpu/cpu{number}" for number in sorted(usable)]
     cores = {_read(folder / "topology/thread_siblings_list") or folder for folder in folders}
-    threads = min(len(usable), _cgroup_quota(sysfs / "fs/cgroup") or len(usable))
+    threads = min([len(usable), *_cgroup_quotas(sysfs / "fs/cgroup", cgroups)])
     caches = [
         folder
         for folder in sorted(folders[0].glob("cache/index*"))
@@ -78,12 +83,32 @@ def linux_topology(sysfs: Path, usable: set[int]) -> Topology:
     )
 
 
-def _cgroup_quota(root: Path) -> int | None:
-    """How many processors' time a container is given, under either version of cgroups."""
-    words = _read(root / "cpu.max").split() or [
-        _read(root / f"cpu/cpu.cfs_{name}_us") for name in ("quota", "period")
-    ]
-    return math.ceil(int(words[0]) / int(words[1])) if all(map(str.isdigit, words)) else None
+def _cgroup_quotas(root: Path, cgroups: str) -> Iterator[int]:
+    """How many processors' time each cgroup of the process allows, and each above those.
+
+    The runtime's `cores.h` follows the same rules.
+    """
+    for line in cgroups.splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if not controllers:
+            mounts, files = [root], ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mounts = [root / controllers, root / "cpu"]
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        for folder in (each for mount in mounts for each in _lineage(mount, path)):
+            match " ".join(_read(folder / file) for file in files).split():
+                case [quota, period] if quota.isdecimal() and period.isdecimal():
+                    yield math.ceil(int(quota) / int(period))
+
+
+def _lineage(mount: Path, path: str) -> list[Path]:
+    """A container may have only its own part of the tree mounted, which drops a path's start."""
+    parts = path.split("/")
+    while parts and not os.access(mount.joinpath(*parts), os.F_OK):
+        del parts[0]
+    return [mount.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
 
 
 def _macos_topology() -> Topology:
@@ -101,8 +126,7 @@ def _macos_topology() -> Topology:
 
 
 def _ask_llvm(function: str) -> str:
-    library = "libLLVM.dylib" if _is_macos() else "libLLVM.so"
-    query = ctypes.CDLL(str(processors.llvm_folder() / "lib" / library))[function]
+    query = llvm_library()[function]
     query.restype = ctypes.c_char_p
     return str(query().decode())
 
@@ -113,6 +137,6 @@ def _is_macos() -> bool:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text().strip()
+        return os.fsdecode(path.read_bytes()).strip()
     except OSError:
         return ""

@@ -4,9 +4,8 @@ import re
 import subprocess
 from collections.abc import Iterable
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
+from milliner.dialects.llvm_tools import llvm_folder, require_success, run_tool
 from milliner.dialects.machine import Machine
 
 TRIPLES = {"x86_64": "x86_64-linux", "aarch64": "aarch64-linux", "arm": "arm-linux-gnueabihf"}
@@ -22,16 +21,11 @@ X86_FEATURES = (
 AARCH64_FEATURES = ("neon", "fp-armv8")
 
 
-def llvm_folder() -> Path:
-    spec = find_spec("llvm")
-    assert spec is not None and spec.submodule_search_locations
-    return Path(spec.submodule_search_locations[0])
-
-
 @cache
 def cpu_names(architecture: str) -> tuple[str, ...]:
-    listing = _run("llc", f"-mtriple={TRIPLES[architecture]}", "-mcpu=help").stderr
-    return tuple(re.findall(r"^  (\S+) +- Select the \S+ processor", listing, re.MULTILINE))
+    listing = _run("llc", f"-mtriple={TRIPLES[architecture]}", "-mcpu=help")
+    require_success(listing, "llc")
+    return tuple(re.findall(r"^  (\S+) +- Select the \S+ processor", listing.stderr, re.MULTILINE))
 
 
 @cache
@@ -73,5 +67,4 @@ def baseline_machine(architecture: str) -> Machine:
 
 
 def _run(tool: str, *options: str, text: str = "") -> subprocess.CompletedProcess[str]:
-    command = [str(llvm_folder() / "bin" / tool), *options]
-    return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+    return run_tool([llvm_folder() / "bin" / tool, *options], tool, text=text)

@@ -16,6 +16,7 @@ import onnx
 from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
+from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
 from milliner.onnx import custom, legacy, operators, schemas
 from milliner.onnx.inputs import input_constants, input_shapes
@@ -72,7 +73,9 @@ class _Scope:
 class _Importer:
     def __init__(self, model: onnx.ModelProto, origin: Path | None) -> None:
         self.model, self.origin = model, origin
-        self.builder = GraphBuilder(origin.stem if origin else model.graph.name or "graph")
+        self.builder = GraphBuilder(
+            printable(origin.stem) if origin else model.graph.name or "graph"
+        )
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.refusals: list[Refusal] = []
         self.nodes_left = MAX_NODES

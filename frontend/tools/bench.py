@@ -12,8 +12,8 @@ import numpy as np
 
 from milliner.dialects.errors import InputError
 from milliner.package.manifest import Argument
-from milliner.tools.inputs import call_arguments, chosen_functions, declare_call
-from milliner.tools.kernel_report import is_profile, report
+from milliner.tools.inputs import call_arguments, chosen_functions, declare_call, open_library
+from milliner.tools.kernel_report import counted, is_profile, report
 from milliner.tools.units import duration
 
 _MIN_CALLS = 3
@@ -27,9 +27,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     if not 0 <= options.seconds < math.inf:
         raise InputError(f"--seconds must be 0 or more, not {options.seconds}")
-    functions = chosen_functions(options)
+    library = open_library(options)
+    functions = chosen_functions(library, options)
+    graphs = {name: counted(library[name].signature) for name in library}
+    counters = {f"{graph}_profile": library[name] for name, graph in graphs.items() if graph}
     profiled = [each for each in functions if is_profile(each.signature)]
-    functions = [each for each in functions if each not in profiled]
+    functions = [each for each in functions if each not in (*profiled, *counters.values())]
     width = max(len(name) for name in ("function", *(each.name for each in functions)))
     print(f"{'function':<{width}}  {'median':>10}  {'fastest':>10}  {'calls':>8}")
     for function in functions:
@@ -38,8 +41,11 @@ def run(options: argparse.Namespace) -> None:
         median, fastest = duration(statistics.median(times)), duration(min(times))
         print(f"{function.name:<{width}}  {median:>10}  {fastest:>10}  {len(times):>8}")
     for function in profiled:
-        call = partial(function, *call_arguments(function.signature, options, _example).values())
-        report(function.signature, call, options.seconds, options.threads)
+        values = call_arguments(function.signature, options, _example).values()
+        runs = counters[function.name](*values)[-1] if function.name in counters else 1
+        report(
+            function.signature, partial(function, *values), runs, options.seconds, options.threads
+        )
 
 
 def _example(argument: Argument, shape: Sequence[int]) -> Any:

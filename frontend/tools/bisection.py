@@ -20,7 +20,7 @@ from milliner.package.loader import load
 from milliner.package.package import Package
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import OPTIONAL, STANDARD
-from milliner.tools.inputs import read_values
+from milliner.tools.inputs import in_type, read_values
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _LEAVES_GRAPHS = "es-to-nest"  # NumPy can run the IR until this pass.
@@ -150,6 +150,6 @@ def example_inputs(graph: Graph, given: Sequence[str], seed: int) -> list[Array]
     for each in graph.inputs:
         shape, dtype = tuple(map(int, each.shape)), each.dtype.numpy
         random = rng.standard_normal(shape) if each.dtype.is_float else rng.integers(0, 2, shape)
-        array = named.get(each.name, np.asarray(random).astype(dtype))
+        array = in_type(named.get(each.name, np.asarray(random).astype(dtype)), dtype)
         inputs.append(np.array(array, dtype if array.ndim == 0 else None, order="C"))
     return inputs

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from milliner.dialects.errors import InputError
-from milliner.package.names import require_identifier, to_identifier
+from milliner.package.names import name_after, require_identifier
 from milliner.package.platform import Platform
-from milliner.tools.models import declare_model, pipeline_for, read_onnx, refuse_sizes
+from milliner.tools.models import declare_model, is_ir, pipeline_for, read_onnx, refuse_sizes
 from milliner.tools.options import positive, seconds
 
 if TYPE_CHECKING:
@@ -48,9 +48,9 @@ def run(options: argparse.Namespace) -> None:
     from milliner.dialects.es.graph import Graph
     from milliner.lowering.debug.clone import DEFAULT_TOLERANCE
     from milliner.package.build import Build, Format, machine_for
-    from milliner.package.ir_file import read_ir
+    from milliner.package.ir_file import read_ir, require_c_names
 
-    name = to_identifier(options.file.stem) if options.name is None else options.name
+    name = name_after(options.file) if options.name is None else options.name
     require_identifier(name, "--name")
     if options.tolerance is not None and not options.debug:
         raise InputError("--tolerance is for --debug")
@@ -65,9 +65,10 @@ def run(options: argparse.Namespace) -> None:
     target = None if options.target is None else Target(options.target)
     folder, pipeline = options.output_dir, pipeline_for(options)
 
-    if options.file.suffix == ".mlir":
+    if is_ir(options.file):
         refuse_sizes(options)
         program, platform = read_ir(options.file, platform, target, debug=options.debug)
+        require_c_names(program)
         if is_tuned:
             assert program.machine
             program = _tuned(program, program.machine, pipeline, name, options)

@@ -24,12 +24,12 @@ def refuse_options(options: argparse.Namespace) -> None:
 def run(file: Path, options: argparse.Namespace) -> None:
     from milliner.tools.sketch import Sketch
 
-    if options.output and options.output.suffix not in (".dot", ".gv", ".txt"):
+    if options.output and options.output.suffix.lower() not in (".dot", ".gv", ".txt"):
         raise InputError("a drawing goes in a .dot or .txt file", str(options.output))
     # Packed weights would only add views to every product.
     pipeline = pipeline_for(options).until("es-fuse").disable("es-pack-weights")
     sketches = [Sketch(graph, pipeline.run(graph)) for graph in read_graphs(file, options)]
-    as_text = not options.output or options.output.suffix == ".txt"
+    as_text = not options.output or options.output.suffix.lower() == ".txt"
     drawing = "\n".join(each.text() if as_text else each.dot() for each in sketches)
     if options.output:
         options.output.write_text(drawing, encoding="utf-8")

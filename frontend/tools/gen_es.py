@@ -76,7 +76,7 @@ def _read(options: argparse.Namespace, excluded: set[str]) -> Headers:
 
     if not options.headers:
         return Headers(built_in_prototypes())
-    plugins = list(dict.fromkeys(path for path in options.headers if path.suffix == ".py"))
+    plugins = list(dict.fromkeys(path for path in options.headers if path.suffix.lower() == ".py"))
     headers = [path for path in options.headers if path not in plugins]
     found = read_headers(headers, options.search, excluded)
     found.files += plugins

@@ -2,11 +2,14 @@
 
 import argparse
 import ast
+import os
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,10 +41,14 @@ def declare_call(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=positive, help="default: the cores that this process may use")
 
 
-def chosen_functions(options: argparse.Namespace) -> list[NativeFunction]:
-    library: Library = load(options.package)
+def open_library(options: argparse.Namespace) -> Library:
+    library = load(options.package)
     if options.threads:
         library.set_num_threads(options.threads)
+    return library
+
+
+def chosen_functions(library: Library, options: argparse.Namespace) -> list[NativeFunction]:
     try:
         return [library[name] for name in ([options.function] if options.function else library)]
     except KeyError as error:
@@ -88,19 +95,45 @@ def _given(wanted: Sequence[Argument], inputs: Sequence[str]) -> dict[str, Any]:
 
 
 def read_values(text: str) -> Iterator[tuple[str, Any]]:
-    name, _, source = ("", "", text) if Path(text).exists() else text.partition("=")
+    name, _, source = ("", "", text) if os.access(text, os.F_OK) else text.partition("=")
     name, source = (name, source) if source else ("", text)
+    is_file = source.lower().endswith((".npy", ".npz")) or os.access(source, os.F_OK)
     try:
-        if name and not source.endswith((".npy", ".npz")) and not Path(source).exists():
+        if name and not is_file:
             yield name, np.array(ast.literal_eval(source))
         elif isinstance(loaded := np.load(source, allow_pickle=False), np.ndarray):
-            yield name, loaded
+            yield name, _native(loaded)
         else:
-            yield from loaded.items()
+            yield from ((key, _native(np.asarray(each))) for key, each in loaded.items())
     except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}", source) from None
-    except (ValueError, SyntaxError, EOFError, zipfile.BadZipFile):
+        raise InputError(f"cannot read it: {error.strerror or error}", source) from None
+    except (ValueError, SyntaxError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if "Object arrays" in str(error) or (is_file and _is_pickle(Path(source))):
+            message = "it holds pickled Python objects: save an array of numbers with numpy.save"
+            raise InputError(message, source) from None
         raise InputError("expected a whole .npy or .npz file, or NAME=NUMBER", text) from None
+
+
+def _is_pickle(file: Path) -> bool:
+    """NumPy calls any file that it does not know a pickle."""
+    with file.open("rb") as stream:
+        return stream.read(1) == b"\x80"
+
+
+def _native(array: NDArray[Any]) -> NDArray[Any]:
+    """The format has no name for bfloat16, so NumPy saves that as two raw bytes."""
+    if array.dtype == "V2":
+        array = array.view(ml_dtypes.bfloat16)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def in_type(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A number takes the type of its input, and float32 may stand in for a 16-bit float."""
+    is_narrow = dtype.name in ("float16", "bfloat16")
+    is_number = array.ndim == 0 and np.can_cast(
+        array.dtype, float if is_narrow else dtype, "same_kind"
+    )
+    return array.astype(dtype) if is_number or (is_narrow and array.dtype == np.float32) else array
 
 
 def laid_out(argument: Argument, value: Any) -> Any:
@@ -108,8 +141,7 @@ def laid_out(argument: Argument, value: Any) -> Any:
     array: NDArray[Any] = np.asarray(value)
     if argument.pointers == 0:
         return array[()]
-    if array.ndim == 0 and np.can_cast(array.dtype, argument.dtype, "same_kind"):
-        return array.astype(argument.dtype)
+    array = in_type(array, argument.dtype)
     if argument.strides is None or array.ndim != len(argument.strides) or not array.size:
         return np.array(array, order="F" if argument.column_major else "C")
     reaches = [(n - 1) * step for n, step in zip(array.shape, argument.strides, strict=True)]

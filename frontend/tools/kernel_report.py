@@ -19,8 +19,15 @@ def is_profile(signature: Signature) -> bool:
     return signature.name.endswith("_profile") and "profile" in signature.auxiliary
 
 
-def report(signature: Signature, call: Callable[[], Any], seconds: float, threads: int) -> None:
-    """Time a profile twin, and print its kernels in order."""
+def counted(signature: Signature) -> str | None:
+    """The graph whose kernels' runs this function counts."""
+    return signature.auxiliary.get("runs_of") if signature.name.endswith("_runs") else None
+
+
+def report(
+    signature: Signature, call: Callable[[], Any], runs: Any, seconds: float, threads: int
+) -> None:
+    """Time a profile twin, and print its kernels in order. `runs` is how often a call runs each."""
     kernels, samples = signature.auxiliary["profile"], list[Any]()
     end = perf_counter() + seconds
     while perf_counter() < end or len(samples) < _MIN_CALLS:
@@ -34,16 +41,18 @@ def report(signature: Signature, call: Callable[[], Any], seconds: float, thread
     print(
         f"{'ms':>8} {'share':>6} {'GFLOP/s':>8} {'GB/s':>6} {'of peak':>8}  {'kernel':<21} source"
     )
-    for kernel, time in zip(kernels, times, strict=True):
-        flops, traffic = kernel["flops"], kernel["bytes"]
-        best = max(flops / peak, traffic / (threads * _copy_rate(min(traffic.bit_length(), 28))))
+    for kernel, time, count in zip(kernels, times, np.broadcast_to(runs, len(times)), strict=True):
+        flops, traffic = kernel["flops"] * int(count), kernel["bytes"] * int(count)
+        copying = threads * _copy_rate(min(kernel["bytes"].bit_length(), 28))
+        best = max(flops / peak, traffic / copying)
+        repeats = f" ({count} runs)" if count != 1 else ""
         rate = f"{flops / time / 1e9:.1f}" if flops else "-"
         # A user's kernel that is called on whole buffers does not say what it moves.
         flow = f"{traffic / time / 1e9:.1f}" if traffic else "-"
         share = f"{best / time:.0%}" if traffic else "-"
         print(
             f"{time * 1e3:8.3f} {time / times.sum():6.1%} {rate:>8} {flow:>6} "
-            f"{share:>8}  {kernel['kernel']:<21} {kernel['source']}"
+            f"{share:>8}  {kernel['kernel']:<21} {kernel['source']}{repeats}"
         )
     print(f"{times.sum() * 1e3:8.3f} in all")
 

@@ -71,6 +71,10 @@ def pipeline_for(options: argparse.Namespace) -> Pipeline:
     return pipeline.disable(*(name for names in options.disable for name in names.split(",")))
 
 
+def is_ir(file: Path) -> bool:
+    return file.suffix.lower() in (".mlir", ".mlirbc")
+
+
 def read_onnx(file: Path, options: argparse.Namespace) -> Graph:
     from milliner import from_onnx
 
@@ -94,9 +98,9 @@ def read_graphs(file: Path, options: argparse.Namespace) -> list[Graph]:
     from milliner.lowering.es.graphs import graphs_in
     from milliner.package.ir_file import read_ir
 
-    if file.suffix == ".hat":
+    if file.suffix.lower() == ".hat":
         raise InputError("a package no longer holds its graph: give the .onnx or .mlir", str(file))
-    if file.suffix != ".mlir":
+    if not is_ir(file):
         return [read_onnx(file, options)]
     refuse_sizes(options)
     whole, _ = read_ir(file, None, None, debug=False)

@@ -13,6 +13,7 @@ from milliner.dialects.context import DIALECT_TYPES, irdl_text, mlir_context, up
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.limits import read_limited
 from milliner.dialects.program import BYTECODE_MAGIC, Program
+from milliner.dialects.text import decode, printable
 from milliner.lowering.passes import registered_rules
 from milliner.pipeline import Pipeline, Report
 from milliner.pipeline.standard import STAGES
@@ -180,7 +181,7 @@ def _text(program: Program, options: argparse.Namespace) -> str:
     generic = options.mlir_print_op_generic
     text = program.text(locations=options.mlir_print_debuginfo, generic=generic)
     with mlir_context():  # MLIR calls the text that it was given "-".
-        return text.replace('loc("-":', f"loc({encode(options.input)}:")
+        return text.replace('loc("-":', f"loc({encode(printable(options.input))}:")
 
 
 def _result(program: Program, options: argparse.Namespace) -> bytes:
@@ -198,12 +199,7 @@ def _parts(data: bytes, name: str, *, split: bool) -> Iterator[str | bytes]:
     if data.startswith(BYTECODE_MAGIC):
         yield data
         return
-    try:
-        text, lines = data.decode(), 0
-    except UnicodeDecodeError as error:
-        before = data[: error.start].split(b"\n")
-        where = f"{name}:{len(before)}:{len(before[-1]) + 1}"
-        raise InputError("this is not UTF-8 text", where) from None
+    text, lines = decode(data, name), 0
     for part in re.split(rf"^{_SEPARATOR}\r?$", text, flags=re.MULTILINE) if split else [text]:
         yield "\n" * lines + part
         lines += part.count("\n")

@@ -10,7 +10,7 @@ import numpy as np
 
 from milliner.dialects.errors import InputError
 from milliner.package.manifest import Argument
-from milliner.tools.inputs import call_arguments, chosen_functions, declare_call
+from milliner.tools.inputs import call_arguments, chosen_functions, declare_call, open_library
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -21,14 +21,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    function, *others = chosen_functions(options)
+    function, *others = chosen_functions(open_library(options), options)
     if others:
         names = ", ".join(each.name for each in (function, *others))
         raise InputError(f"choose a function with --function: {names}", str(options.package))
     signature = function.signature
     written = [each for each in signature.arguments if each.written]
     suffixes = (".npz", ".npy") if len(written) == 1 else (".npz",)
-    if options.output and options.output.suffix not in suffixes:
+    if options.output and options.output.suffix.lower() not in suffixes:
         raise InputError(
             "results go in a .npz file, or in a .npy if there is one", str(options.output)
         )
@@ -57,8 +57,9 @@ def _zeros(argument: Argument, shape: Sequence[int]) -> Any:
 
 
 def _save(results: Mapping[str, Any], file: Path) -> None:
-    if file.suffix == ".npy":
-        np.save(file, *results.values())
+    if file.suffix.lower() == ".npy":
+        with file.open("wb") as stream:  # Given a name, NumPy would add to ".NPY".
+            np.save(stream, *results.values())
         return
     with zipfile.ZipFile(file, "w") as archive:  # numpy.savez refuses some names, such as "file".
         for name, array in results.items():

@@ -6,7 +6,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from time import monotonic
 
+from milliner.package.toolchain import python_command
 from milliner.tuning.helper import last_line
 from milliner.tuning.messages import Answer, Request, TuningError
 
@@ -26,14 +26,10 @@ class _Helper:
     def __init__(self, folder: Path) -> None:
         self.connection, theirs = Pipe()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `stop` closes it.
-        settings = {
-            "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-            "OPENBLAS_NUM_THREADS": "1",  # NumPy would start threads.
-        }
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), folder],
-                env={**os.environ, **settings},
+                [*python_command(_START), str(theirs.fileno()), folder],
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},  # NumPy would start threads.
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=self._log,

@@ -18,6 +18,7 @@ from milliner.dialects.navigate import (
     find_all,
     operations,
     symbol_name,
+    walk,
 )
 from milliner.dialects.nest import ops
 from milliner.lowering.llvm import abi
@@ -122,7 +123,7 @@ def _lifetimes(function: ir.Operation, temps: Sequence[ops.Temp]) -> list[_Lifet
         return ir.WalkResult.ADVANCE
 
     if temps:
-        function.walk(number, ir.WalkOrder.POST_ORDER)
+        walk(function, number, ir.WalkOrder.POST_ORDER)
     lifetimes = []
     for temp in temps:
         last = max(_holders(temp), key=numbers.__getitem__)

@@ -59,6 +59,17 @@ def test_a_damaged_entry_is_built_again(entries, pattern):
     matmul.check_function(acc.jit(matmul.nest, matmul.args))
 
 
+def test_a_library_with_a_page_of_zeros_is_built_again(entries):
+    matmul = Matmul()
+    acc.jit(matmul.nest, matmul.args)
+    (library,) = entries()[0].glob("*.so")
+    whole = library.read_bytes()
+    library.unlink()
+    library.write_bytes(whole[:4096] + bytes(4096) + whole[8192:])
+    matmul.check_function(acc.jit(matmul.nest, matmul.args))
+    assert library.read_bytes() == whole
+
+
 def test_it_works_without_a_cache(entries, tmp_path):
     (tmp_path / "jit").write_text("in the way")
     matmul = Matmul()

@@ -53,10 +53,10 @@ def add_doubling(package):
     return package.add(nest, args=(A, n), base_name="twice")
 
 
-def add_relu(package, names=("x", "y")):
+def add_relu(package, names=("x", "y"), base_name="relu"):
     builder = es.GraphBuilder("g")
     total = sum(builder.input(name, shape=(3,), dtype="float32") for name in names[:-1])
-    return package.add(builder.build(outputs={names[-1]: es.Relu(total)}), base_name="relu")
+    return package.add(builder.build(outputs={names[-1]: es.Relu(total)}), base_name=base_name)
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +136,68 @@ def test_several_sources_include_the_header(compiler, built, tmp_path):
     sources = ("main.c", "other.c", "-xnone", hat.with_suffix(".a"), "-lm", "-lpthread")
     run(tool(compiler[0]), *compiler[1:], *STRICT, "-I", hat.parent, *sources, cwd=tmp_path)
     run("./a.out", cwd=tmp_path)
+
+
+CLASHING = ("time", "select", "index", "random", "y1", "daylight", "FILE", "isnan", "link", "sort")
+SYSTEM_HEADERS = (
+    "errno",
+    "math",
+    "signal",
+    "stdio",
+    "stdlib",
+    "strings",
+    "sys/stat",
+    "time",
+    "unistd",
+)
+
+
+@pytest.mark.parametrize("first", ["", '#include "pack.hat"\n'])
+@pytest.mark.parametrize("compiler", [("cc", "-std=gnu99"), ("c++", "-std=c++11", "-xc++")])
+def test_the_header_shares_names_with_the_systems(compiler, first, clashing):
+    """Each name reaches the package's function, and the system's stay within reach."""
+    includes = "".join(f"#include <{name}.h>\n" for name in SYSTEM_HEADERS)
+    (clashing / "main.c").write_text(
+        first
+        + includes
+        + """
+    struct item { int index, sort; };
+    #include "pack.hat"
+    #ifdef __cplusplus
+    #include <algorithm>
+    void order(int *all) { std::sort(all, all + 2); }
+    #endif
+    int main(void) {
+      struct item item = {0, 0};
+      float x[3] = {1, 0, 0}, y[3];
+      int32_t (*kept)(const float *, const float *, const float *, float *) = sort;
+      int failed = time(x, x, x, y) || select(x, x, x, y) || index(x, x, x, y) || kept(x, x, x, y);
+      failed = failed || random(x, x, x, y) || y1(x, x, x, y) || kill(x, y) || y[0] != 1;
+      return failed || time(NULL) < 1 || *index("ab", 'b') != 'b' || item.index || item.sort;
+    }
+    """
+    )
+    sources = ("main.c", "-xnone", "pack.a", "-lm", "-lpthread")
+    run(tool(compiler[0]), *compiler[1:], *STRICT, *sources, cwd=clashing)
+    run("./a.out", cwd=clashing)
+
+
+@pytest.fixture(scope="module")
+def clashing(tmp_path_factory):
+    package, folder = acc.Package(), tmp_path_factory.mktemp("names")
+    add_relu(package, base_name="kill")  # The system's also takes two arguments.
+    for name in CLASHING:
+        add_relu(package, ["M_PI", "EDOM", "SIGINT", "st_mtime"], name)
+    package.build("pack", acc.Package.Format.HAT_STATIC, output_dir=folder)
+    return folder
+
+
+def test_an_editor_may_add_a_byte_order_mark(built):
+    (saved := built[0].with_name("saved.hat")).write_text(built[0].read_text(), "utf-8-sig")
+    assert acc.load(saved).relu(*[np.float32([1, -1, 2])] * 6).tolist() == [6, 0, 12]
+    saved.write_text(built[0].read_text(), "utf-16-le")
+    with pytest.raises(acc.InputError, match=r"saved.hat:1:2: .* not UTF-8 text"):
+        acc.load(saved)
 
 
 def test_descriptions_merge(tmp_path):

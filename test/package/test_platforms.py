@@ -24,6 +24,7 @@ from support.packages import (
 from milliner import InputError, Target, UnsupportedError
 from milliner.dialects.scalar_type import ScalarType
 from milliner.package.build import Format
+from milliner.package.ir_file import read_ir
 from milliner.package.manifest import Manifest
 from milliner.package.platform import Platform
 from milliner.package.toolchain import llvm
@@ -197,6 +198,70 @@ def test_arithmetic_needs_no_support_library(system, tmp_path):
         if wanted.dtype == ml_dtypes.bfloat16:
             found, wanted = found.astype(np.float32), wanted.astype(np.float32)
         np.testing.assert_array_equal(found, wanted, err_msg=str(case))
+
+
+def _library_calls():
+    """Each function of `math`, and the pairs of them that LLVM turns into other calls."""
+    unary = """absf acos acosh asin asinh atan atanh cbrt ceil cos cosh erf erfc exp exp2 expm1
+        floor log log10 log1p log2 round roundeven rsqrt sin sinh sqrt tan tanh trunc"""
+    binary = "math.atan2 math.copysign math.powf arith.remf arith.minnumf arith.maximumf"
+    for t in ("f16", "bf16", "f32", "f64"):
+        bodies = [f"%r = math.{name} %x : {t}" for name in unary.split()]
+        bodies += [f"%r = {name} %x, %y : {t}" for name in binary.split()]
+        bodies += [
+            f"%r = math.fma %x, %y, %y : {t}",
+            f"%r = math.fpowi %x, %n : {t}, i32",
+            f"%s = math.sin %x : {t} %c = math.cos %x : {t} %r = arith.addf %s, %c : {t}",
+            f"%e = arith.sitofp %n : i32 to {t} %r = math.exp2 %e : {t}",
+        ]
+        for base in (2.0, 10.0):
+            start = f"%b = arith.constant {base} : {t} %e = arith.sitofp %n : i32 to {t}"
+            bodies += [f"{start} %r = math.powf %b, {exponent} : {t}" for exponent in ("%e", "%x")]
+        yield from ((t, each) for each in bodies)
+
+
+@pytest.mark.parametrize(
+    ("platform", "target"),
+    [
+        (Platform.LINUX, "HOST"),
+        (Platform.LINUX, "neoverse-n1"),
+        (Platform.RASPBIAN, "HOST"),
+        (Platform.WINDOWS, "HOST"),
+        (Platform.MACOS, "HOST"),
+        (Platform.MACOS_ARM64, "HOST"),
+    ],
+)
+def test_every_library_call_links(platform, target, tmp_path):
+    functions = [
+        f"""func.func @f{n}(%n: i32, %a: memref<{t}>, %z: memref<{t}>) {{
+          %x = memref.load %a[] : memref<{t}>
+          %y = memref.load %z[] : memref<{t}>
+          {body}
+          memref.store %r, %z[] : memref<{t}>
+          return
+        }}"""
+        for n, (t, body) in enumerate(_library_calls())
+    ]
+    (tmp_path / "calls.mlir").write_text("\n".join(functions))
+    program, _ = read_ir(tmp_path / "calls.mlir", platform, Target(target), debug=False)
+    hat = build_ir(program, tmp_path, platform=platform, target=Target(target))
+    assert len(Manifest.read(hat).functions) == len(functions)
+
+
+def test_integer_powers(system, tmp_path):
+    text = """
+    func.func @f(%n: i32, %r: memref<f32>, %s: memref<f32>) {
+      %two = arith.constant 2.0 : f32
+      %e = arith.sitofp %n : i32 to f32
+      %power = math.powf %two, %e : f32
+      %again = math.fpowi %power, %n : f32, i32
+      memref.store %power, %r[] : memref<f32>
+      memref.store %again, %s[] : memref<f32>
+      return
+    }"""
+    interface = nest(scalar("n", "int32"), output("r", "float32"), output("s", "float32"))
+    hat = build_for(system, program_of(text, {"f": interface}), tmp_path)
+    assert call_from_c(system, hat, "f", [-3, 0, 0])[1] == [-3, 0.125, 512]
 
 
 def test_scalars_and_a_large_frame(system, tmp_path):

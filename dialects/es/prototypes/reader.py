@@ -8,7 +8,8 @@ from pathlib import Path
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.prototypes.model import Prototype
-from milliner.dialects.es.prototypes.parser import parse_header
+from milliner.dialects.es.prototypes.parser import Header, parse_header
+from milliner.dialects.text import decode
 
 HEADER_SUFFIXES = ".h", ".hh", ".hpp", ".hxx"
 
@@ -30,7 +31,7 @@ def read_headers(
         if (resolved := (file := pending.pop()).resolve()) in seen:
             continue
         seen.add(resolved)
-        header = parse_header(_text_of(file), str(file))
+        header = _read(file)
         found.files.append(file)
         found.prototypes += header.prototypes
         found.warnings += header.warnings
@@ -61,10 +62,15 @@ def _included(includes: Iterable[str], beside: Path, search: Sequence[Path]) -> 
             yield place
 
 
-def _text_of(file: Path) -> str:
+def _read(file: Path) -> Header:
+    """Bytes that are not UTF-8 do no harm in a comment that no operator keeps."""
     try:
         data = file.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", str(file)) from None
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8", errors="replace")
+    text = data.decode("utf-16" if is_wide else "utf-8", errors="replace")
+    header = parse_header(text, str(file))
+    if not is_wide and ("\0" in text or "\ufffd" in repr(header.prototypes)):
+        decode(data, str(file))
+    return header

@@ -11,10 +11,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
-from mlir import ir
-
 from milliner.dialects.errors import MillinerError, ScheduleWarning
-from milliner.dialects.locations import is_users, user_line
+from milliner.dialects.locations import file_location, is_users, user_line
 
 
 class TraceTypeError(MillinerError, TypeError):
@@ -40,7 +38,7 @@ class Site(NamedTuple):
     def entered(self) -> Iterator[None]:
         """Give this line to the ops of a block, and to an error that no later line caused."""
         try:
-            with ir.Location.file(self.file, self.line, 0):
+            with file_location(self.file, self.line):
                 yield
         except MillinerError as error:
             frames = traceback.walk_tb(error.__traceback__)

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from support.cgroups import QUOTAS, lay_out
 
 from milliner import KNOWN_CPUS, KNOWN_GPUS, Target
 from milliner.dialects.target import host, processors
@@ -77,6 +78,12 @@ def test_a_name_is_not_trusted_over_the_features_on_offer():
     assert host.x86_machine("skylake", offered).cpu == "skylake"
     masked = host.x86_machine("skylake-avx512", offered)
     assert (masked.cpu, masked.vector_bytes) == ("x86-64", 32)
+
+
+@pytest.mark.parametrize(("cgroups", "files", "cores"), QUOTAS)
+def test_cgroup_quotas(cgroups, files, cores, tmp_path):
+    lay_out(tmp_path, cgroups, files)
+    assert host.linux_topology(tmp_path / "sys", set(range(8)), cgroups).threads == cores
 
 
 def test_linux_topology(tmp_path):

@@ -113,7 +113,7 @@ def aliases(first, step, count):
         ),
         (GRAPH[:-3], r"5:\d+: error: "),
         (b"\n  \xff", "2:3: error: this is not UTF-8"),
-        (GRAPH.encode("utf-8-sig"), "1:1: error: MLIR cannot read a byte order mark"),
+        (GRAPH.encode("utf-16"), "1:1: error: this is not UTF-8 text; if it is in UTF-16"),
         ("module {" * 9999, "1:4008: error: brackets nest more than 500 deep"),
         (aliases("[]", "[@]", 9999), r"501:\d+: error: brackets nest"),
         (aliases("[]", "[@, @]", 60), r"\d+:\d+: error: .*limit of 256 MB"),
