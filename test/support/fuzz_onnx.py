@@ -27,15 +27,15 @@ from milliner.onnx import backend
 
 BATCH = 40  # Graphs in one package: each build has a fixed cost.
 LIMITS = (  # The refusals that docs/onnx.md admits.
-    "mode='max'|sampling_ratio that adapts|scaled by a fraction|disagree on count_include_pad"
+    "mode='max'|scaled by a fraction|disagree on count_include_pad"
     r"|\((Dropout|Resize)\): input . must be known"
 )
 
 
-def same(found, expected, tolerance):
+def same(found, expected, tolerance, slack):
     return len(found) == len(expected) and all(
         (a.shape, a.dtype) == (b.shape, b.dtype)
-        and np.allclose(a, b, *[tolerance * (a.dtype.kind == "f")] * 2, equal_nan=True)
+        and np.allclose(a, b, *([tolerance] * 2 if a.dtype.kind == "f" else [0, slack]), True)
         for a, b in zip(found, expected, strict=True)
     )
 
@@ -43,7 +43,10 @@ def same(found, expected, tolerance):
 def require_same(node, results, expected):
     found = list(map(np.asarray, listed(results)))
     halves = any(x.dtype == "float16" for x in chain(found, *node.arrays.values()))
-    wrong = [who for who in expected if not same(found, expected[who], 2e-2 if halves else 1e-4)]
+    # ONNX does not say which way an interpolated integer rounds.
+    slack = node.op in ("Resize", "Upsample") and node.attributes.get("mode") in ("linear", "cubic")
+    tolerance = 2e-2 if halves else 1e-4
+    wrong = [who for who in expected if not same(found, expected[who], tolerance, int(slack))]
     assert not wrong, f"differs from {wrong} of {list(expected)}\n{found}\n{expected}"
 
 

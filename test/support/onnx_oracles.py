@@ -36,6 +36,9 @@ def reference_departs(n, given):
             return given.get("ceil_mode")
         case "Loop":  # It stacks scalars as rows.
             return len(outputs) > 1
+        case "Slice":  # Going backward from before the front, it leaves out the first element.
+            sizes = np.take(given["data"].shape, given.get("axes", range(len(given["starts"]))))
+            return (np.less(given["starts"], -sizes) & np.less(given.get("steps", 1), 0)).any()
         case "OneHot":  # It does not cast indices to integers.
             return given["indices"].dtype.kind == "f"
         case "ReduceSumSquare" | "Erf":  # It changes integers to other types.
@@ -59,6 +62,8 @@ def runtime_departs(n, given):
             if _is_same(given):
                 return max(given.get("dilations", [1])) > 1 or _skips(given)
             return given.get("auto_pad") == "VALID" and given.get("ceil_mode")  # It rounds up.
+        case "ReduceLogSumExp":  # It rounds each term of integers.
+            return given["data"].dtype.kind != "f"
         case "Attention":  # Its causal mask is wrong for one query with several new keys.
             return given.get("is_causal") and "past_key" in given
         case "Resize" | "Upsample":
@@ -74,9 +79,6 @@ def _runtime_resizes_otherwise(given):
     return (
         (kept & (scales != 1)).any()  # It copies an axis whose size stays, whatever its scale
         or (crops and kept[-2:].any())  # or its region.
-        or (
-            given["X"].dtype.kind != "f" and given.get("mode", "nearest") != "nearest"
-        )  # Truncates.
         or ("keep_aspect_ratio_policy" in given and min(given["axes"]) < 0)  # Skips those axes.
     )
 

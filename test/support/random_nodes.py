@@ -339,7 +339,7 @@ def resize(n):
 def regions(n):
     n.tensor(0, [2, n.between(1, 3), *n.between(2, 7, 2)])
     corners, images = n.rng.uniform(-1, 5, (3, 2)), n.between(0, 1, 3)
-    boxes = np.hstack([corners, corners + n.rng.uniform(0, 6, (3, 2))])
+    boxes = np.hstack([corners, corners + n.rng.uniform(0, n.pick(1, 6, 20), (3, 2))])
     n.give("rois", boxes if n.op == "RoiAlign" else np.column_stack([images, boxes]))
     n.maybe("batch_indices", images)
     n.maybe("pooled_shape", n.between(1, 3, 2))

@@ -104,10 +104,16 @@ def is_inf(node: Node) -> Tensor:
 
 @converts("Clip")
 def clip(node: Node) -> Tensor:
+    """A limit that is left out is the type's last finite number, so it clips infinities."""
     x = node[0]
-    for position, name, bound in (1, "min", es.Max), (2, "max", es.Min):
-        limit = node.attribute(name) if node.version < 11 else node.optional(position)
-        x = x if limit is None else bound(x, limit)
+    for position, name, bound, sign in (1, "min", es.Max, -1), (2, "max", es.Min, 1):
+        if (limit := node.optional(position)) is not None:
+            x = bound(x, limit.reshape(()) if math.prod(limit.shape) == 1 else limit)
+        elif (fixed := node.attribute(name)) is not None:
+            x = bound(x, fixed)
+        elif x.dtype.is_float:
+            infinity = np.array(sign * math.inf, x.dtype.numpy)
+            x = bound(x, float(np.nextafter(infinity, np.zeros_like(infinity))))
     return x
 
 

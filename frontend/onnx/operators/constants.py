@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.es import Tensor
@@ -52,12 +50,7 @@ def range_(node: Node) -> Tensor:
     if delta == 0 or not math.isfinite((limit - start) / delta):
         raise InputError(f"there is no range from {start} to {limit} by {delta}")
     dtype = node[0].dtype
-    if dtype.is_float:
-        # Runtimes subtract in the operands' type, which can decide the count.
-        span = np.promote_types(dtype.numpy, np.float32).type(limit - start)
-        count = math.ceil(float(span) / delta)
-    else:
-        count = -((start - limit) // delta)
+    count = math.ceil((limit - start) / delta) if dtype.is_float else -((start - limit) // delta)
     return node.builder.constant(start + counting(count) * delta, dtype)
 
 

@@ -4,7 +4,7 @@ A body is built once, for a loop at run time. It is built again, for each step, 
 depend on the step and unrolling can fix them. So nested loops take time linear in their size.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeAlias
 
@@ -15,11 +15,11 @@ from milliner import es
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es.control import Carry, ShapeChangeError, open_while
 from milliner.dialects.es.types import Array
-from milliner.dialects.es.values import known_value
+from milliner.dialects.es.values import known_value, tensor_op
 from milliner.es import Tensor
 from milliner.onnx.node import Node, sources_of, unknown
 from milliner.onnx.operators.common import filled
-from milliner.onnx.refusals import RefusalError
+from milliner.onnx.refusals import Refusal, RefusalError
 
 MAX_UNROLLED = 1024
 MAX_COUNTED = 2**16
@@ -118,26 +118,41 @@ def _trip_count(
             pending |= sources_of(following[places[value]]) - needed
     carried = {x: following[places[x]]._value for x in needed & places.keys()}
 
-    def all_known(arrays: Iterable[Array | None]) -> list[Array]:
-        found = list(arrays)
-        if any(each is None for each in found):
-            raise unknown(_CONDITION, needed)
-        return [each for each in found if each is not None]
-
-    state = all_known(first[places[x]].known_value() for x in carried)
+    wanted = goes_on._value, *carried.values()
+    known = {x: first[places[x]].known_value() for x in carried}
     with goes_on.builder._building():
-        for count in range(1, MAX_COUNTED + 1):
-            known: dict[ir.Value, Array | None] = dict(zip(carried, state, strict=True))
-            wanted = goes_on._value, *carried.values()
-            holds, *after = all_known(known_value(x, known) for x in wanted)
-            if count == limit or not holds.all():
+        if any(known_value(x, known) is None for x in wanted):
+            raise unknown(_CONDITION, needed)
+        states = _states({x: y for x, y in known.items() if y is not None}, carried, wanted[0])
+        for count, (holds, is_settled) in zip(range(1, MAX_COUNTED + 1), states, strict=False):
+            if count == limit or not holds:
                 return count
-            if all(map(np.array_equal, state, after)):  # The condition will always hold.
+            if is_settled:
                 if limit is None:
-                    raise UnsupportedError("a loop with growing results needs a trip count")
+                    raise RefusalError(Refusal("a loop with growing results needs a trip count"))
                 return limit
-            state = after
-    raise UnsupportedError(f"{_CONDITION} must end it within {MAX_COUNTED} steps")
+    raise RefusalError(Refusal(f"{_CONDITION} must end it within {MAX_COUNTED} steps"))
+
+
+def _states(
+    arrays: dict[ir.Value, Array], carried: Mapping[ir.Value, ir.Value], condition: ir.Value
+) -> Iterator[tuple[bool, bool]]:
+    """For each step, whether the condition holds, and whether the next step will be the same.
+
+    `arrays` holds the first step's values, each after those that it is computed from.
+    """
+    changing, program = set(carried), []
+    for value in arrays:
+        if (op := tensor_op(value)) and changing.intersection(op.inputs()):
+            changing.add(value)
+            program.append((value, op))
+    while True:
+        following = {x: arrays[y] for x, y in carried.items()}
+        is_settled = all(np.array_equal(arrays[x], following[x]) for x in carried)
+        yield bool(arrays[condition].all()), is_settled
+        arrays.update(following)
+        for value, op in program:
+            arrays[value] = op.run(arrays.__getitem__)
 
 
 def _unrolled(node: Node, limit: int | None, step: Step, state: Sequence[Tensor]) -> list[Tensor]:

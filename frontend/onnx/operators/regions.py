@@ -3,10 +3,12 @@
 import math
 
 from milliner import es
-from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.errors import InputError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import counting, precise, with_rank
+from milliner.onnx.operators.common import counting, filled, precise, with_rank
+
+_NEAR = 6  # Samples more than half a pixel apart: no more than these span two pixels.
 
 
 def _columns(boxes: Tensor, count: int) -> list[Tensor]:
@@ -25,18 +27,24 @@ def roi_align(node: Node) -> Tensor:
     """The mean of bilinear samples is a product of the image with a matrix on each side."""
     x, scale = precise(with_rank(node[0], 4, 4)), node.attribute("spatial_scale")
     node.choice("mode", "avg")
-    if (samples := node.attribute("sampling_ratio")) < 1:
-        raise UnsupportedError("a sampling_ratio that adapts to each region is not supported")
+    samples = node.attribute("sampling_ratio")
     way = node.choice("coordinate_transformation_mode", "output_half_pixel", "half_pixel")
     shift = 0.5 if way == "half_pixel" else 0
     left, top, right, bottom = (each * scale - shift for each in _columns(node[1], 4))
 
     def weights(start: Tensor, end: Tensor, bins: int, size: int) -> Tensor:
         length = end - start if shift else es.Max(end - start, 1)
-        at = start + (_numbers(x, bins * samples)[:, None] + 0.5) * (length / (bins * samples))
-        nearness = es.Relu(1 - abs(es.Min(es.Relu(at), size - 1) - _numbers(x, size)))
-        each = es.Where((at >= -1) & (at <= size), nearness, 0)
-        return es.ReduceMean(each.reshape(each.shape[0], 1, bins, samples, size), 3)
+        width, pixel = (length / bins)[..., None], _numbers(x, size)
+        front = start[..., None] + _numbers(x, bins)[:, None, None] * width
+        count = filled(x, (), samples) if samples > 0 else es.Max(es.Ceil(width), 1)
+        number = _numbers(x, samples if samples > 0 else _NEAR)[:, None]
+        if samples <= 0:  # There is a sample for each pixel or so, and a pixel feels only a few.
+            number += es.Relu(es.Floor((pixel - 1 - front) / es.Max(width / count, 0.5) - 0.5))
+            number = es.Where(width > 0, number, count)
+        at = front + (number + 0.5) * (width / count)
+        nearness = es.Relu(1 - abs(es.Min(es.Relu(at), size - 1) - pixel))
+        each = es.Where((at >= -1) & (at <= size) & (number < count), nearness / count, 0)
+        return es.ReduceSum(each, 2)[:, None]
 
     rows = weights(top, bottom, node.attribute("output_height"), x.shape[2])
     columns = weights(left, right, node.attribute("output_width"), x.shape[3])

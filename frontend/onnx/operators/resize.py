@@ -89,7 +89,9 @@ def resize(node: Node) -> Tensor:
         else:
             x = _blend(x, *_taps(node, places, axis), axis)
     for each in inside:
-        x = es.Where(each, x, node.attribute("extrapolation_value"))
+        x = es.Where(
+            each, x, x.builder.constant(node.attribute("extrapolation_value")).astype(x.dtype)
+        )
     rounds = x.dtype.is_float and not node[0].dtype.is_float
     return (es.Round(x) if rounds else x).astype(node[0].dtype)
 

@@ -167,6 +167,7 @@ def test_pooling_over_regions(tmp_path):
         "y# = RoiAlign<output_height=3, output_width=2, sampling_ratio=2>(x, boxes, images)",
         'y# = RoiAlign<sampling_ratio=3, coordinate_transformation_mode="output_half_pixel", '
         "spatial_scale=0.5>(x, boxes, images)",
+        "y# = RoiAlign<output_height=2, output_width=3>(x, boxes, images)",
         "y# = MaxRoiPool<pooled_shape=[3, 2], spatial_scale=0.5>(x, regions)",
     ]
     regions = floats([0, 1, 2, 7.5, 8], [1, -4, -3.2, 25, 5], [1, 3, 3, 3.2, 3], [0, 30, 1, 40, 9])

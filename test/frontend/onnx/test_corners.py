@@ -92,6 +92,17 @@ def test_a_variance_survives_a_large_mean(body):
     np.testing.assert_allclose(found, (x - x.mean(dtype=float)) / x.std(dtype=float), atol=1e-3)
 
 
+def test_a_missing_limit_clips_infinities():
+    x, most = np.array([-np.inf, 1, np.inf], "f4"), np.finfo("f4").max
+    assert result("y = Clip(x, zero)", x, zero=np.float32(0)).tolist() == [0, 1, most]
+    assert result("y = Clip(x, , zero)", x, zero=np.float32(0)).tolist() == [-most, 0, 0]
+
+
+def test_a_range_is_counted_in_float64():
+    ends = dict(zip("abd", np.array([0.3, -0.2, -0.1], "f4"), strict=True))
+    assert result("y = Range(a, b, d)", ROW, **ends).shape == (6,)
+
+
 def test_a_scatter_with_no_coordinates():
     body = 'y = ScatterND<reduction="add">(x, at, u)'
     found = result(body, ROW, at=np.zeros((2, 0), "int64"), u=np.ones((2, 3), "f4"))
