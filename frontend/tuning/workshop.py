@@ -74,10 +74,10 @@ def build(child: Child, source: Source, threads: int, profile: bool = False) -> 
                 source.program()
             )
         said = (str(each.message) for each in caught if each.category is ScheduleWarning)
-        note.write_text(next(said, ""))
+        note.write_text(next(said, ""), "utf-8", "backslashreplace")
     library = load(header)
     library.set_num_threads(threads)
-    return Built(library, threads, note.read_text())
+    return Built(library, threads, note.read_text("utf-8"))
 
 
 def discard(child: Child, source: Source) -> None:
