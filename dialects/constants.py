@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from pathlib import Path
@@ -29,7 +30,7 @@ class ConstantStore:
     def add(self, array: NDArray[Any]) -> str:
         """Keep `array`, which nobody may write to afterwards, and return its digest."""
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        digest = hashlib.sha256(data.data).hexdigest()[:32]
+        digest = _digest_of(data)
         self._bytes.setdefault(digest, data)
         self.has_grown = True
         return digest
@@ -39,7 +40,7 @@ class ConstantStore:
             path = self.folder / f"{digest}.bin" if self.folder and digest.isalnum() else None
             if path is None or not path.is_file():
                 raise InputError(f"the constant {digest} is missing: keep {path or 'its file'}")
-            self._bytes[digest] = np.memmap(path, np.uint8, "r")
+            self._bytes[digest] = _mapped(path)
         return self._bytes[digest]
 
     def share(self, other: "ConstantStore", digests: Iterable[str]) -> None:
@@ -48,6 +49,19 @@ class ConstantStore:
     def keep_only(self, digests: Iterable[str]) -> None:
         self._bytes = {digest: self._bytes[digest] for digest in digests if digest in self._bytes}
         self.has_grown = False
+
+
+def _mapped(path: Path) -> NDArray[np.uint8]:
+    """A file that a user has named, and not by a digest, may hold anything."""
+    data = np.memmap(path, np.uint8, "r") if path.stat().st_size else np.empty(0, np.uint8)
+    if re.fullmatch("[0-9a-f]{32}", path.stem) and _digest_of(data) != path.stem:
+        advice = "delete it and save the IR again, or rename it if the change is meant"
+        raise InputError(f"this constant no longer matches its digest: {advice}", str(path))
+    return data
+
+
+def _digest_of(data: NDArray[np.uint8]) -> str:
+    return hashlib.sha256(data.data).hexdigest()[:32]
 
 
 active_store: ContextVar[ConstantStore] = ContextVar("active_store")

@@ -98,6 +98,15 @@ def test_a_stage_remembers_its_platform(tmp_path, capsys):
     assert "layer" in acc.load(tmp_path / "again.hat")
 
 
+def test_a_damaged_constant_is_refused(built, tmp_path, capsys):
+    shutil.copytree(built.module_dir / "constants", tmp_path / "constants")
+    for file in (tmp_path / "constants").iterdir():
+        file.write_bytes(bytes(file.stat().st_size))
+    stage = shutil.copy(built.generated_mlir_filepath, tmp_path)
+    assert main(["compile", str(stage), "-o", str(tmp_path)]) == 1
+    assert "no longer matches its digest" in capsys.readouterr().err
+
+
 def test_a_stage_without_its_constants(built, tmp_path, capsys):
     for stage in (built.generated_mlir_filepath, built.lowered_mlir_filepath):
         assert main(["compile", shutil.copy(stage, tmp_path), "-o", str(tmp_path)]) == 1
