@@ -1,8 +1,9 @@
 PYTHON ?= python3
+BASE ?= HEAD
 BIN := .venv/bin
 SOURCES := $(sort $(shell find dialects frontend lowering package pipeline -type f -not -name '*.pyc'))
 
-.PHONY: install test lint lit pytest installed demo bench conformance clean
+.PHONY: install test lint lit pytest installed demo peers bench replay conformance clean
 
 install: .venv/installed
 
@@ -29,10 +30,17 @@ installed: install
 demo: install
 	$(BIN)/python examples/demo.py
 
-bench: install
+peers: install
 	$(BIN)/pip install --quiet --editable '.[peers,export]' --config-settings editable_mode=strict
 	$(BIN)/pip uninstall --quiet --yes openvino-telemetry
+
+bench: peers
 	$(BIN)/python benchmarks/models.py --all build/models --write docs/performance.md
+
+# Only a full replay needs PyTorch, to export the models that build/models lacks.
+replay: $(if $(ONLY),install,peers)
+	$(BIN)/pip install --quiet --quiet huggingface_hub
+	set -f; PYTHONPATH=benchmarks:test $(BIN)/python -m replay --base '$(BASE)' --only $(ONLY) --targets $(TARGETS)
 
 conformance: install
 	PYTHONPATH=test $(BIN)/python -m support.conformance --page docs/conformance.md

@@ -1,0 +1,1 @@
+"""Compares the code that two commits generate. Run it with `make replay`."""
