@@ -189,7 +189,8 @@ class _Importer:
             return None
         if converter is None:
             function = schemas.standard_body(node, schema, scope.opsets[""], tensors)
-            return self.call_standard(function, node, inputs, inner)
+            with self.as_one_operator():
+                return self.call(function, node, inputs, inner)
         view = Node(node, schema, tensors, self.builder, self.origin, partial(self.subgraph, inner))
         if scope.opsets[""] < legacy.FIRST_MODERN:
             legacy.upgrade(view)
@@ -217,21 +218,15 @@ class _Importer:
         wanted = zip(function.output, node.output, strict=False)
         return [self.lookup(name, scope) if used else None for name, used in wanted]
 
-    def call_standard(
-        self,
-        function: onnx.FunctionProto,
-        node: onnx.NodeProto,
-        inputs: Sequence[_Value],
-        scope: _Scope,
-    ) -> list[_Value]:
+    @contextmanager
+    def as_one_operator(self) -> Iterator[None]:
         """The user never saw ONNX's own body for an operator, so refusals name the operator."""
         with self.collecting() as refusals:
-            results = self.call(function, node, inputs, scope)
-        if not refusals:
-            return results
-        first, unknowns = refusals[0], frozenset().union(*(each.unknowns for each in refusals))
-        cause = f"ONNX defines it with {first.operator}: {first.cause}"
-        raise RefusalError(Refusal(cause, unknowns, first.decides_shape))
+            yield
+        if refusals:
+            first, unknowns = refusals[0], frozenset().union(*(x.unknowns for x in refusals))
+            cause = f"ONNX defines it with {first.operator}: {first.cause}"
+            raise RefusalError(Refusal(cause, unknowns, first.decides_shape))
 
     @contextmanager
     def collecting(self) -> Iterator[list[Refusal]]:

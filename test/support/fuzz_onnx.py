@@ -43,8 +43,11 @@ def same(found, expected, tolerance, slack):
 def require_same(node, results, expected):
     found = list(map(np.asarray, listed(results)))
     halves = any(x.dtype == "float16" for x in chain(found, *node.arrays.values()))
-    # ONNX does not say which way an interpolated integer rounds.
-    slack = node.op in ("Resize", "Upsample") and node.attributes.get("mode") in ("linear", "cubic")
+    # ONNX does not say which way an interpolated or extrapolated integer rounds.
+    inexact = "linear", "cubic", "tf_crop_and_resize"
+    slack = node.op in ("Resize", "Upsample") and any(
+        x in inexact for x in node.attributes.values()
+    )
     tolerance = 2e-2 if halves else 1e-4
     wrong = [who for who in expected if not same(found, expected[who], tolerance, int(slack))]
     assert not wrong, f"differs from {wrong} of {list(expected)}\n{found}\n{expected}"

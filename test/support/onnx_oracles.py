@@ -7,6 +7,8 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 from support.onnx_models import run_in_onnxruntime
 
+TRANSFORM = "coordinate_transformation_mode"
+
 
 def run_in_reference(model, inputs):
     with warnings.catch_warnings(action="ignore"):
@@ -39,6 +41,9 @@ def reference_departs(n, given):
         case "Slice":  # Going backward from before the front, it leaves out the first element.
             sizes = np.take(given["data"].shape, given.get("axes", range(len(given["starts"]))))
             return (np.less(given["starts"], -sizes) & np.less(given.get("steps", 1), 0)).any()
+        case "Resize":  # Rounding errors at whole places shift its taps.
+            is_symmetric = given.get(TRANSFORM) == "half_pixel_symmetric"
+            return is_symmetric or (_may_tip_over(given) and "sizes" in given)
         case "OneHot":  # It does not cast indices to integers.
             return given["indices"].dtype.kind == "f"
         case "ReduceSumSquare" | "Erf":  # It changes integers to other types.
@@ -74,13 +79,21 @@ def runtime_departs(n, given):
 def _runtime_resizes_otherwise(given):
     sizes = np.take(given["X"].shape, given.get("axes", range(4)))
     scales = given["scales"] if np.size(given.get("scales", [])) else given["sizes"] / sizes
-    crops = given.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+    crops = given.get(TRANSFORM) == "tf_crop_and_resize"
     kept = (sizes * scales).astype(int) == sizes
     return (
         (kept & (scales != 1)).any()  # It copies an axis whose size stays, whatever its scale
         or (crops and kept[-2:].any())  # or its region.
+        or (_may_tip_over(given) and ("sizes" in given or "_symmetric" in given.get(TRANSFORM, "")))
+        or (given.get("antialias") and given["X"].dtype.kind == "i")  # It clamps integers at 0.
         or ("keep_aspect_ratio_policy" in given and min(given["axes"]) < 0)  # Skips those axes.
     )
+
+
+def _may_tip_over(given):
+    """Whether a rounding error in a place that is a whole number would choose its neighbour."""
+    is_nearest = given.get("mode", "nearest") == "nearest"
+    return is_nearest and given.get("nearest_mode") in ("floor", "ceil")
 
 
 def _is_same(given):

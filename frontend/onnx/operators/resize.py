@@ -85,13 +85,12 @@ def resize(node: Node) -> Tensor:
         if mode == "nearest":
             rounding = ("ceil" if axis.exact < axis.old else "floor") if is_old else rounding
             # In float32, as runtimes have it, an inexact scale does not tip a place over.
-            x = _take(x, _ROUNDINGS[rounding](places.astype(np.float32)), axis)
+            x = _take(x, _ROUNDINGS[rounding](places.round(9).astype(np.float32)), axis)
         else:
             x = _blend(x, *_taps(node, places, axis), axis)
     for each in inside:
-        x = es.Where(
-            each, x, x.builder.constant(node.attribute("extrapolation_value")).astype(x.dtype)
-        )
+        outside = node.attribute("extrapolation_value")
+        x = es.Where(each, x, outside if x.dtype.is_float else np.rint(outside))
     rounds = x.dtype.is_float and not node[0].dtype.is_float
     return (es.Round(x) if rounds else x).astype(node[0].dtype)
 

@@ -103,6 +103,20 @@ def test_a_range_is_counted_in_float64():
     assert result("y = Range(a, b, d)", ROW, **ends).shape == (6,)
 
 
+def test_a_whole_place_is_not_rounded_up():
+    body = """y = Resize<nearest_mode="ceil",
+        coordinate_transformation_mode="half_pixel_symmetric">(x, , scale)"""
+    found = result(body, np.arange(7, dtype="f4"), 19, scale=np.array([1.5], "f4"))
+    assert found.tolist() == [0, 1, 2, 2, 3, 4, 4, 5, 6, 6]
+
+
+def test_integers_take_a_rounded_extrapolation_value():
+    body = """y = Resize<extrapolation_value=6.75,
+        coordinate_transformation_mode="tf_crop_and_resize">(x, roi, , size)"""
+    found = result(body, np.array([1, 2], "int32"), roi=np.array([0, 2], "f4"), size=[3])
+    assert found.tolist() == [1, 2, 7]
+
+
 def test_a_scatter_with_no_coordinates():
     body = 'y = ScatterND<reduction="add">(x, at, u)'
     found = result(body, ROW, at=np.zeros((2, 0), "int64"), u=np.ones((2, 3), "f4"))
