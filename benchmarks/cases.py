@@ -22,8 +22,29 @@ _EXPORTED = {
     "resnet-50-batch8": "ResNet-50, batch 8",
     "resnet-18": "ResNet-18",
     "mobilenet": "MobileNetV2-style",
+    "segformer": "SegFormer-b0, 512x512",
 }
 _ROWS = "(float[512, 1024] x) => (float[512, 1024] y)"
+
+
+def _recurrent(kind: str, gates: int, width: int) -> tuple[dict[str, tuple[int, ...]], str, str]:
+    weights = {"w": (1, gates * width, width), "r": (1, gates * width, width)}
+    options = ", linear_before_reset = 1" if kind == "GRU" else ""  # As PyTorch has it.
+    return (
+        weights | {"b": (1, 2 * gates * width)},
+        f"(float[100, 1, {width}] x) => (float[100, 1, 1, {width}] y)",
+        f"y = {kind}<hidden_size = {width}{options}>(x, w, r, b)",
+    )
+
+
+def _top_k(rows: int, length: int, k: int) -> tuple[dict[str, tuple[int, ...]], str, str]:
+    return (
+        {},
+        f"(float[{rows}, {length}] x) => (float[{rows}, {k}] y, int64[{rows}, {k}] i)",
+        f"k = Constant<value_ints = [{k}]>() y, i = TopK(x, k)",
+    )
+
+
 # Each has its weights' shapes, then its signature and body in ONNX's text form.
 _SMALL = {
     "MLP 64-128-128-10": (
@@ -42,6 +63,16 @@ _SMALL = {
         _ROWS,
         "p = Mul(x, a) q = Add(p, b) r = Relu(q) s = Sub(r, x) t = Tanh(s) y = Mul(t, x)",
     ),
+    **{f"LSTM of {width}, 100 steps": _recurrent("LSTM", 4, width) for width in (128, 512)},
+    **{f"GRU of {width}, 100 steps": _recurrent("GRU", 3, width) for width in (128, 512)},
+    "Channels-last depthwise 3x3": (
+        {"w": (128, 1, 3, 3)},
+        "(float[1, 128, 128, 128] x) => (float[1, 128, 128, 128] y)",
+        "p = Transpose<perm = [0, 3, 1, 2]>(x) q = Conv<group = 128, pads = [1, 1, 1, 1]>(p, w)"
+        " y = Transpose<perm = [0, 2, 3, 1]>(q)",
+    ),
+    "Top 50 of 1x50257": _top_k(1, 50257, 50),
+    "Top 300 of 32x8400": _top_k(32, 8400, 300),
 }
 
 
@@ -86,8 +117,9 @@ def small(folder: Path) -> Iterator[Case]:
     for number, (title, (weights, signature, body)) in enumerate(_SMALL.items()):
         header = '<ir_version: 10, opset_import: ["" : 18]>'
         model = onnx.parser.parse_model(f"{header} small {signature} {{ {body} }}")
+        scale = 0.03 if "hidden_size" in body else 1  # Larger weights make a recurrence chaotic.
         model.graph.initializer.extend(
-            onnx.numpy_helper.from_array(random.standard_normal(shape, np.float32), name)
+            onnx.numpy_helper.from_array(scale * random.standard_normal(shape, np.float32), name)
             for name, shape in weights.items()
         )
         onnx.save(model, path := folder / f"small{number}.onnx")

@@ -100,6 +100,12 @@ def vision(name: str, batch: int = 1) -> tuple[nn.Module, Inputs]:
     return FirstOutput(model, ["pixel_values"]), {"pixel_values": torch.randn(batch, 3, 224, 224)}
 
 
+def segformer() -> tuple[nn.Module, Inputs]:
+    config = transformers.SegformerConfig(num_labels=150)  # The defaults are those of b0.
+    network = FirstOutput(transformers.SegformerForSemanticSegmentation(config), ["pixel_values"])
+    return untrained(network, 512)
+
+
 def language(model: nn.Module) -> tuple[nn.Module, Inputs]:
     model.config.use_cache = False
     # A mask of all ones would let the tracer leave the masking out.
@@ -119,6 +125,7 @@ MODELS: dict[str, Callable[[], tuple[nn.Module, Inputs]]] = {
         transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
     ),
     "unet": lambda: untrained(unet(), 128),
+    "segformer": segformer,
     "resnet-50": lambda: vision("microsoft/resnet-50"),
     "resnet-50-batch8": lambda: vision("microsoft/resnet-50", batch=8),
 }

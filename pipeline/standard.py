@@ -43,6 +43,7 @@ LOOPS: Sequence[str] = (
     "nest-fill-caches",
     "nest-pack-arrays",
     "nest-check-plan",
+    "nest-block-sums",
     "nest-collapse-loops",
     "nest-specialize",
     "nest-shrink-temporaries",

@@ -47,6 +47,10 @@ class ForLoop:
     def body(self) -> ir.Block:
         return body(self.operation)
 
+    @property
+    def marks(self) -> dict[str, ir.Attribute]:
+        return {name: self.operation.attributes[name] for name in self.operation.attributes}
+
     def has(self, mark: str) -> bool:
         return mark in self.operation.attributes
 

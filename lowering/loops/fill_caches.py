@@ -142,7 +142,8 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
         return
     copier = Copier(array, _buffer_for(array, layout.shape, held), layout, own, held)
     if in_registers and own is held and (gathered_by := _only_updated_by(found)):
-        copier.clear(facts, gathered_by, fetch=_runs_of(found[0], cached) >= _WORTH_FETCHING)
+        is_far = defining_op(array) is None and _runs_of(found[0], cached) >= _WORTH_FETCHING
+        copier.clear(facts, gathered_by, fetch=is_far)
         with emit.inside(cached.body):
             copier.gather(facts, gathered_by)
     else:
@@ -160,11 +161,10 @@ def _buffer_for(array: ir.Value, shape: Sequence[Index], dtype: ScalarType) -> i
 
 
 def _only_updated_by(found: Sequence[Access]) -> str | None:
-    """The one op that gathers all the updates of an argument. Its old values can then wait."""
+    """The one op that gathers all the updates of an array. Its old values can then wait."""
     reductions = [Reduction.around(access.operation) for access in found]
     names = {each.gathered_by if each else None for each in reductions}
-    is_argument = defining_op(found[0].root) is None
-    may_regroup = is_argument and not marks.is_precise(found[0].operation)
+    may_regroup = not marks.is_precise(found[0].operation)
     return names.pop() if may_regroup and len(names) == 1 else None
 
 

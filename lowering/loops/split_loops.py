@@ -66,9 +66,8 @@ def split_at_branch(operation: ir.Operation) -> Replacement:
 
 def _run(arm: ir.Region, loop: ForLoop, lower: Sequence[Index], upper: Sequence[Index]) -> None:
     """A stretch of `loop`, with one arm of its branch for a body."""
-    kept = {name: loop.operation.attributes[name] for name in loop.operation.attributes}
     for block in arm.blocks:
-        with emit_loop([*loop.lower, *lower], [*loop.upper, *upper], **kept) as counter:
+        with emit_loop([*loop.lower, *lower], [*loop.upper, *upper], **loop.marks) as counter:
             values = {loop.counter: counter.emit()}
             for child in filter(is_pure, operations(loop.body)):
                 emit.clone(child, values)
