@@ -42,6 +42,7 @@ class Stream:
     address: Index  # In elements.
     loops: frozenset[int]  # Those that move it.
     scattering: frozenset[int]  # Those that move it in ways that only the data or a run will tell.
+    is_regular: bool  # Whether its subscripts are known before the nest runs, but for the counters.
     writes: bool
 
     def stride(self, loop: int, steps: int = 1) -> float:
@@ -55,10 +56,6 @@ class Stream:
     @property
     def dtype(self) -> ScalarType:
         return ScalarType.from_mlir(self.buffer.type.element_type)
-
-    @property
-    def is_regular(self) -> bool:
-        return not self.scattering
 
     @property
     def buffer_elements(self) -> int:
@@ -192,12 +189,14 @@ class Logic:
 
     def _stream(self, access: Access) -> Stream:
         atoms = [atom for each in access.subscripts for atom in each.variables()]
-        scattering = self._loops_of(atom for atom in atoms if atom not in self._positions)
+        computed = [a for a in atoms if a in self._moved_by and a not in self._positions]
         named = {counter: Index.variable(n) for counter, n in self._positions.items()}
         subscripts = tuple(each.substitute(named) for each in access.subscripts)
         address = dot(subscripts, _nominal_strides(access.root))
-        loops = self._loops_of(atoms)
-        return Stream(access.root, subscripts, address, loops, scattering, access.writes)
+        loops, scattering = self._loops_of(atoms), self._loops_of(computed)
+        return Stream(
+            access.root, subscripts, address, loops, scattering, not computed, access.writes
+        )
 
 
 def _instructions(operation: ir.Operation, machine: Machine) -> float:
