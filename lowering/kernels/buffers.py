@@ -3,9 +3,13 @@
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.es.values import dtype_of
+from milliner.dialects.constants import constant_array
+from milliner.dialects.es import ops
+from milliner.dialects.es.types import Array
+from milliner.dialects.es.values import dtype_of, tensor_op
 from milliner.dialects.kit import PACK
-from milliner.dialects.navigate import defining_op
+from milliner.dialects.navigate import defining_op, producer
+from milliner.dialects.nest import ops as nest
 from milliner.lowering.kernels.addressing import size_of
 
 
@@ -20,3 +24,11 @@ def as_tensor(buffer: ir.Value, tensor: ir.Type) -> ir.Value:
 def buffer_of(tensor: ir.Value) -> ir.Value | None:
     cast = defining_op(tensor, PACK)
     return cast.operands[0] if cast and isinstance(tensor.type, ir.RankedTensorType) else None
+
+
+def constant_under(tensor: ir.Value) -> Array | None:
+    """The elements, in any order, of the constant buffer that `tensor` is a view of."""
+    while isinstance(op := tensor_op(tensor), ops.View):
+        tensor = op.x
+    constant = producer(buffer_of(tensor), nest.Constant)
+    return constant and constant_array(constant.value, constant.type.shape, dtype_of(tensor))

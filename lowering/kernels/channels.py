@@ -3,6 +3,8 @@
 A vector then holds neighbouring channels of one pixel. Both directions are plain views.
 """
 
+from collections.abc import Iterable
+
 from mlir import ir
 
 from milliner.dialects.es import ops
@@ -10,9 +12,16 @@ from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import producer
+from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.kernels.addressing import Point
+from milliner.lowering.kernels.addressing import (
+    Point,
+    address,
+    any_point,
+    result_point,
+    through_views,
+)
 from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.scheduling.tiles import panel_width
 
@@ -54,6 +63,25 @@ def is_blocked(value: ir.Value) -> bool:
         and producer(turned.x, ops.Reshape)
         and tuple(turned.perm) == _inner_last(rank_of(value))
     )
+
+
+def is_channels_last(image: ir.Value) -> bool:
+    """Whether `image` is a view in which all the channels of a pixel lie side by side."""
+    point, in_range = any_point(shape_of(image))
+    return _runs_along_channels(through_views(image, point)[1], in_range)
+
+
+def ends_channels_last(image: ir.Value, following: Iterable[ops.TensorOp]) -> bool:
+    """The same, of where the elementwise ops and views `following` an image put it."""
+    point, in_range = any_point(shape_of(image))
+    for op in following:
+        point, image = result_point(op, image, point), op.y
+    return _runs_along_channels(address(point, shape_of(image)), in_range)
+
+
+def _runs_along_channels(position: Index, in_range: Iterable[Index]) -> bool:
+    position = Facts(in_range).simplify(position)
+    return position.coefficient(1) == 1 and position.is_linear_in(1)
 
 
 def _inner_last(rank: int) -> tuple[int, ...]:

@@ -11,12 +11,18 @@ from mlir import ir
 
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.kit import view
 from milliner.dialects.navigate import body, defining_op, enclosing, operations, users
 from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
 from milliner.lowering.es.graphs import GROUP
-from milliner.lowering.kernels.channels import from_blocked, is_blocked, to_blocked
-from milliner.lowering.kernels.kernel import IMAGE_ANCHORS, anchor_of
+from milliner.lowering.kernels.channels import (
+    from_blocked,
+    is_blocked,
+    is_channels_last,
+    to_blocked,
+)
+from milliner.lowering.kernels.kernel import IMAGE_ANCHORS, anchor_of, epilogue
 from milliner.lowering.passes import rule_pass
 from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
 from milliner.lowering.scheduling.tiles import CACHE_LINE
@@ -79,11 +85,32 @@ def _wants_blocking(group: ir.Operation, image: ir.Value) -> bool:
     is_image = 3 <= len(shape) <= 5 and shape[0] and min(shape[1], math.prod(shape[2:])) > 1
     if not is_image or is_blocked(image) or isinstance(anchor, ops.MatMul | ops.Attention):
         return False
-    used = (value for member in operations(body(group)) for value in member.operands)
+    members = operations(body(group))
+    if isinstance(anchor, IMAGE_ANCHORS):  # With a view after it, the channels are last already.
+        return not any(isinstance(op, ops.View) for op in epilogue(anchor))
+    used = [value for member in members for value in member.operands]
     stored = (_result_in(source) for value in used if (source := defining_op(value, GROUP)))
-    return isinstance(anchor, IMAGE_ANCHORS) or any(
-        is_blocked(each) and rank_of(each) == len(shape) + 1 for each in stored
-    )
+    if any(is_blocked(each) and rank_of(each) == len(shape) + 1 for each in stored):
+        return True
+    views = (op.y for op in map(view, members) if isinstance(op, ops.View))
+    images = (each for each in views if rank_of(each) == len(shape))
+    return any(map(is_channels_last, images)) and _leads_to_image_anchor(group)
+
+
+def _leads_to_image_anchor(group: ir.Operation) -> bool:
+    """Whether a convolution or pool takes the result, perhaps after it is padded or joined."""
+    pending, seen = [group], set()
+    while pending:
+        image = pending.pop().result
+        for reader in {user.parent for user in users(image) if user.parent.name == GROUP} - seen:
+            seen.add(reader)
+            anchor = anchor_of(reader)
+            if isinstance(anchor, IMAGE_ANCHORS) and anchor.x == image:
+                return True
+            copies = anchor is None or isinstance(anchor, ops.Pad | ops.Concat)
+            if copies and rank_of(reader.result) == rank_of(image):
+                pending.append(reader)
+    return False
 
 
 def _only_multiplied(rows: ir.Value) -> bool:

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
+from milliner.dialects import emit
 from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.machine import Machine
+from milliner.dialects.nest.control import emit_condition
 from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
@@ -70,8 +73,16 @@ def pool(kernel: Kernel, op: ops.Pool) -> None:
 
 def _under(op: ops.Conv | ops.Pool, pixel: Point, tap: Point) -> list[Index]:
     """The input pixel under one tap of the window."""
-    axes = zip(pixel, op.strides, tap, op.dilations, strict=True)
-    return [at * stride + offset * dilation for at, stride, offset, dilation in axes]
+    pads = op.pads[: len(pixel)] if isinstance(op, ops.Conv) else [0] * len(pixel)
+    axes = zip(pixel, op.strides, tap, op.dilations, pads, strict=True)
+    return [at * stride + offset * dilation - pad for at, stride, offset, dilation, pad in axes]
+
+
+def _unless_padding(op: ops.Conv | ops.Pool, seen: Point) -> AbstractContextManager[object]:
+    if not isinstance(op, ops.Conv) or not any(op.pads):
+        return nullcontext()
+    ends = (size - 1 - at for at, size in zip(seen, shape_of(op.x)[2:], strict=True))
+    return emit.when(emit_condition([*seen, *ends]))
 
 
 def _slide(
@@ -93,7 +104,8 @@ def _slide(
 
     def update(image: Index, line: Index, x: Index, channel: Index, *tap: Index) -> None:
         at, pixel = (image, line, x, channel), [*unflatten(line, lead), x]
-        totals[at] = totals[at].binary(combine, term(image, channel, pixel, tap))
+        with _unless_padding(op, _under(op, pixel, tap)):
+            totals[at] = totals[at].binary(combine, term(image, channel, pixel, tap))
 
     def finish(image: Index, line: Index, x: Index, channel: Index) -> None:
         kernel.write([image, channel, *unflatten(line, lead), x], totals[image, line, x, channel])

@@ -8,7 +8,7 @@ so does an op that is cheaper to compute again than to store.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from mlir import ir
@@ -31,6 +31,7 @@ from milliner.dialects.nest.facts import Facts
 from milliner.dialects.program import blaming
 from milliner.lowering.es.graphs import GROUP, erase_dead_ops
 from milliner.lowering.kernels.addressing import any_point, size_of, through_views
+from milliner.lowering.kernels.channels import ends_channels_last
 from milliner.lowering.kernels.control import is_on_tensors
 from milliner.lowering.kernels.kernel import ANCHORS, IMAGE_ANCHORS
 from milliner.lowering.kernels.recompute import worth_recomputing
@@ -112,7 +113,7 @@ class _Grouping:
     def fuse(self) -> None:
         for operation, op in self.ops.items():
             if isinstance(op, ANCHORS) and operation not in self.root_of:
-                chain = self._with_epilogue(op)
+                chain = self._storing_vectors(op, self._epilogues(op))
                 self.root_of.update(dict.fromkeys(chain, chain[-1]))
             elif isinstance(op, ops.View) and operation not in self.root_of and self._is_stored(op):
                 self.root_of[operation] = operation
@@ -136,9 +137,25 @@ class _Grouping:
         for members in [sorted(self._members(root), key=in_order) for root in roots]:
             _enclose(members)
 
-    def _with_epilogue(self, anchor: ops.TensorOp) -> list[ir.Operation]:
-        """The longest run of ops from `anchor` on, of which only the last is needed outside."""
+    def _storing_vectors(
+        self, anchor: ops.TensorOp, chains: Iterable[list[ir.Operation]]
+    ) -> list[ir.Operation]:
+        """The longest chain. Vectors across channels need an image, or else the channels last."""
+
+        def is_fit(chain: list[ir.Operation]) -> bool:
+            following = [self.ops[each] for each in chain[1:]]
+            is_moved = any(
+                isinstance(op, ops.View) or rank_of(op.y) != rank_of(anchor.y) for op in following
+            )
+            is_image = isinstance(anchor, IMAGE_ANCHORS)
+            return not (is_image and is_moved) or ends_channels_last(anchor.y, following)
+
+        return next(filter(is_fit, reversed(list(chains))))
+
+    def _epilogues(self, anchor: ops.TensorOp) -> Iterator[list[ir.Operation]]:
+        """The runs of ops from `anchor` on, of which only the last is needed outside."""
         chain, closed = [anchor.operation], 1
+        yield list(chain)
         waiting = set(users(anchor.y))
         while waiting and len(chain) < _MAX_GROUP:
             following = min(waiting, key=lambda user: self.position.get(user, -1))
@@ -151,13 +168,14 @@ class _Grouping:
                 and size_of(anchor.y)
                 and not isinstance(anchor, ops.Pad)
             ):
-                return [*chain, following]
+                yield [*chain, following]
             if op is None or not _may_follow(op, anchor, alone):
                 break
             chain.append(following)
-            closed = closed if waiting else len(chain)
+            if not waiting:
+                closed = len(chain)
+                yield list(chain)
             waiting.update(users(op.y))
-        return chain[:closed]
 
     def _is_stored(self, op: ops.View) -> bool:
         """Whether a view gets a buffer: as an output, or to spare a product's inner loop."""
@@ -259,10 +277,9 @@ def _may_follow(op: ops.TensorOp, anchor: ops.TensorOp, alone: bool) -> bool:
     """Whether an anchor can apply `op` as it stores, and still store whole vectors."""
     if size_of(op.y) != size_of(anchor.y):
         return False
-    if isinstance(anchor, IMAGE_ANCHORS):  # Their vectors need the result to stay an image.
-        return isinstance(op, ops.Elementwise) and shape_of(op.y) == shape_of(anchor.y)
     if isinstance(op, ops.Transpose):
-        return alone and tuple(op.perm[-1:]) == (rank_of(op.y) - 1,)
+        keeps_last = tuple(op.perm[-1:]) == (rank_of(op.y) - 1,)
+        return alone and (keeps_last or isinstance(anchor, IMAGE_ANCHORS))
     return isinstance(op, ops.Elementwise) or (alone and isinstance(op, ops.Reshape))
 
 
@@ -275,6 +292,7 @@ def _reads_once(op: ops.TensorOp, operand: ir.Value) -> bool:
             | ops.WinogradConv()
             | ops.Pool()
             | ops.Gather()
+            | ops.ArgTopK()
             | ops.Custom()
         ):
             return False

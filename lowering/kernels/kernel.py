@@ -7,7 +7,7 @@ which carries each element through the ops after it. Views cost nothing: they on
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from mlir import ir
@@ -21,11 +21,13 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import body, operations, users
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.control import facts_at
+from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
+from milliner.lowering.kernels.buffers import constant_under
 from milliner.lowering.kernels.scalar_ops import compute, widened
 
 IMAGE_ANCHORS = (ops.Conv, ops.Pool, ops.WinogradConv)  # Their vectors run across channels.
@@ -48,6 +50,12 @@ ANCHORS = (
 def anchor_of(group: ir.Operation) -> ops.TensorOp | None:
     members = map(view, operations(body(group)))
     return next((member for member in members if isinstance(member, ANCHORS)), None)
+
+
+def epilogue(op: ops.TensorOp) -> Iterator[ops.TensorOp]:
+    """The ops on a path from `op` to the end of its group."""
+    while isinstance(user := view(users(op.y)[0]), ops.TensorOp):
+        yield (op := user)
 
 
 @dataclass
@@ -90,6 +98,14 @@ class Kernel:
     def buffer_under(self, value: ir.Value) -> ir.Value | None:
         """The input buffer that `value` is a view of."""
         return self.inputs.get(addressing.through_views(value, [Index()] * rank_of(value))[0])
+
+    def is_scattered(self, value: ir.Value, axes: Sequence[int]) -> bool:
+        """Whether neighbours along `axes` are apart in memory, as pixels are in a blocked image."""
+        point, in_range = addressing.any_point(shape_of(value))
+        last = max((axis for axis in axes if shape_of(value)[axis] > 1), default=None)
+        found = map(Facts(in_range).simplify, self.addresses(value, point))
+        steps = {each.coefficient(last) for each in found}
+        return bool(steps - {0}) and not steps & {1, -1}
 
     def addresses(self, value: ir.Value, point: Point) -> Iterator[Index]:
         """The positions in buffers that an element touches, as far as they follow from `point`."""
@@ -152,7 +168,12 @@ class _Recipe:
 
     def _gather(self, op: ops.Gather, point: Point) -> Number:
         before, chosen, after = _gather_parts(op, point)
-        row = checked_index(self.element(op.indices, chosen), shape_of(op.x)[len(before)])
+        index, length = self.element(op.indices, chosen), shape_of(op.x)[len(before)]
+        table = constant_under(op.indices)
+        if table is not None and table.min() >= 0 and table.max() < length:
+            row = Index.variable(index.cast(ScalarType.index).value)
+        else:
+            row = checked_index(index, length)
         return self.element(op.x, [*before, row, *after])
 
 

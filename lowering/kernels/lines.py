@@ -5,18 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from mlir import ir
-
 from milliner.dialects import emit
 from milliner.dialects.es import numerics, ops, shapes
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest import ops as plan
-from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
-from milliner.lowering.kernels.addressing import any_point, size_of
+from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.scalar_ops import working_type
@@ -40,7 +37,7 @@ class Lines:
         self.shape, self.dtype = shape_of(op.x), working_type(dtype_of(op.x))
         end = max(axes, default=-1) + 1
         kept = [axis for axis in range(len(self.shape)) if axis not in axes]
-        if _is_scattered(kernel, op.x, axes):
+        if kernel.is_scattered(op.x, axes):
             end = min(end, max((axis for axis in kept if self.shape[axis] > 1), default=end))
         self.groups = [a for a in kept if a < end], [a for a in kept if a >= end], sorted(axes)
         self.rows, self.columns, self.length = (
@@ -69,16 +66,6 @@ class Lines:
 
     def schedule(self) -> None:
         nests.auto(*self.steps, shared=2)
-
-
-def _is_scattered(kernel: Kernel, x: ir.Value, axes: Sequence[int]) -> bool:
-    """Whether neighbours in a line are apart in memory, as pixels are in a blocked image."""
-    point, in_range = any_point(shape_of(x))
-    last = max((axis for axis in axes if shape_of(x)[axis] > 1), default=None)
-    steps = {
-        Facts(in_range).simplify(each).coefficient(last) for each in kernel.addresses(x, point)
-    }
-    return bool(steps - {0}) and not steps & {1, -1}
 
 
 def reduction(kernel: Kernel, op: ops.Reduction) -> None:

@@ -31,7 +31,8 @@ from milliner.lowering.kernels import (
     lines,
     matmul,
     pointwise,
-    selection,
+    scatter,
+    top_k,
     user_kernels,
     winograd,
 )
@@ -185,9 +186,9 @@ def _write_nests(kernel: Kernel, group: ir.Operation) -> None:
         case ops.Concat():
             pointwise.concat(kernel, anchor)
         case ops.Scatter():
-            selection.scatter(kernel, anchor, overwrites=control.OVERWRITES in group.attributes)
+            scatter.scatter(kernel, anchor, overwrites=control.OVERWRITES in group.attributes)
         case ops.ArgTopK():
-            selection.top_k(kernel, anchor)
+            top_k.top_k(kernel, anchor)
         case _:
             pointwise.pointwise(kernel)
 

@@ -74,7 +74,7 @@ def resize(node: Node) -> Tensor:
     if any(axis.new == 0 for axis in axes):
         new = {axis.number: axis.new for axis in axes}
         return filled(node[0], tuple(new.get(at, size) for at, size in enumerate(x.shape)))
-    for axis in sorted(axes, key=lambda axis: axis.new / axis.old):  # Shrink first.
+    for axis in sorted(axes, key=_precedence):
         if axis.exact == axis.old and axis.region == (0, 1):
             continue  # Even `tf_half_pixel_for_nn` leaves it alone.
         places = axis.sources(transform)
@@ -93,6 +93,12 @@ def resize(node: Node) -> Tensor:
         x = es.Where(each, x, outside if x.dtype.is_float else np.rint(outside))
     rounds = x.dtype.is_float and not node[0].dtype.is_float
     return (es.Round(x) if rounds else x).astype(node[0].dtype)
+
+
+def _precedence(axis: _Axis) -> tuple[bool, int]:
+    """Shrink first. The last axis is gathered element by element, so it gets the smallest image."""
+    grows = axis.new > axis.old
+    return grows, -axis.number if grows else axis.number
 
 
 def _axes(node: Node, crops: bool) -> list[_Axis]:

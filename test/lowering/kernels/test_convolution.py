@@ -45,7 +45,28 @@ def winograd_tiles(x):
     return conv(es.MaxPool(large, (6, 6), strides=(5, 4)), 256, (3, 3), pads=(1, 1, 1, 1))
 
 
+def channels_last(x):
+    image = conv(x.transpose(0, 3, 1, 2), 70, (3, 3), 70, pads=(1, 1, 1, 1))
+    tokens = es.Gelu(image.reshape(2, 70, -1).transpose(0, 2, 1))
+    image = tokens.transpose(0, 2, 1).reshape(image.shape)
+    wide = conv(image, 140, (5, 4), 70, pads=(3, 0, 1, 5), strides=(2, 3), dilations=(1, 2))
+    return conv(wide, 20, (3, 3), pads=(1, 1, 1, 1)).transpose(0, 2, 3, 1)
+
+
+def enlarged_and_joined(x):
+    image = x.transpose(0, 3, 1, 2)
+    taken = es.Gather(image, np.array([0, 0, 1, 3, 2], np.int32), axis=3)
+    return conv(es.Concat([image, taken * 0.5], axis=1), 24, (1, 1))
+
+
 CASES = {
+    "channels last": ((2, 9, 11, 70), channels_last),
+    "channels last, 1-D": (
+        (1, 3, 19),
+        lambda x: conv(x.transpose(0, 2, 1), 19, (7,), 19, pads=(6, 2)).transpose(0, 2, 1),
+    ),
+    "enlarged and joined": ((1, 6, 5, 32), enlarged_and_joined),
+    "planes in and out": ((2, 21, 33, 35), lambda x: conv(x, 150, (1, 1))),
     "Winograd": ((3, 48, 21, 18), winograd_tiles),
     "residual": ((2, 3, 13, 11), residual),
     "inverted bottleneck": ((1, 5, 9, 14), inverted_bottleneck),
@@ -86,3 +107,21 @@ def test_a_batch_stores_whole_vectors():
     vectorized = Pipeline().until("nest-vectorize").run(graph).text()
     assert "vector.store" in vectorized
     assert "vector.extract" not in vectorized
+
+
+def test_an_infinite_weight_meets_the_padding():
+    builder = es.GraphBuilder("infinite")
+    image = builder.input("x", (1, 4, 4, 8), "float32").transpose(0, 3, 1, 2)
+    weights = np.ones((8, 1, 3, 3), np.float32)
+    weights[0, 0, 0, 0] = np.inf
+    graph = builder.build({"y": es.Conv(image, weights, pads=(1, 1, 1, 1), group=8)})
+    x = np.ones((1, 4, 4, 8), np.float32)
+    np.testing.assert_array_equal(milliner.jit(graph)(x), graph.evaluate(x))
+
+
+def test_channels_last_takes_one_kernel():
+    builder = es.GraphBuilder("last")
+    image = builder.input("x", (1, 9, 9, 32), "float32").transpose(0, 3, 1, 2)
+    y = es.Relu(conv(image, 32, (3, 3), 32, pads=(1, 1, 1, 1)).transpose(0, 2, 3, 1))
+    lowered = Pipeline().until("es-to-nest").run(builder.build({"y": y})).text()
+    assert lowered.count("call @") == 1

@@ -64,3 +64,19 @@ def test_the_largest_and_smallest(tmp_path, dtype):
     for run in graph.evaluate, compiled(graph, tmp_path):
         for found, (n, k, largest) in zip(run(x), cases, strict=True):
             assert found.tolist() == [ranked(row[:n], k, largest) for row in x]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int32", "uint32", "int64", "uint64"])
+def test_ties_and_extremes_across_blocks(tmp_path, dtype):
+    limits = np.finfo(dtype) if "float" in dtype else np.iinfo(dtype)
+    special = [-0.0, np.inf, np.nan, -np.nan] if "float" in dtype else []
+    values = np.array([limits.min, limits.max, 0, 1, *special], dtype)
+    x = np.random.default_rng(0).choice(values, (3, 1003))
+    cases = [(3, True), (1003, True), (700, False)]
+
+    def function(x, columns):
+        return [*(es.ArgTopK(x, *case) for case in cases), es.ArgTopK(columns.T, 300)]
+
+    found = compiled(traced(function, x, x.T), tmp_path)(x, x.T.copy())
+    for positions, case in zip(found, [*cases, (300, True)], strict=True):
+        assert positions.tolist() == [ranked(row, *case) for row in x]

@@ -1,0 +1,158 @@
+"""The kernel that finds the `k` first elements of each row, in order.
+
+Elements are ranked by integer keys, the least first. One pass in vectors finds the least key of
+each block of a row. The blocks then play a knockout tournament: the winner gives up its first
+element, and its matches are played again.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from mlir import ir
+
+from milliner.dialects.es import numerics, ops
+from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.nest import marks
+from milliner.dialects.nest import ops as plan
+from milliner.dialects.nest.control import emit_loop
+from milliner.dialects.nest.index import Index, unflatten
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.kernels import nests
+from milliner.lowering.kernels.kernel import Kernel
+from milliner.lowering.kernels.nests import Scratch
+
+_COUNT, _OFFSET = ScalarType.int64, ScalarType.int32
+_ENTRY_COST = 3  # Of a block to the tournament, against that of searching one vector.
+_SHORTEST, _LONGEST = 4, 4096
+
+
+def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
+    blocks = _Blocks(kernel, op)
+    peaks = Scratch.of([blocks.rows, blocks.count], blocks.dtype)
+
+    def survey(row: Index, block: Index) -> None:
+        peaks[row, block] = blocks.least(row, block, blocks.last_key(), lambda key, _: key)
+
+    def play(row: Index) -> None:
+        tournament = _Tournament(blocks.count, blocks.dtype)
+        left, taken = _private(blocks.count, _COUNT), _private(blocks.count, _OFFSET)
+        with emit_loop([Index()], [Index(blocks.count)]) as block:
+            tournament.enter(block, peaks[row, block], _number(block, _COUNT))
+            left[[block]] = _number(blocks.length - block * blocks.size).binary("min", blocks.size)
+            taken[[block]] = -1  # The last offset that gave up the block's present key.
+        tournament.play()
+        with emit_loop([Index()], [Index(op.k)]) as rank:
+            best, winner = tournament.winner()
+            block, nowhere = _index(winner), Number.constant(blocks.size, _OFFSET)
+            previous, last_key = taken[[block]], blocks.last_key()
+
+            def is_tied(key: Number, offset: Number, after: Number) -> Number:
+                return key.compare("==", best) & offset.compare(">", after)
+
+            def place(key: Number, offset: Number) -> Number:
+                return is_tied(key, offset, previous).select(offset, nowhere)
+
+            def unless_taken(key: Number, offset: Number) -> Number:
+                return (key.compare(">", best) | is_tied(key, offset, found)).select(key, last_key)
+
+            found = blocks.least(row, block, nowhere, place)
+            kernel.write(
+                [*unflatten(row, blocks.outer), rank], winner * blocks.size + found.cast(_COUNT)
+            )
+            following = blocks.least(row, block, last_key, unless_taken)
+            taken[[block]] = following.compare("==", best).select(found, -1)
+            left[[block]] -= 1
+            tournament.enter(
+                block, following, left[[block]].compare(">", 0).select(winner, blocks.count)
+            )
+            tournament.replay(winner)
+
+    nests.auto(nests.nest([blocks.rows, blocks.count], survey), shared=2)
+    nests.auto(nests.nest([blocks.rows], play), shared=1)
+
+
+class _Blocks:
+    """The keys of the rows. Longer blocks make a smaller tournament, but take longer to search."""
+
+    def __init__(self, kernel: Kernel, op: ops.ArgTopK) -> None:
+        self.kernel, self.op = kernel, op
+        *self.outer, self.length = shape_of(op.x)
+        self.dtype = ScalarType.int64 if dtype_of(op.x).bytes == 8 else ScalarType.int32
+        is_scattered = kernel.is_scattered(op.x, [len(self.outer)])
+        lanes = 1 if is_scattered else kernel.machine.lanes(self.dtype.bytes)
+        balanced = 2 ** round(math.log2(_ENTRY_COST * self.length * lanes / op.k) / 2)
+        self.size = min(max(balanced, lanes, _SHORTEST), _LONGEST, self.length)
+        self.rows, self.count = math.prod(self.outer), -(-self.length // self.size)
+
+    def last_key(self) -> Number:
+        return Number.constant(numerics.extremes(self.dtype)[1], self.dtype)
+
+    def least(
+        self, row: Index, block: Index, start: Number, pick: Callable[[Number, Number], Number]
+    ) -> Number:
+        """The least of `start`, and of `pick(key, offset)` for each element of a block."""
+        found, at = _private(1, start.dtype), [Index()]
+        found[at], first = start, block * self.size
+        ends = [Index(self.size), self.length - first][: 1 + bool(self.length % self.size)]
+        with emit_loop([Index()], ends, **{marks.VECTORIZE: ir.UnitAttr.get()}) as offset:
+            element = self.kernel.read(self.op.x, [*unflatten(row, self.outer), first + offset])
+            found[at] = found[at].binary("min", pick(self._key(element), _number(offset, _OFFSET)))
+        return found[at]
+
+    def _key(self, x: Number) -> Number:
+        least, greatest = numerics.extremes(self.dtype)
+        if x.dtype.is_float:  # Both zeros become 0, and every NaN the greatest.
+            bits = x.bitcast(self.dtype)
+            key = bits.compare("<", 0).select(least - bits, bits)
+            key = x.compare("!=", x).select(key.like(greatest), key)
+        else:
+            key = x.cast(self.dtype)
+            key = key ^ least if x.dtype.is_unsigned and x.dtype.bytes == self.dtype.bytes else key
+        return key ^ -1 if self.op.largest else key
+
+
+class _Tournament:
+    """Node `n` holds the winner of nodes `2n` and `2n + 1`; the players start at node `count`.
+
+    The lesser key wins, and then the lesser name.
+    """
+
+    def __init__(self, count: int, dtype: ScalarType) -> None:
+        self.count = count
+        self.keys, self.names = _private(2 * count, dtype), _private(2 * count, _COUNT)
+
+    def enter(self, player: Index, key: Number, name: Number) -> None:
+        self.keys[[player + self.count]], self.names[[player + self.count]] = key, name
+
+    def winner(self) -> tuple[Number, Number]:
+        return self.keys[[Index(1)]], self.names[[Index(1)]]
+
+    def play(self) -> None:
+        with emit_loop([Index(1)], [Index(self.count)]) as number:
+            self._match(self.count - number)
+
+    def replay(self, player: Number) -> None:
+        """Some players are a round nearer the final, and play it twice."""
+        with emit_loop([Index(1)], [Index((2 * self.count - 1).bit_length())]) as height:
+            self._match(_index(((player + self.count) >> _number(height)).binary("max", 1)))
+
+    def _match(self, node: Index) -> None:
+        x, y = self.keys[[2 * node]], self.keys[[2 * node + 1]]
+        a, b = self.names[[2 * node]], self.names[[2 * node + 1]]
+        wins = x.compare("<", y) | x.compare("==", y) & a.compare("<", b)
+        self.keys[[node]], self.names[[node]] = x.binary("min", y), wins.select(a, b)
+
+
+def _private(size: int, dtype: ScalarType) -> Scratch:
+    return Scratch(plan.Temp(ir.MemRefType.get([size], dtype.in_memory)).buffer, dtype)
+
+
+def _index(number: Number) -> Index:
+    return Index.variable(number.cast(ScalarType.index).value)
+
+
+def _number(index: Index, dtype: ScalarType = _COUNT) -> Number:
+    return Number(index.emit(), ScalarType.index).cast(dtype)
