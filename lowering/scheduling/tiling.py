@@ -17,6 +17,7 @@ from milliner.lowering.scheduling.tiles import (
 )
 
 _UNROLL = 4
+_STREAMS = 4  # Columns that are stored together. Hardware fetches ahead along so few.
 _SHORT_SUM, _LONG_SUM = 7, 128  # Unrolled whole, and twice as far as usual.
 _LIGHT = 4  # A body of more instructions has no need of unrolling.
 
@@ -81,3 +82,12 @@ class Tiling:
             vectorize(step, roles.column, column)
         batch = [step.nest.loops[loop] for loop in roles.batch]
         return Cut(batch, down, across, depth, present(term, row, column))
+
+    def cut_transposed(self, step: Logic, block_rows: int) -> Cut:
+        """Cut a step that has no sums into the same panels, but with vectors down the rows."""
+        roles = self.roles
+        block, down, row = split(loop_of(step, roles.row), block_rows, self.tile.lanes)
+        panel, across, column = split(loop_of(step, roles.column), self.tile.columns, _STREAMS)
+        vectorize(step, roles.row, row)
+        batch = [step.nest.loops[loop] for loop in roles.batch]
+        return Cut(batch, [block, None], [panel], [], present(across, down, column, row))
