@@ -30,5 +30,6 @@ def constant_under(tensor: ir.Value) -> Array | None:
     """The elements, in any order, of the constant buffer that `tensor` is a view of."""
     while isinstance(op := tensor_op(tensor), ops.View):
         tensor = op.x
-    constant = producer(buffer_of(tensor), nest.Constant)
-    return constant and constant_array(constant.value, constant.type.shape, dtype_of(tensor))
+    if (constant := producer(buffer_of(tensor), nest.Constant)) is None:
+        return None
+    return constant_array(constant.value, constant.type.shape, dtype_of(tensor))

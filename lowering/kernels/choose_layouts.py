@@ -99,7 +99,7 @@ def _wants_blocking(group: ir.Operation, image: ir.Value) -> bool:
 
 def _leads_to_image_anchor(group: ir.Operation) -> bool:
     """Whether a convolution or pool takes the result, perhaps after it is padded or joined."""
-    pending, seen = [group], set()
+    pending, seen = [group], set[ir.Operation]()
     while pending:
         image = pending.pop().result
         for reader in {user.parent for user in users(image) if user.parent.name == GROUP} - seen:

@@ -158,6 +158,8 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
     function.detach_from_parent()
     if name not in ir.SymbolTable(graph.parent):
         ir.InsertionPoint(graph).insert(function)
+    if enclosing(group, "scf.while") is not None:
+        ir.SymbolTable(graph.parent)[name].attributes[marks.REPEATED] = ir.UnitAttr.get()
     return name
 
 

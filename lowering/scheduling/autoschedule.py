@@ -72,7 +72,10 @@ def schedule_function(function: ir.Operation, chosen: Mapping[str, int]) -> dict
     for number, auto in enumerate(each for each in autos if not users(each.space)):
         choices.prefix = f"{number}." if number else ""
         with ir.InsertionPoint(auto.operation), auto.operation.location:
-            _schedule(Group.of(auto), Setting(machine_of(function), choices, auto.threads))
+            is_awake = marks.REPEATED in function.attributes
+            _schedule(
+                Group.of(auto), Setting(machine_of(function), choices, auto.threads, is_awake)
+            )
     for auto in reversed(autos):
         auto.operation.erase()
     return choices.knobs

@@ -42,6 +42,7 @@ class Setting:
     machine: Machine
     choices: Choices
     threads: int | None  # The most that will run, if that is known.
+    is_pool_awake: bool = False
 
     @property
     def tasks(self) -> int:
@@ -49,7 +50,8 @@ class Setting:
         return 1 if self.threads == 1 else max(_ENOUGH_TASKS, self.threads or 0)
 
     def is_worth_threads(self, cycles: float) -> bool:
-        return self.threads != 1 and self.choices.flag("parallel", cycles >= WORTH_THREADS)
+        least = _TASK if self.is_pool_awake else WORTH_THREADS
+        return self.threads != 1 and self.choices.flag("parallel", cycles >= least)
 
     def share(self, loops: Sequence[Loop], cycles: float) -> None:
         """Give `loops` to the threads, if there is enough work in all."""
