@@ -14,7 +14,7 @@ import milliner
 from milliner.dialects.navigate import find_all, functions_in
 from milliner.dialects.nest import ops
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.tasks.calls import kernel_calls
+from milliner.lowering.tasks.kernel_calls import kernel_calls
 from milliner.pipeline import Pipeline
 
 

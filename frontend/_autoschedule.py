@@ -8,11 +8,11 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.parameters import DelayedParameter

@@ -7,7 +7,6 @@ from milliner._version import __version__
 from milliner.dialects.errors import InputError, MillinerError, ScheduleWarning, UnsupportedError
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
-from milliner.dialects.nest.language.control import ForRange, If
 from milliner.dialects.nest.language.conversions import type_size_bytes
 from milliner.dialects.nest.language.enums import (
     AUTO,
@@ -58,6 +57,7 @@ from milliner.dialects.nest.language.parameters import DelayedParameter, create_
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.scalar import Scalar, as_index, cast
 from milliner.dialects.nest.language.schedule import Schedule
+from milliner.dialects.nest.language.statements import ForRange, If
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.target import KNOWN_CPUS, KNOWN_DEVICES, KNOWN_GPUS, Target
 from milliner.onnx import from_onnx

@@ -3,7 +3,7 @@
 from milliner.dialects.es.arguments import DType
 from milliner.dialects.es.builder import GraphBuilder
 from milliner.dialects.es.composites import Conv2D, Split
-from milliner.dialects.es.control import If, While
+from milliner.dialects.es.control_flow import If, While
 from milliner.dialects.es.functions import callable_ops, function_of
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.operators import operators_in

@@ -10,7 +10,9 @@ def drop_relu(x):
 
 from milliner._kernel import kernel
 from milliner.dialects.es.operators import Operator, expansion, operator
-from milliner.lowering.es.patterns import (
+from milliner.lowering.framework.guards import RuleError
+from milliner.lowering.framework.passes import Pass, module_pass, rule_pass
+from milliner.lowering.framework.patterns import (
     Captures,
     Pattern,
     constant,
@@ -20,10 +22,8 @@ from milliner.lowering.es.patterns import (
     pattern,
     shared,
 )
-from milliner.lowering.es.scope import Node, constant_of, has_one_user, producer
-from milliner.lowering.guards import RuleError
-from milliner.lowering.passes import Pass, module_pass, rule_pass
-from milliner.lowering.rewrite import IN_PLACE, Rule, erase, rule
+from milliner.lowering.framework.rules import IN_PLACE, Rule, erase, rule
+from milliner.lowering.framework.scope import Node, constant_of, has_one_user, producer
 
 __all__ = [
     "IN_PLACE",

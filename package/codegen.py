@@ -17,7 +17,7 @@ from milliner.dialects.locations import describe
 from milliner.dialects.navigate import body, descendants
 from milliner.dialects.program import Program
 from milliner.lowering.llvm import abi
-from milliner.lowering.llvm.constants import constant_symbol
+from milliner.lowering.llvm.place_constants import constant_symbol
 from milliner.package import toolchain
 from milliner.package.platform import System
 from milliner.package.stages import StageWriter

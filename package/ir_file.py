@@ -11,7 +11,7 @@ from milliner.dialects.nest import marks
 from milliner.dialects.program import Program, blaming
 from milliner.dialects.target import Target
 from milliner.lowering.debug.clone import DebugMode
-from milliner.lowering.es.graphs import graphs_in
+from milliner.lowering.framework.graphs import graphs_in
 from milliner.lowering.llvm import abi
 from milliner.package.build import PLATFORM, machine_for
 from milliner.package.names import require_identifier

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from milliner.lowering.llvm.constants import constant_symbol
+from milliner.lowering.llvm.place_constants import constant_symbol
 from milliner.package import sysroot, toolchain
 from milliner.package.exports import Contents
 from milliner.package.platform import System

@@ -16,15 +16,15 @@ from milliner.dialects.context import mlir_context
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.program import Program
-from milliner.lowering.guards import answerable
-from milliner.lowering.passes import (
+from milliner.lowering.framework.guards import answerable
+from milliner.lowering.framework.passes import (
     Pass,
     built_in_pass,
     registered_passes,
     registered_rules,
     rule_pass,
 )
-from milliner.lowering.rewrite import Rule, tallying
+from milliner.lowering.framework.rules import Rule, tallying
 from milliner.pipeline.plugins import Plugin
 from milliner.pipeline.report import PassReport, Report
 from milliner.pipeline.running import run_own, run_upstream, upstream_manager

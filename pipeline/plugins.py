@@ -12,9 +12,9 @@ from typing import Any
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.operators import Operator
 from milliner.dialects.text import decode, printable
-from milliner.lowering.guards import RuleError, answerable, is_unapplied
-from milliner.lowering.passes import Pass, rule_pass
-from milliner.lowering.rewrite import Rule
+from milliner.lowering.framework.guards import RuleError, answerable, is_unapplied
+from milliner.lowering.framework.passes import Pass, rule_pass
+from milliner.lowering.framework.rules import Rule
 
 _serial = count()
 

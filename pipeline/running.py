@@ -9,9 +9,9 @@ from mlir.passmanager import ExternalPass, PassManager
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.program import Program, reported
-from milliner.lowering import guards
 from milliner.lowering.debug.clone import keeping_plain
-from milliner.lowering.passes import Pass
+from milliner.lowering.framework import guards
+from milliner.lowering.framework.passes import Pass
 from milliner.pipeline.text import options_of
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from milliner.dialects.errors import InputError
-from milliner.lowering.passes import Pass
+from milliner.lowering.framework.passes import Pass
 
 _MAX_DEPTH = 16
 _BOOLS = {"": True, "true": True, "1": True, "false": False, "0": False}

@@ -8,7 +8,7 @@ from milliner.dialects.es.prototypes.model import Prototype
 
 __all__ = ["COMPOSITES", "built_in_prototypes"]
 
-import_module("milliner.dialects.es.control")  # It declares If and While.
+import_module("milliner.dialects.es.control_flow")  # It declares If and While.
 
 
 def built_in_prototypes() -> list[Prototype]:

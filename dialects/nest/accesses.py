@@ -8,14 +8,14 @@ from functools import cached_property
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import lookup
 from milliner.dialects.interface import Interface
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import ancestors, callee_name, defining_op, descendants, users
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.control import facts_at
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.scf import facts_at
 
 LOAD, STORE = "memref.load", "memref.store"
 VIEWS = (

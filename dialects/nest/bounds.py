@@ -4,13 +4,13 @@ import math
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts, covers, negation
+from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.errors import InputError
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import defining_op, descendants
 from milliner.dialects.nest.accesses import LOAD, STORE, accesses_of, buffer_name, size_of
-from milliner.dialects.nest.control import always_reached, facts_at
-from milliner.dialects.nest.facts import Facts, covers, negation
-from milliner.dialects.nest.index import Atom, Index
+from milliner.dialects.nest.scf import always_reached, facts_at
 
 
 def check_bounds(function: ir.Operation) -> None:

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Index, IndexLike
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index, IndexLike
 
 
 @dataclass(eq=False)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts, equal
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.control import guard_of
-from milliner.dialects.nest.facts import Facts, equal
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.loop_tree import Caching, Loop, Node, Statement, scan
+from milliner.dialects.nest.scf import guard_of
 from milliner.dialects.program import blaming
 
 _MAX_WRITTEN_OUT = 64  # A selector that was fused with a longer loop is run like any other.

@@ -1,9 +1,9 @@
 """An import path that programs written for Accera use."""
 
 from milliner.dialects.nest.language.array import Array
-from milliner.dialects.nest.language.control import ForRange, If
 from milliner.dialects.nest.language.indices import Dimension
 from milliner.dialects.nest.language.scalar import Scalar, as_index
+from milliner.dialects.nest.language.statements import ForRange, If
 from milliner.dialects.target.enums import MemorySpace
 
 _If = If

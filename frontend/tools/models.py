@@ -95,7 +95,7 @@ def read_graphs(file: Path, options: argparse.Namespace) -> list[Graph]:
     from milliner.dialects.interface import INTERFACE
     from milliner.dialects.navigate import symbol_name
     from milliner.dialects.program import Program
-    from milliner.lowering.es.graphs import graphs_in
+    from milliner.lowering.framework.graphs import graphs_in
     from milliner.package.ir_file import read_ir
 
     if file.suffix.lower() == ".hat":

@@ -14,7 +14,7 @@ from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.limits import read_limited
 from milliner.dialects.program import BYTECODE_MAGIC, Program
 from milliner.dialects.text import decode, printable
-from milliner.lowering.passes import registered_rules
+from milliner.lowering.framework.passes import registered_rules
 from milliner.pipeline import Pipeline, Report
 from milliner.pipeline.standard import STAGES
 from milliner.pipeline.text import name_of

@@ -16,7 +16,7 @@ from milliner.dialects.kit import PACK
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import blocks, body, operations
 from milliner.dialects.program import Program
-from milliner.lowering.es.graphs import GROUP, graphs_in, operands_of
+from milliner.lowering.framework.graphs import GROUP, graphs_in, operands_of
 
 
 @dataclass(eq=False)

@@ -18,7 +18,7 @@ from milliner.dialects.program import Program
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.scheduling.apply_tuning import set_tuning
 from milliner.lowering.scheduling.autoschedule import schedule_function
-from milliner.lowering.tasks.calls import KernelCall, kernel_calls
+from milliner.lowering.tasks.kernel_calls import KernelCall, kernel_calls
 from milliner.pipeline import Pipeline
 from milliner.tuning.examples import Examples, examples_for
 from milliner.tuning.record import Choices

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milliner.package.call import prepared
+from milliner.tuning.candidate_builder import Buffers, Built, Runner, arguments_of, build, discard
 from milliner.tuning.compare import first_mismatch
 from milliner.tuning.examples import Examples
 from milliner.tuning.helper import Child, Failure
 from milliner.tuning.record import Heat, Status
 from milliner.tuning.source import ENTRY, Source
 from milliner.tuning.timing import Rounds
-from milliner.tuning.workshop import Buffers, Built, Runner, arguments_of, build, discard
 
 _SHORTEST_TRYOUT, _LONGEST_TRYOUT = 0.03, 0.2
 _MIN_ROUNDS = 3

@@ -21,8 +21,8 @@ from milliner.dialects.navigate import (
     symbol_name,
 )
 from milliner.dialects.nest import marks, ops
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
-from milliner.lowering.passes import module_pass
 
 PLAIN_SUFFIX = ".plain"
 ROUNDING = "milliner.rounding"  # On the copy of a graph: the tolerance that its types call for.

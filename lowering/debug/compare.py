@@ -12,8 +12,8 @@ from milliner.dialects.navigate import body, callee_name, descendants, symbol_na
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.debug.clone import PLAIN_SUFFIX, ROUNDING, DebugMode
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
-from milliner.lowering.passes import module_pass
 
 
 class _Shadow(NamedTuple):

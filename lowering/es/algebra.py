@@ -6,9 +6,9 @@ from typing import Any
 from milliner.dialects.es import shapes
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.es.patterns import named, number, one_of, pattern, shared
-from milliner.lowering.es.scope import Node, es, producer
-from milliner.lowering.rewrite import rule
+from milliner.lowering.framework.patterns import named, number, one_of, pattern, shared
+from milliner.lowering.framework.rules import rule
+from milliner.lowering.framework.scope import Node, es, producer
 
 _REDUCTIONS = es.ReduceSum, es.ReduceMean, es.ReduceMax, es.ReduceMin, es.ReduceProd
 _ROUNDINGS = es.Floor, es.Ceil, es.Round

@@ -3,8 +3,8 @@
 from milliner.dialects.es import numerics
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.es.patterns import pattern, shared
-from milliner.lowering.es.scope import es
+from milliner.lowering.framework.patterns import pattern, shared
+from milliner.lowering.framework.scope import es
 
 # Every whole number of this many bits is a value of the type.
 _PRECISION = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}

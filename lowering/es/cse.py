@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from mlir import ir
 
-from milliner.lowering.es.graphs import es_ops, graphs_in
-from milliner.lowering.passes import module_pass
+from milliner.lowering.framework.graphs import es_ops, graphs_in
+from milliner.lowering.framework.passes import module_pass
 
 
 @module_pass("es-cse")

@@ -2,8 +2,8 @@
 
 from mlir import ir
 
-from milliner.lowering.es.graphs import erase_dead_ops, graphs_in
-from milliner.lowering.passes import module_pass
+from milliner.lowering.framework.graphs import erase_dead_ops, graphs_in
+from milliner.lowering.framework.passes import module_pass
 
 
 @module_pass("es-dce")

@@ -4,8 +4,8 @@ from mlir import ir
 
 from milliner.dialects.es import expansion
 from milliner.dialects.nest import marks
-from milliner.lowering.es.graphs import graphs_in
-from milliner.lowering.passes import module_pass
+from milliner.lowering.framework.graphs import graphs_in
+from milliner.lowering.framework.passes import module_pass
 
 
 @module_pass("es-expand-operators")

@@ -8,8 +8,8 @@ from mlir import ir
 from milliner.dialects.es import ops
 from milliner.dialects.es.functions import callable_ops
 from milliner.dialects.es.values import constant, constant_value, dtype_of, shape_of
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import rule
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import rule
 
 # A result larger than this, and than its operands together, is cheaper to compute than to store.
 SMALL_ELEMENTS = 1024

@@ -11,10 +11,10 @@ import numpy as np
 from milliner.dialects.es import shapes
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
-from milliner.lowering.es.patterns import Captures, constant, one_of, pattern
-from milliner.lowering.es.scope import Node, constant_of, es, has_one_user, producer
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import rule
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.patterns import Captures, constant, one_of, pattern
+from milliner.lowering.framework.rules import rule
+from milliner.lowering.framework.scope import Node, constant_of, es, has_one_user, producer
 
 _MAX_FACTOR = 2**10  # A larger one could make a term overflow where its sum does not.
 _MAX_CANCELLATION = 64

@@ -3,8 +3,8 @@
 from mlir import ir
 
 from milliner.dialects.es import inference
-from milliner.lowering.es.graphs import graphs_in
-from milliner.lowering.passes import module_pass
+from milliner.lowering.framework.graphs import graphs_in
+from milliner.lowering.framework.passes import module_pass
 
 
 @module_pass("es-infer-shapes")

@@ -16,7 +16,7 @@ from milliner.dialects.es.values import constant_value, rank_of, shape_of
 from milliner.dialects.kit import Op
 from milliner.dialects.navigate import producer
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.es.scope import arguments_of
+from milliner.lowering.framework.scope import arguments_of
 
 
 def equals(key: str, literal: Any, found: Any, user: Any) -> bool:

@@ -9,9 +9,9 @@ from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant, constant_value, shape_of
 from milliner.dialects.navigate import users
-from milliner.lowering.es.scope import is_private
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import erase, rule
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import erase, rule
+from milliner.lowering.framework.scope import is_private
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import math
 from typing import TypeAlias
 
 from milliner.dialects.es.tensor import Tensor
-from milliner.lowering.es.scope import es, has_one_user, producer
+from milliner.lowering.framework.scope import es, has_one_user, producer
 
 Monomial: TypeAlias = tuple[Tensor, ...]
 Polynomial: TypeAlias = dict[Monomial, float]

@@ -6,10 +6,10 @@ import numpy as np
 
 from milliner.dialects.es import shapes
 from milliner.dialects.es.tensor import Tensor
-from milliner.lowering.es.patterns import Captures, named, number, one_of, pattern
 from milliner.lowering.es.polynomial import scalar
-from milliner.lowering.es.scope import constant_of, es, has_one_user, producer
-from milliner.lowering.passes import rule_pass
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.patterns import Captures, named, number, one_of, pattern
+from milliner.lowering.framework.scope import constant_of, es, has_one_user, producer
 
 # A factor further than this from 1 may be there to keep a product from overflowing.
 _MAX_FACTOR = 2**10

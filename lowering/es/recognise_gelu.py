@@ -6,9 +6,9 @@ import numpy as np
 
 from milliner.dialects.es.tensor import Tensor
 from milliner.lowering.es.polynomial import Polynomial, expand, monomial, polynomial_of
-from milliner.lowering.es.scope import Node, es, has_one_user, producer
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import rule
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import rule
+from milliner.lowering.framework.scope import Node, es, has_one_user, producer
 
 _SLOPE = math.sqrt(2 / math.pi)
 

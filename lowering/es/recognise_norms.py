@@ -9,9 +9,9 @@ from milliner.dialects.es import shapes
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.tensor import Tensor
 from milliner.lowering.es.algebra import restored_axes
-from milliner.lowering.es.patterns import named, number, one_of, pattern
-from milliner.lowering.es.scope import constant_of, es
-from milliner.lowering.passes import rule_pass
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.patterns import named, number, one_of, pattern
+from milliner.lowering.framework.scope import constant_of, es
 
 
 @pattern(lambda x, axes, keep, count: es.ReduceSum(x, axes, keep) / number(count))

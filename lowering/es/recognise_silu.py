@@ -1,9 +1,9 @@
 """SiLU, and the sigmoid within it."""
 
 from milliner.dialects.es.tensor import Tensor
-from milliner.lowering.es.patterns import one_of, pattern
-from milliner.lowering.es.scope import es
-from milliner.lowering.passes import rule_pass
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.patterns import one_of, pattern
+from milliner.lowering.framework.scope import es
 
 
 @pattern(lambda x: 1 / (1 + es.Exp(one_of(-x, x * -1))))

@@ -4,9 +4,9 @@ from typing import Any
 
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.tensor import Tensor
-from milliner.lowering.es.patterns import one_of, pattern
-from milliner.lowering.es.scope import es, producer
-from milliner.lowering.passes import rule_pass
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.patterns import one_of, pattern
+from milliner.lowering.framework.scope import es, producer
 
 
 def _formula(x: Any, axes: Any) -> Tensor:

@@ -1,7 +1,7 @@
 """The identities of algebra, of casts and of views."""
 
 from milliner.lowering.es import algebra, casts, views
-from milliner.lowering.passes import rule_pass
+from milliner.lowering.framework.passes import rule_pass
 
 rule_pass(
     "es-simplify",

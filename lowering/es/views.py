@@ -9,9 +9,9 @@ from milliner.dialects.es import shapes
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
-from milliner.lowering.es.patterns import constant, pattern, shared
-from milliner.lowering.es.scope import Node, es, has_one_user, producer
-from milliner.lowering.rewrite import rule
+from milliner.lowering.framework.patterns import constant, pattern, shared
+from milliner.lowering.framework.rules import rule
+from milliner.lowering.framework.scope import Node, es, has_one_user, producer
 
 _UNARY = es.Neg, es.Abs, es.Exp, es.Log, es.Sqrt, es.Erf, es.Tanh, es.Relu, es.Sigmoid, es.Silu
 _MAX_PARTS = 64  # Flattening a long chain of joins would take quadratic time.

@@ -3,15 +3,15 @@
 import math
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
-from milliner.dialects.nest.control import emit_loop
-from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import emit_loop
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.kernel import Kernel
-from milliner.lowering.kernels.lines import greater
 from milliner.lowering.kernels.nests import Scratch
+from milliner.lowering.kernels.reductions import greater
 from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.loops.expand_math import decay
 

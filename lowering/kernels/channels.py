@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.es import ops
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import producer
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels.addressing import (
     Point,
@@ -23,7 +23,7 @@ from milliner.lowering.kernels.addressing import (
     through_views,
 )
 from milliner.lowering.kernels.scalar_ops import working_type
-from milliner.lowering.scheduling.tiles import panel_width
+from milliner.lowering.scheduling.model.register_tiles import panel_width
 
 
 def block_size(channels: int, machine: Machine, dtype: ScalarType) -> int:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.machine import Machine
-from milliner.dialects.nest.control import emit_condition
-from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import emit_condition
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point
 from milliner.lowering.kernels.channels import block_size

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of, tensor_op
 from milliner.dialects.interface import Status
@@ -20,14 +22,12 @@ from milliner.dialects.kit import view
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import body, operations, users
 from milliner.dialects.nest import ops as nest
-from milliner.dialects.nest.control import facts_at
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import facts_at
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
-from milliner.lowering.kernels.buffers import constant_under
+from milliner.lowering.kernels.bufferize import constant_under
 from milliner.lowering.kernels.scalar_ops import compute, widened
 
 IMAGE_ANCHORS = (ops.Conv, ops.Pool, ops.WinogradConv)  # Their vectors run across channels.

@@ -2,9 +2,9 @@
 
 import math
 
+from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
-from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.kernel import Kernel

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index, dense_strides, dot
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.index import Index, dense_strides, dot
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 

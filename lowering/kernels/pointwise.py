@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import channels, nests
 from milliner.lowering.kernels.addressing import Point, any_point

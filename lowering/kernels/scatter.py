@@ -2,9 +2,9 @@
 
 import math
 
+from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
-from milliner.dialects.nest.index import Index, unflatten
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point, address, size_of
 from milliner.lowering.kernels.kernel import Kernel, checked_index

@@ -23,25 +23,25 @@ from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.es.graphs import GROUP
+from milliner.lowering.framework.graphs import GROUP
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.kernels import (
     attention,
-    control,
+    bufferize_scf,
     convolution,
-    lines,
     matmul,
     pointwise,
+    reductions,
     scatter,
     top_k,
     user_kernels,
     winograd,
 )
 from milliner.lowering.kernels.addressing import size_of
-from milliner.lowering.kernels.buffers import as_tensor, buffer_of, flat_type
+from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, flat_type
 from milliner.lowering.kernels.kernel import Kernel, anchor_of
 from milliner.lowering.kernels.work import work_of
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import IN_PLACE, Replacement, erase, rule
 
 
 @rule("func.func")
@@ -100,7 +100,7 @@ def group_to_call(group: ir.Operation) -> Replacement:
     for (member, number), value in zip(uses, inputs, strict=True):
         member.operands[number] = value
     anchor = anchor_of(group)
-    if isinstance(anchor, ops.Scatter) and control.OVERWRITES in group.attributes:
+    if isinstance(anchor, ops.Scatter) and bufferize_scf.OVERWRITES in group.attributes:
         output = anchor.x.owner.operands[0]
     else:
         output = nest.Temp(flat_type(group.result)).buffer
@@ -170,11 +170,11 @@ def _write_nests(kernel: Kernel, group: ir.Operation) -> None:
         case ops.Attention():
             attention.attention(kernel, anchor)
         case ops.Reduction():
-            lines.reduction(kernel, anchor)
+            reductions.reduction(kernel, anchor)
         case ops.Softmax():
-            lines.softmax(kernel, anchor)
+            reductions.softmax(kernel, anchor)
         case ops.LayerNorm():
-            lines.layer_norm(kernel, anchor)
+            reductions.layer_norm(kernel, anchor)
         case ops.Conv():
             convolution.convolution(kernel, anchor)
         case ops.WinogradConv():
@@ -184,11 +184,11 @@ def _write_nests(kernel: Kernel, group: ir.Operation) -> None:
         case ops.Pad():
             pointwise.pad(kernel, anchor)
         case ops.RmsNorm():
-            lines.rms_norm(kernel, anchor)
+            reductions.rms_norm(kernel, anchor)
         case ops.Concat():
             pointwise.concat(kernel, anchor)
         case ops.Scatter():
-            scatter.scatter(kernel, anchor, overwrites=control.OVERWRITES in group.attributes)
+            scatter.scatter(kernel, anchor, overwrites=bufferize_scf.OVERWRITES in group.attributes)
         case ops.ArgTopK():
             top_k.top_k(kernel, anchor)
         case _:
@@ -203,8 +203,8 @@ rule_pass(
     group_to_call,
     user_kernels.call_users_kernel,
     write_outputs_in_place,
-    control.load_condition,
-    control.branch_on_buffers,
-    control.loop_on_buffers,
-    control.copy_buffers,
+    bufferize_scf.load_condition,
+    bufferize_scf.branch_on_buffers,
+    bufferize_scf.loop_on_buffers,
+    bufferize_scf.copy_buffers,
 )

@@ -12,13 +12,13 @@ from collections.abc import Callable
 
 from mlir import ir
 
+from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as plan
-from milliner.dialects.nest.control import emit_loop
-from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import emit_loop
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.kernel import Kernel

@@ -11,6 +11,7 @@ from itertools import count
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import encode
 from milliner.dialects.constants import active_store
 from milliner.dialects.errors import InputError, UnsupportedError
@@ -26,7 +27,6 @@ from milliner.dialects.navigate import ancestors, body, enclosing, find_all, use
 from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.accesses import LOAD, STORE
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.definition import define
 from milliner.dialects.nest.language.enums import Role
@@ -35,11 +35,11 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.program import blaming
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.debug.clone import PLAIN_SUFFIX, make_plain
-from milliner.lowering.es.graphs import GROUP, graphs_in
-from milliner.lowering.kernels.buffers import as_tensor, buffer_of
+from milliner.lowering.framework.graphs import GROUP, graphs_in
+from milliner.lowering.framework.passes import module_pass
+from milliner.lowering.framework.rules import Replacement, erase, rule
+from milliner.lowering.kernels.bufferize import as_tensor, buffer_of
 from milliner.lowering.kernels.kernel import Kernel
-from milliner.lowering.passes import module_pass
-from milliner.lowering.rewrite import Replacement, erase, rule
 
 
 @module_pass("es-define-kernels")

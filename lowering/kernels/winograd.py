@@ -6,13 +6,13 @@ from contextlib import nullcontext
 from functools import reduce
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
 from milliner.dialects.es.ops.winograd import transforms
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import dtype_of, shape_of
-from milliner.dialects.nest.control import emit_condition
-from milliner.dialects.nest.index import Index, unflatten
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import emit_condition
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch

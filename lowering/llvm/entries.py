@@ -17,9 +17,9 @@ from milliner.dialects.interface import (
 from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.instructions import feature_masks
-from milliner.lowering.passes import module_pass
 
 _RETURNED = ("i32", "i64", "f32", "f64")
 _C_WRAPPER = "llvm.emit_c_interface"  # Asks upstream's conversion for `_mlir_ciface_<name>`.

@@ -6,7 +6,7 @@ from milliner.dialects.navigate import descendants
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.passes import module_pass
+from milliner.lowering.framework.passes import module_pass
 
 
 @module_pass("llvm-expand-extrema")

@@ -6,8 +6,8 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.navigate import descendants
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
-from milliner.lowering.passes import module_pass
 
 # Upstream's pass for this would also take the square roots and roundings that are instructions.
 _FUNCTIONS = ("acosh", "asinh", "atanh", "cbrt", "erf", "erfc", "expm1", "log1p")

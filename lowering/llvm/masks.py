@@ -4,7 +4,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.navigate import defining_op, descendants
-from milliner.lowering.passes import module_pass
+from milliner.lowering.framework.passes import module_pass
 
 _CLAMPED = "milliner.clamped"
 

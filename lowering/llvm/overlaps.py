@@ -9,8 +9,8 @@ from mlir import ir
 
 from milliner.dialects.navigate import callee_name, defining_op, descendants, symbol_name
 from milliner.dialects.nest.accesses import VIEWS
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
-from milliner.lowering.passes import module_pass
 
 OVERLAPPING = "milliner.overlapping"
 

@@ -17,9 +17,9 @@ from milliner.dialects.navigate import (
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import VIEWS
 from milliner.dialects.program import blaming
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.overlaps import OVERLAPPING, may_overlap
-from milliner.lowering.passes import module_pass
 
 # These are made again in the task, so that LLVM sees constants, and which buffers are one.
 _REPEATED = ("arith.constant", "nest.constant", "ub.poison", "vector.broadcast", *VIEWS)

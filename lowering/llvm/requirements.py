@@ -7,8 +7,8 @@ from milliner.dialects.errors import InputError
 from milliner.dialects.navigate import find_all
 from milliner.dialects.nest import ops
 from milliner.dialects.program import blaming
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
-from milliner.lowering.passes import module_pass
 
 _MONOTONIC = 2  # LLVM's weakest ordering under which threads may store at once.
 

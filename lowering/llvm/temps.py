@@ -21,8 +21,8 @@ from milliner.dialects.navigate import (
     walk,
 )
 from milliner.dialects.nest import ops
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
-from milliner.lowering.passes import module_pass
 
 MAX_STACK_TEMP = 4 * 1024
 MAX_STACK = 32 * 1024  # For all the temporaries alive at once, down any chain of calls.

@@ -6,12 +6,12 @@ from milliner.dialects import emit
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.control import facts_at
 from milliner.dialects.nest.loop_tree import Statement
+from milliner.dialects.nest.scf import facts_at
 from milliner.dialects.nest.spaces import Spaces
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.loops.emit_tree import emit_tree
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, rule
 
 
 @rule(ops.Schedule)

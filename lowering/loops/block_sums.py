@@ -14,20 +14,20 @@ from dataclasses import dataclass
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.navigate import ancestors, defining_op, descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses
-from milliner.dialects.nest.control import ForLoop, emit_loop, facts_at
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Atom, Index
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import ForLoop, emit_loop, facts_at
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import temporary
 from milliner.lowering.loops.dependence import Reduction
 from milliner.lowering.loops.footprint import footprint, outside_of, volume
 from milliner.lowering.loops.varying import Varying
-from milliner.lowering.passes import module_pass
 
 # With this many terms in a block, and blocks in a float32 total, a sum is within 160 roundings of
 # exact, which is under 1e-5. More blocks get a float64 total.

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import defining_op
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.loop_tree import Loop
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.rules import erase
 from milliner.lowering.loops.footprint import IsOuter
-from milliner.lowering.rewrite import erase
 
 _DYNAMIC = ir.ShapedType.get_dynamic_size()
 

@@ -13,11 +13,11 @@ from itertools import pairwise
 
 from mlir import ir
 
+from milliner.dialects.analysis.index import Atom, Index, dense_strides, dot
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import Access
-from milliner.dialects.nest.control import ForLoop, enclosing_blocks
-from milliner.dialects.nest.index import Atom, Index, dense_strides, dot
 from milliner.dialects.nest.loop_tree import Loop, Statement
+from milliner.dialects.nest.scf import ForLoop, enclosing_blocks
 from milliner.lowering.loops.footprint import IsOuter, axis_size, footprint, outside_of
 
 _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.

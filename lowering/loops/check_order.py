@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts, equal, precedes
+from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.locations import warn
 from milliner.dialects.navigate import defined_within, defining_op, find_all
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, accesses
-from milliner.dialects.nest.control import always_reached
-from milliner.dialects.nest.facts import Facts, equal, precedes
-from milliner.dialects.nest.index import Atom, Index
 from milliner.dialects.nest.loop_tree import Loop, Statement
+from milliner.dialects.nest.scf import always_reached
 from milliner.dialects.nest.spaces import Space, Spaces
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.dependence import Reduction, conflicting_pairs, elsewhere
-from milliner.lowering.passes import module_pass
 
 
 @dataclass

@@ -9,10 +9,10 @@ from milliner.dialects.locations import describe, warn
 from milliner.dialects.navigate import blocks, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import Access
-from milliner.dialects.nest.control import ForLoop, facts_at
+from milliner.dialects.nest.scf import ForLoop, facts_at
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.dependence import Reduction, carried_by
 from milliner.lowering.loops.varying import Varying
-from milliner.lowering.passes import module_pass
 
 MAX_UNROLLED_OPS = 50_000
 

@@ -7,15 +7,15 @@ from contextlib import nullcontext
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, facts_at, is_pure
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, is_pure
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
 from milliner.lowering.loops.footprint import outside_of
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
 
 Side = tuple[Index, Index]  # Where a loop starts at the earliest, and how far it goes from there.
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import equal
+from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.navigate import defined_within, defining_op, users
 from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses
-from milliner.dialects.nest.control import ForLoop
-from milliner.dialects.nest.facts import equal
-from milliner.dialects.nest.index import Atom, Index
+from milliner.dialects.nest.scf import ForLoop
 
 # For each update that may be regrouped, the op that gathers the operands of several.
 _GATHERED_BY = {

@@ -3,11 +3,11 @@
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.nest.control import facts_at
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index, Quotient
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, rule
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Index, Quotient
+from milliner.dialects.nest.scf import facts_at
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 
 
 @rule("affine.apply")

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Atom, Index, emit_extremum
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.control import emit_condition, emit_loop
-from milliner.dialects.nest.index import Atom, Index, emit_extremum
 from milliner.dialects.nest.loop_tree import Caching, For, Guard, Node, Statement
+from milliner.dialects.nest.scf import emit_condition, emit_loop
 from milliner.dialects.nest.spaces import Longest
 
 # Builds a statement, given its indices.

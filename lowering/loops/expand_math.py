@@ -11,8 +11,8 @@ from mlir import ir
 
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, rule
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
 _ROUNDER_BITS = 0x4B400000

@@ -10,17 +10,19 @@ from itertools import takewhile
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import decode, encode
 from milliner.dialects.locations import warn
 from milliner.dialects.navigate import ancestors, defined_within, defining_op, descendants
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import STORE, Access, buffer_name
-from milliner.dialects.nest.control import ForLoop, facts_at
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.loop_tree import Statement, scan
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import ForLoop, facts_at
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
 from milliner.lowering.loops.cache_layout import Layout
 from milliner.lowering.loops.dependence import Reduction
@@ -28,8 +30,6 @@ from milliner.lowering.loops.emit_tree import emit_tree
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.place_caches import accesses_to
 from milliner.lowering.loops.widen import neutral
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, rule
 
 _WORTH_FETCHING = 32  # Fewer updates would be over before the elements came.
 

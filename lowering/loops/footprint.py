@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.navigate import defined_within
 from milliner.dialects.nest.accesses import Access, size_of
-from milliner.dialects.nest.index import Atom, Index
 
 IsOuter = Callable[[Atom], bool]
 

@@ -6,8 +6,8 @@ from milliner.dialects import emit
 from milliner.dialects.navigate import defining_op, users
 from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, rule
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 
 
 @rule("arith.addf", "arith.subf")

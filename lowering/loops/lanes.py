@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Atom, Index, Quotient
 from milliner.dialects.navigate import producer
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.control import enclosing_blocks, facts_at
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Atom, Index, Quotient
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import enclosing_blocks, facts_at
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.varying import Varying
 

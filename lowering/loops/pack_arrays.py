@@ -7,6 +7,7 @@ import numpy as np
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.constants import constant_array, constant_attribute
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.interface import Interface, Parameter, Usage
@@ -14,15 +15,14 @@ from milliner.dialects.locations import warn
 from milliner.dialects.navigate import body, callee_name, descendants, producer, symbol_name, users
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import buffer_name
-from milliner.dialects.nest.facts import Facts
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.loops.buffers import memref_type, plan_sweep
 from milliner.lowering.loops.cache_layout import Layout
 from milliner.lowering.loops.fill_caches import Copier
 from milliner.lowering.loops.place_caches import accesses_to
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, rule
 
 
 @rule(ops.Cached)

@@ -9,9 +9,9 @@ from milliner.dialects.attributes import encode
 from milliner.dialects.navigate import ancestors, body, defined_within, operations
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, accesses
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
 from milliner.lowering.loops.footprint import footprint, outside_of, volume
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
 
 
 def accesses_to(array: ir.Value, scope: ir.Operation) -> list[Access]:

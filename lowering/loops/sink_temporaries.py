@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import covers
+from milliner.dialects.analysis.index import Atom
 from milliner.dialects.attributes import encode
 from milliner.dialects.navigate import ancestors, body, defined_within, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, direct_accesses
-from milliner.dialects.nest.control import ForLoop, enclosing_blocks, entry_conditions
-from milliner.dialects.nest.facts import covers
-from milliner.dialects.nest.index import Atom
+from milliner.dialects.nest.scf import ForLoop, enclosing_blocks, entry_conditions
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
 from milliner.lowering.loops.dependence import carried_by
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
 
 
 @rule(ops.Temp)

@@ -14,16 +14,16 @@ from dataclasses import dataclass
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import blocks, defining_op, descendants, functions_in, operations
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.control import ForLoop, emit_condition, entry_conditions, read_condition
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Atom, Index
+from milliner.dialects.nest.scf import ForLoop, emit_condition, entry_conditions, read_condition
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import counts
 from milliner.lowering.loops.footprint import visible_in
 from milliner.lowering.loops.unroll import unroll
-from milliner.lowering.passes import module_pass
 
 _MAX_COPIES = 48  # In one function.
 _MAX_PARTIAL_LENGTHS = 2

@@ -6,9 +6,10 @@ from contextlib import nullcontext
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import body, operations
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.control import (
+from milliner.dialects.nest.scf import (
     ForLoop,
     emit_condition,
     emit_loop,
@@ -16,10 +17,9 @@ from milliner.dialects.nest.control import (
     is_pure,
     read_condition,
 )
-from milliner.dialects.nest.index import Index
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.loops.footprint import outside_of
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, rule
 
 _WHOLE = (marks.PARALLEL, marks.UNROLL, marks.UNROLL_BELOW)
 _WIDEST_TILE = 64  # A shorter vector loop may be a register tile's, and must keep its length.

@@ -10,18 +10,18 @@ from contextlib import nullcontext
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import body, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, Access, accesses
-from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, facts_at, is_pure
-from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, is_pure
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.loops.buffers import redirect, temporary
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.lanes import LANE, as_row, axis_along, shuffle
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import Replacement, rule
 
 _RUN_BYTES = 16
 _WIDEST = 64  # A longer vector loop would make too much code.

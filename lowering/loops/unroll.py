@@ -3,13 +3,13 @@
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import emit_extremum
 from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import body, descendants, operations
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.control import ForLoop
-from milliner.dialects.nest.index import emit_extremum
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import IN_PLACE, Replacement, rule
+from milliner.dialects.nest.scf import ForLoop
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
 
 
 def unroll(loop: ForLoop) -> list[ir.Operation]:

@@ -2,11 +2,11 @@
 
 from mlir import ir
 
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import blocks, operations
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import LOAD, STORE
-from milliner.dialects.nest.control import is_pure
-from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.scf import is_pure
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dependence import Reduction
 

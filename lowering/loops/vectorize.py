@@ -7,13 +7,15 @@ from contextlib import nullcontext
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.facts import Facts
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import defining_op, descendants, operations
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import accesses
-from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, facts_at, is_pure
-from milliner.dialects.nest.facts import Facts
-from milliner.dialects.nest.index import Index
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, is_pure
 from milliner.dialects.program import machine_of
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.loops.buffers import is_register_tile, temporary
 from milliner.lowering.loops.dependence import Reduction
 from milliner.lowering.loops.footprint import outside_of
@@ -21,8 +23,6 @@ from milliner.lowering.loops.lanes import Lanes
 from milliner.lowering.loops.unroll import unroll
 from milliner.lowering.loops.varying import Varying
 from milliner.lowering.loops.widen import Widener, gather, neutral
-from milliner.lowering.passes import rule_pass
-from milliner.lowering.rewrite import IN_PLACE, Replacement, erase, rule
 
 _ABREAST = 4  # Independent vectors enough to hide the latency of an addition.
 _STRAIGHT = 8  # Up to this many vectors need no loop.

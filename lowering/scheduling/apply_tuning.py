@@ -7,7 +7,7 @@ from mlir import ir
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.navigate import callee_name, descendants, functions_in, symbol_name
 from milliner.dialects.nest import marks
-from milliner.lowering.passes import module_pass
+from milliner.lowering.framework.passes import module_pass
 
 _TUNING = "milliner.tuning"
 

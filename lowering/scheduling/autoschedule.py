@@ -12,18 +12,18 @@ from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import find_all, functions_in, producer, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.program import machine_of
-from milliner.lowering.passes import module_pass
-from milliner.lowering.scheduling.blocks import by_blocks
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.scheduling.choices import Choices, Knob
-from milliner.lowering.scheduling.lines import by_lines
-from milliner.lowering.scheduling.logic import Logic
-from milliner.lowering.scheduling.panels import by_panels
-from milliner.lowering.scheduling.roles import Roles, roles_for
-from milliner.lowering.scheduling.stages import between_sweeps, row_by_row
+from milliner.lowering.scheduling.model.access_model import Logic
+from milliner.lowering.scheduling.model.tile_candidates import Roles, roles_for
 from milliner.lowering.scheduling.steps import Setting
-from milliner.lowering.scheduling.sweeps import sweep, sweep_cycles
+from milliner.lowering.scheduling.strategies.fused_products import between_sweeps, row_by_row
+from milliner.lowering.scheduling.strategies.gemm_packing import by_blocks
+from milliner.lowering.scheduling.strategies.gemm_prepacked import by_panels
+from milliner.lowering.scheduling.strategies.line_by_line import by_lines
+from milliner.lowering.scheduling.strategies.sliding_window import in_memory_order
+from milliner.lowering.scheduling.strategies.sweep import sweep, sweep_cycles
 from milliner.lowering.scheduling.tiling import Tiling
-from milliner.lowering.scheduling.windows import in_memory_order
 
 _RIVALS = 3  # So many of the best ways are worth a tuner's time, if they come close.
 

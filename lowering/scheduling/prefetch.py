@@ -5,11 +5,11 @@ import math
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index, dense_strides, dot
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.index import Index, dense_strides, dot
-from milliner.lowering.scheduling.logic import Stream
+from milliner.lowering.scheduling.model.access_model import Stream
+from milliner.lowering.scheduling.model.register_tiles import CACHE_LINE, panel_width
 from milliner.lowering.scheduling.steps import Setting, split
-from milliner.lowering.scheduling.tiles import CACHE_LINE, panel_width
 from milliner.lowering.scheduling.tiling import Cut, Tiling
 
 

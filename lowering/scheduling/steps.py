@@ -12,7 +12,7 @@ from mlir import ir
 from milliner.dialects.machine import Machine
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.choices import Choices
-from milliner.lowering.scheduling.logic import Logic
+from milliner.lowering.scheduling.model.access_model import Logic
 
 Loop: TypeAlias = ir.Value | None
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from mlir import ir
 
 from milliner.lowering.scheduling.choices import Choices
-from milliner.lowering.scheduling.logic import Logic
-from milliner.lowering.scheduling.roles import FEW_ROWS, Roles
-from milliner.lowering.scheduling.steps import Loop, loop_of, present, split, unroll, vectorize
-from milliner.lowering.scheduling.tiles import (
+from milliner.lowering.scheduling.model.access_model import Logic
+from milliner.lowering.scheduling.model.register_tiles import (
     Tile,
 )
+from milliner.lowering.scheduling.model.tile_candidates import FEW_ROWS, Roles
+from milliner.lowering.scheduling.steps import Loop, loop_of, present, split, unroll, vectorize
 
 _UNROLL = 4
 _STREAMS = 4  # Columns that are stored together. Hardware fetches ahead along so few.

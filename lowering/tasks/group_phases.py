@@ -12,9 +12,9 @@ from milliner.dialects.attributes import encode
 from milliner.dialects.navigate import blocks, functions_in, operations
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import VIEWS
-from milliner.dialects.nest.control import is_pure
-from milliner.lowering.passes import module_pass
-from milliner.lowering.tasks.calls import KernelCall, is_threaded, kernel_calls
+from milliner.dialects.nest.scf import is_pure
+from milliner.lowering.framework.passes import module_pass
+from milliner.lowering.tasks.kernel_calls import KernelCall, is_threaded, kernel_calls
 
 # All the buffers of a phase are alive together.
 _MAX_TASKS = 8

@@ -7,13 +7,13 @@ from itertools import groupby
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import body, functions_in, operations, symbol_name
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.control import ForLoop, emit_condition, emit_loop, is_pure
-from milliner.dialects.nest.index import Index
-from milliner.lowering.passes import module_pass
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, is_pure
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.scheduling.steps import WORTH_THREADS
-from milliner.lowering.tasks.calls import KernelCall, cycles, is_threaded, kernel_calls
+from milliner.lowering.tasks.kernel_calls import KernelCall, cycles, is_threaded, kernel_calls
 
 
 @module_pass("nest-merge-phases")

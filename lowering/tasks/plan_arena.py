@@ -11,9 +11,9 @@ from milliner.dialects import emit
 from milliner.dialects.navigate import body, functions_in, operations, users
 from milliner.dialects.nest import ops
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm.abi import ALIGNMENT
-from milliner.lowering.passes import module_pass
-from milliner.lowering.tasks.calls import KernelCall, kernel_calls
+from milliner.lowering.tasks.kernel_calls import KernelCall, kernel_calls
 
 
 @dataclass

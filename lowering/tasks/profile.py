@@ -18,9 +18,9 @@ from milliner.dialects.nest import marks
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import Program
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm.abi import Symbols, element_bytes
-from milliner.lowering.passes import module_pass
-from milliner.lowering.tasks.calls import KernelCall
+from milliner.lowering.tasks.kernel_calls import KernelCall
 
 _REQUEST = "milliner.profile"
 _COPY = "memref.copy"

@@ -15,7 +15,7 @@ from support.rule_cases import CASES, inputs_of
 
 from milliner.dialects.es.interpreter import interpret
 from milliner.dialects.es.numerics import is_float, wide
-from milliner.lowering.passes import registered_passes, registered_rules
+from milliner.lowering.framework.passes import registered_passes, registered_rules
 from milliner.pipeline import Pipeline
 from milliner.tools import opt
 

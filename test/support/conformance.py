@@ -14,7 +14,7 @@ import onnx
 from support.onnx_cases import compare, imported, node_cases
 
 from milliner import Package, UnsupportedError, load
-from milliner.lowering.passes import registered_passes
+from milliner.lowering.framework.passes import registered_passes
 
 BATCH = 60  # Cases in one package: each build has a fixed cost.
 

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import milliner as acc
-from milliner.lowering.passes import registered_passes
+from milliner.lowering.framework.passes import registered_passes
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 

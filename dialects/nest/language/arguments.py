@@ -9,10 +9,10 @@ from typing import Any
 
 from mlir import ir
 
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Form, Parameter, Usage
 from milliner.dialects.navigate import users
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language import layouts
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.enums import Layout, Role

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import MillinerError
 from milliner.dialects.navigate import defining_op
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language.sites import TraceTypeError
 from milliner.dialects.nest.language.trace import current_trace
 from milliner.dialects.nest.number import Number

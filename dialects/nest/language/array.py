@@ -10,11 +10,11 @@ import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import encode
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language import enums, layouts
 from milliner.dialects.nest.language.conversions import scalar_type
 from milliner.dialects.nest.language.enums import AllocateFlags, inf, k_dynamic_size

@@ -8,9 +8,9 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.interface import Form, Interface, Parameter
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.parameters import DelayedParameter
 from milliner.dialects.nest.language.scalar import Scalar, as_scalar, stored_as

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.nest.index import Index
+from milliner.dialects.analysis.index import Index
 
 _DYNAMIC = ir.ShapedType.get_dynamic_size()
 

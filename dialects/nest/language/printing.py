@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.attributes import encode
 from milliner.dialects.navigate import body, descendants
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import buffer_name
-from milliner.dialects.nest.index import Atom, Index
 from milliner.dialects.nest.language.arguments import unique_names
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.parameters import UnsetParameterError, resolve

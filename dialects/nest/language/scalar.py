@@ -9,10 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 from mlir import ir
 
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language import arithmetic, conversions, ranges
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.parameters import DelayedParameter

@@ -9,12 +9,12 @@ from typing import TypeAlias
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
 from milliner.dialects.navigate import defining_op
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import buffer_name, size_of
 from milliner.dialects.nest.bounds import check_subscript
-from milliner.dialects.nest.index import Index
 from milliner.dialects.nest.language import memrefs
 from milliner.dialects.nest.language.trace import Trace, block_of, current_trace
 from milliner.dialects.nest.number import Number

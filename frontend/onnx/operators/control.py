@@ -6,7 +6,7 @@ from contextlib import suppress
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
-from milliner.dialects.es.control import ShapeChangeError
+from milliner.dialects.es.control_flow import ShapeChangeError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import with_rank

@@ -13,7 +13,7 @@ from mlir import ir
 
 from milliner import es
 from milliner.dialects.errors import UnsupportedError
-from milliner.dialects.es.control import Carry, ShapeChangeError, open_while
+from milliner.dialects.es.control_flow import Carry, ShapeChangeError, open_while
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import known_value, tensor_op
 from milliner.es import Tensor

@@ -1,0 +1,1 @@
+"""What passes are written with: rules, patterns, their driver, and checks on what users write."""

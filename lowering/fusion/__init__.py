@@ -1,0 +1,1 @@
+"""Groups the ops of a graph into kernels."""

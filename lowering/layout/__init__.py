@@ -1,0 +1,1 @@
+"""Chooses how weights, and the values between kernels, lie in memory."""

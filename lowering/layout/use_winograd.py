@@ -1,0 +1,65 @@
+"""Gives each 3x3 convolution Winograd's form, where an estimate says that is faster."""
+
+import math
+
+import numpy as np
+
+from milliner.dialects.es import ops
+from milliner.dialects.es.ops.winograd import POINTS, TAPS, transforms
+from milliner.dialects.es.values import constant, constant_value, dtype_of, shape_of
+from milliner.dialects.machine import Machine
+from milliner.dialects.program import machine_of
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
+from milliner.lowering.scheduling.model.register_tiles import Product, tiles_for
+
+_FLOAT = ScalarType.float32
+_BYTES_A_CYCLE = 6  # What one core streams from memory.
+_TRANSFORM_CYCLES = 8  # For a vector of a transformed tile, there or back.
+_WORTH_IT = 0.8  # The transformed filters take more room, and the sums lose a digit.
+
+
+@rule(ops.Conv)
+def use_winograd(op: ops.Conv) -> Replacement:
+    """The choice looks at one image, so that every batch size shares the same filters."""
+    weights = constant_value(op.w)
+    is_plain = op.group == 1 and {*op.strides, *op.dilations} == {1} and dtype_of(op.y) is _FLOAT
+    if not is_plain or weights is None or weights.shape[2:] != (TAPS, TAPS) or 0 in shape_of(op.y):
+        return None
+    size, machine = shape_of(op.y)[2:], machine_of(op.operation)
+    filters, channels = weights.shape[:2]
+    direct = _cycles(Product(math.prod(size), filters, [channels * TAPS**2]), machine)
+    costs = {tile: _winograd_cycles(tile, size, filters, channels, machine) for tile in POINTS}
+    tile = min(costs, key=costs.__getitem__)
+    if costs[tile] > _WORTH_IT * direct or not np.isfinite(weights).all():
+        return None
+    spread = np.kron(*[transforms(tile).filter] * 2)
+    taps = weights.reshape(filters, channels, -1).T.reshape(TAPS**2, -1)
+    u = np.stack([(row @ taps).astype(np.float32) for row in spread])
+    ends = (end + -length % tile for end, length in zip(op.pads[2:], size, strict=True))
+    before, after = (0, 0, *op.pads[:2]), (0, 0, *ends)
+    x = ops.Pad(op.x, before, after).y if any(before + after) else op.x
+    side = tile + TAPS - 1
+    return ops.WinogradConv(x, constant(u.reshape(side, side, channels, filters)), size).y
+
+
+def _winograd_cycles(
+    tile: int, size: tuple[int, ...], filters: int, channels: int, machine: Machine
+) -> float:
+    tiles = math.prod(math.ceil(length / tile) for length in size)
+    vectors = sum(math.ceil(count / machine.lanes(_FLOAT.bytes)) for count in (filters, channels))
+    product = _cycles(Product(tiles, filters, [channels]), machine)
+    return (tile + TAPS - 1) ** 2 * (product + tiles * vectors * _TRANSFORM_CYCLES)
+
+
+def _cycles(product: Product, machine: Machine) -> float:
+    streaming = product.depth * product.columns * _FLOAT.bytes / _BYTES_A_CYCLE
+    return max(tiles_for([product], machine, _FLOAT)[0].cycles(product), streaming)
+
+
+rule_pass(
+    "es-use-winograd",
+    "Compute 3x3 convolutions with fewer multiplications, where that pays.",
+    use_winograd,
+)

@@ -1,0 +1,1 @@
+"""What the scheduler knows of a nest, and how long it expects the nest to take."""

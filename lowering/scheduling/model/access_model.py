@@ -1,0 +1,222 @@
+"""A nest as the scheduler reads it: how each loop moves through memory, and what a step costs.
+
+Loops go by their position in the nest. Costs are in cycles, very roughly.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from mlir import ir
+
+from milliner.dialects.analysis.index import Index, dot
+from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import blocks, defined_within, descendants, operations, users
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.accesses import Access, accesses
+from milliner.dialects.nest.scf import ForLoop
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.lanes import PICKED
+from milliner.lowering.loops.varying import Varying
+from milliner.lowering.scheduling.model.loop_legality import freedom_of
+
+# Stands in for a size that is known only at run time.
+NOMINAL = 1024
+
+PORTS = 2  # Cores of the last decade start two multiply-adds and two loads a cycle.
+_WAITING = 2  # For memory, in each step of a loop.
+_LIGHT = 16
+_SLOW = {"math.sqrt": 10, "math.abs": 1, "math.": 16, "arith.div": 8, "arith.rem": 8, "func.": 200}
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The elements that the loads and stores with one set of subscripts visit."""
+
+    buffer: ir.Value
+    subscripts: tuple[Index, ...]  # With a loop's position for its counter.
+    address: Index  # In elements.
+    loops: frozenset[int]  # Those that move it.
+    scattering: frozenset[int]  # Those that move it in ways that only the data or a run will tell.
+    is_regular: bool  # Whether its subscripts are known before the nest runs, but for the counters.
+    writes: bool
+
+    def stride(self, loop: int, steps: int = 1) -> float:
+        """How far the first `steps` of a loop take it."""
+        if loop in self.scattering:
+            return math.inf
+        start = self.address.evaluate(lambda atom: 0)
+        end = self.address.evaluate(lambda atom: steps * (isinstance(atom, int) and atom == loop))
+        return int(end - start)
+
+    @property
+    def dtype(self) -> ScalarType:
+        return ScalarType.from_mlir(self.buffer.type.element_type)
+
+    @property
+    def buffer_elements(self) -> int:
+        return math.prod(size if size >= 0 else NOMINAL for size in self.buffer.type.shape)
+
+    def is_linear_in(self, loop: int) -> bool:
+        return all(each.is_linear_in(loop) for each in self.subscripts)
+
+    def is_strided(self, loop: int) -> bool:
+        """Whether a vector along `loop` has to be put together from scattered elements."""
+        return loop in self.loops and self.stride(loop) != 1
+
+    def loads(self, loop: int, lanes: int) -> float:
+        """What it takes to read a vector along `loop`, counted in loads."""
+        if not self.is_strided(loop):
+            return 1
+        return 3 if self.stride(loop) in PICKED else 2.0 * lanes
+
+    def runs_along(self, loop: int) -> bool:
+        """Whether `loop` steps from each element to the next throughout."""
+        return self.stride(loop) == 1 and self.is_linear_in(loop)
+
+
+class Arithmetic(NamedTuple):
+    loops: frozenset[int]  # Those on which its result depends.
+    instructions: float
+
+
+class Logic:
+    """The first `asserted` loops are known to be independent."""
+
+    def __init__(self, nest: ops.Nest, asserted: int, machine: Machine) -> None:
+        self.nest, self.asserted, self.machine = nest, asserted, machine
+        sizes = [Index.of(extent) for extent in nest.extents]
+        self.is_fixed = [size.is_constant for size in sizes]
+        self.extents = [max(size.constant, 1) if size.is_constant else NOMINAL for size in sizes]
+        self._positions = {counter: n for n, counter in enumerate(nest.body.arguments)}
+        self._moved_by = {counter: frozenset([n]) for counter, n in self._positions.items()}
+        self.arithmetic = list(self._arithmetic(nest.body, repeats=1))
+        self.streams = self._streams()
+        self.freedom = freedom_of(nest, asserted)
+
+    @cached_property
+    def varying(self) -> list[Varying]:
+        return [Varying(counter) for counter in self.nest.body.arguments]
+
+    @property
+    def reads(self) -> list[Stream]:
+        return [each for each in self.streams if not each.writes]
+
+    @property
+    def writes(self) -> list[Stream]:
+        return [each for each in self.streams if each.writes]
+
+    @property
+    def is_light(self) -> bool:
+        """Whether the body is short enough to gain from unrolling."""
+        return sum(each.instructions for each in self.arithmetic) <= _LIGHT
+
+    @property
+    def has_two_arms(self) -> bool:
+        branches = descendants(self.nest.operation, "scf.if")
+        return any(len(each.regions[1].blocks) for each in branches)
+
+    def is_alone(self, stream: Stream) -> bool:
+        """Whether no other stream is in its buffer."""
+        return sum(each.buffer == stream.buffer for each in self.streams) == 1
+
+    def size(self, loops: Iterable[int | None]) -> int:
+        return math.prod(self.extents[loop] for loop in loops if loop is not None)
+
+    def lanes(self, loop: int | None) -> int:
+        """How many iterations of `loop` fill a vector; one, if it cannot be vectorized."""
+        if loop is None or not self.varying[loop].fits_lanes:
+            return 1
+        return self.machine.lanes(self.varying[loop].widest_bytes)
+
+    def can_sum_lanes(self, loop: int) -> bool:
+        """Whether a vector may lie along a loop that is bound."""
+        still = all(loop not in each.loops or each.runs_along(loop) for each in self.writes)
+        return self.freedom.commutes and still and self.varying[loop].fits_lanes
+
+    def in_memory_order(self, loops: Sequence[int]) -> list[int]:
+        """The loop with the longest strides first. Stores count double."""
+
+        def reach(loop: int) -> float:
+            steps = ((min(abs(s.stride(loop)), NOMINAL**2), s.writes) for s in self.streams)
+            moved = sum(math.log2(1 + step) * (1 + writes) for step, writes in steps)
+            return math.inf if self.extents[loop] == 1 else moved
+
+        return sorted(loops, key=reach, reverse=True)
+
+    def cycles(self, vector: int | None) -> float:
+        """For one iteration, with vectors along a loop."""
+        lanes, length = self.lanes(vector), self.size([vector])
+
+        def moving(stream: Stream) -> float:
+            if vector is None or lanes == 1 or not stream.is_strided(vector):
+                return 1 + stream.writes
+            if stream.writes:
+                return 2.5 * min(lanes, length)
+            turns = any(map(stream.runs_along, self.freedom.free))
+            return min(3 if turns else math.inf, stream.loads(vector, min(lanes, length)))
+
+        issued = sum(each.instructions for each in self.arithmetic) + sum(map(moving, self.streams))
+        return (issued / PORTS + _WAITING) * math.ceil(length / lanes) / length
+
+    def _arithmetic(self, block: ir.Block, repeats: float) -> Iterator[Arithmetic]:
+        """Also notes which loops each value depends on."""
+        for operation in operations(block):
+            loops = self._loops_of(operation.operands)
+            self._moved_by.update(dict.fromkeys(operation.results, loops))
+            if instructions := _instructions(operation, self.machine):
+                yield Arithmetic(loops, instructions * repeats)
+            trips = ForLoop.of(operation).trips() if operation.name == "scf.for" else 1
+            for inner in blocks(operation):
+                self._moved_by.update(dict.fromkeys(inner.arguments, loops))
+                yield from self._arithmetic(inner, repeats * (trips or NOMINAL))
+
+    def _loops_of(self, atoms: Iterable[object]) -> frozenset[int]:
+        return frozenset().union(*(self._moved_by.get(atom, ()) for atom in atoms))
+
+    def _streams(self) -> list[Stream]:
+        found: dict[object, Stream] = {}
+        for access in accesses(self.nest.operation):
+            if not defined_within(access.root, self.nest.operation):
+                key = access.root, *access.subscripts
+                stream = found.get(key) or self._stream(access)
+                found[key] = replace(stream, writes=stream.writes or access.writes)
+        return list(found.values())
+
+    def _stream(self, access: Access) -> Stream:
+        atoms = [atom for each in access.subscripts for atom in each.variables()]
+        computed = [a for a in atoms if a in self._moved_by and a not in self._positions]
+        named = {counter: Index.variable(n) for counter, n in self._positions.items()}
+        subscripts = tuple(each.substitute(named) for each in access.subscripts)
+        address = dot(subscripts, _nominal_strides(access.root))
+        loops, scattering = self._loops_of(atoms), self._loops_of(computed)
+        return Stream(
+            access.root, subscripts, address, loops, scattering, not computed, access.writes
+        )
+
+
+def _instructions(operation: ir.Operation, machine: Machine) -> float:
+    """Subscripts and constants are free, and so is a product that is fused into a sum."""
+    name = operation.name
+    if not name.startswith(("arith.", "math.", "func.")) or name == "arith.constant":
+        return 0
+    if any(ops.INDEX.accepts(each.type) for each in operation.results):
+        return 0
+    if name == "arith.mulf" and machine.has_fma:
+        return [user.name for user in users(operation.result)] not in (
+            ["arith.addf"],
+            ["arith.subf"],
+        )
+    return next((cost for prefix, cost in _SLOW.items() if name.startswith(prefix)), 1)
+
+
+def _nominal_strides(buffer: ir.Value) -> list[int]:
+    strides, _ = buffer.type.get_strides_and_offset()
+    dynamic, reach = ir.ShapedType.get_dynamic_stride_or_offset(), 1
+    for axis in sorted(range(len(strides)), reverse=strides[:1] != [1]):
+        strides[axis] = reach = reach * NOMINAL if strides[axis] == dynamic else strides[axis]
+    return list(strides)

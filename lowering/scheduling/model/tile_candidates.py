@@ -1,0 +1,227 @@
+"""The ways to keep a tile of a nest's sums in registers, and what each would cost."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import permutations
+
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.scheduling.model.access_model import Logic, Stream
+from milliner.lowering.scheduling.model.register_tiles import (
+    Counts,
+    Product,
+    Tile,
+    panel_width,
+    tiles_for,
+)
+
+FEW_ROWS = 16  # For no more rows than these, it does not pay to pack the right operand.
+
+_STREAMS = 4  # Enough at once to keep memory busy.
+_ACROSS_LANES = 4  # The cycles to add up the lanes of a vector.
+_TURNING, _GATHERING = 0.4, 1.5  # The cycles to pack an element, by shuffles or one by one.
+
+
+@dataclass(frozen=True)
+class Roles:
+    """A tile spans some of the free loops `row` and `column`; the other free ones are a batch.
+
+    Vectors lie along the columns, or else along the last loop of the sum. `steps` are the nests
+    that share the free loops, of which only `main` has more.
+    """
+
+    steps: Sequence[Logic]
+    main: Logic
+    row: int | None
+    column: int | None
+    along_sum: bool = False
+
+    @cached_property
+    def summed(self) -> list[int]:
+        """The loops of a sum, outermost first. In a kernel, they already follow its weights."""
+        found = self.main.freedom
+        if not found.commutes or len(self.steps) > 1:
+            return found.bound
+        loops = self.main.in_memory_order(found.bound)
+        return loops if self.along_sum else sorted(loops, key=self._slides_with_rows)
+
+    def _slides_with_rows(self, loop: int) -> bool:
+        """Whether one row's next term is the next row's first. Unrolled, they share its load."""
+        row, column = self.row, self.column
+        windows = (each for each in self.main.reads if {row, column, loop} <= each.loops)
+        return row is not None and any(s.stride(loop) == s.stride(row) for s in windows)
+
+    @property
+    def batch(self) -> list[int]:
+        return [loop for loop in self.main.freedom.free if loop not in (self.row, self.column)]
+
+    @property
+    def vector(self) -> int | None:
+        return self.summed[-1] if self.along_sum else self.column
+
+    @property
+    def dtype(self) -> ScalarType:
+        return max((each.dtype for each in self.main.writes), key=lambda dtype: dtype.bytes)
+
+    @cached_property
+    def operands(self) -> list[Stream]:
+        return [each for each in self.main.reads if not each.loops.isdisjoint(self.summed)]
+
+    @property
+    def left(self) -> list[Stream]:
+        """What is the same along a row of the tile."""
+        return [each for each in self.operands if self.column not in each.loops]
+
+    @property
+    def right(self) -> list[Stream]:
+        """What is the same down a column of the tile."""
+        return [s for s in self.operands if self.column in s.loops and self.row not in s.loops]
+
+    @property
+    def is_product(self) -> bool:
+        """Whether tiles share their operands, so that it pays to keep those in cache."""
+        shares = len(self.left) + len(self.right) == len(self.operands)
+        return self.along_sum or (shares and (bool(self.left) or len(self.steps) == 1))
+
+    def visits(self, stream: Stream) -> int:
+        return self.main.size(stream.loops.difference(self.main.freedom.pinned))
+
+    def can_pack(self, stream: Stream) -> bool:
+        """Whether a cache of it would hold its elements in the order in which they are read."""
+        return self.main.is_alone(stream) and stream.is_regular and not self._is_window(stream)
+
+    def _is_window(self, stream: Stream) -> bool:
+        """Whether its loops bring it back to the same elements."""
+        return self.visits(stream) > stream.buffer_elements
+
+    @cached_property
+    def product(self) -> Product:
+        lanes, vector = self.main.lanes(self.vector), self.vector
+        assert vector is not None
+
+        def counts(found: Iterable[tuple[frozenset[int], float]]) -> Counts:
+            totals = dict.fromkeys(Counts._fields, 0.0)
+            for loops, amount in found:
+                across = "both" if self.row in loops else "column"
+                totals[across if self.column in loops else "row"] += amount
+            return Counts(**totals)
+
+        def loads(stream: Stream) -> float:
+            return 1 if stream in self.to_turn else stream.loads(vector, lanes)
+
+        def is_streamed(stream: Stream) -> bool:
+            return stream in self.right or not (stream in self.left or self._is_window(stream))
+
+        *outer, last = (self.main.extents[loop] for loop in self.summed)
+        return Product(
+            self.main.size([self.row]),
+            self.main.size([self.column]),
+            [*outer, math.ceil(last / lanes) if self.along_sum else last],
+            counts(self.main.arithmetic),
+            counts((each.loops, loads(each)) for each in self.operands),
+            counts((each.loops, 1) for each in self.operands if is_streamed(each)),
+            len(self.main.writes),
+        )
+
+    @cached_property
+    def to_turn(self) -> list[Stream]:
+        """The operands that must be packed for their vectors to be contiguous."""
+        if self.along_sum or self.column is None or not self.is_product:
+            return []
+        return [s for s in self.right if s.is_strided(self.column) and self.can_pack(s)]
+
+    @property
+    def held(self) -> list[Stream]:
+        """The sums that a cache can hold in registers. A temporary goes there anyway."""
+
+        def is_box(stream: Stream) -> bool:
+            spans = (
+                [step for loop in (self.row, self.column) if (step := each.coefficient(loop))]
+                for each in stream.subscripts
+            )
+            is_linear = all(map(stream.is_linear_in, stream.loops))
+            return is_linear and all(span in ([], [1]) for span in spans)
+
+        writes = self.main.writes if len(self.steps) == 1 else []
+        return [each for each in writes if self.main.is_alone(each) and is_box(each)]
+
+    @cached_property
+    def tiles(self) -> list[Tile]:
+        """The best first."""
+        machine, product = self.main.machine, self.product
+        tiles = tiles_for([product], machine, self.dtype, lanes=1 if self.along_sum else 0)
+        if self.along_sum and 1 in (product.rows, product.columns):
+            return sorted(tiles, key=lambda tile: tile.rows * tile.columns > _STREAMS)
+        if self.is_product or self.column is None:
+            # So few rows read an unpacked operand a short chunk at a time, which suits low tiles.
+            is_short = len(self.steps) == 1 and tiles[0].rows < product.rows <= FEW_ROWS
+            return sorted(tiles, key=lambda tile: is_short and tile.rows > _STREAMS)
+        # Neighbouring windows overlap, and half of the registers keep what they share.
+        is_blocked = not all(each.is_linear_in(self.column) for each in self.operands)
+        widest = panel_width(machine, self.dtype) * (1 if is_blocked else 2)
+
+        def fault(tile: Tile) -> tuple[bool, int, int]:
+            size = tile.rows * tile.vectors
+            return size > machine.vector_registers // 2 or tile.columns > widest, -size, tile.rows
+
+        return sorted(tiles, key=fault)
+
+    @property
+    def cycles(self) -> float:
+        """An estimate of the time, with the best tile."""
+        main, product = self.main, self.product
+        points = product.rows * product.columns
+        ending = _ACROSS_LANES if self.along_sum else 2 / main.lanes(self.column)
+        others = sum(
+            step.cycles(None if self.along_sum else self.column)
+            for step in self.steps
+            if step is not main
+        )
+        turning = sum(
+            self.visits(each) * (_TURNING if each.runs_along(self.summed[-1]) else _GATHERING)
+            for each in self.to_turn
+        )
+        each_batch = self.tiles[0].cycles(product) + points * (ending + others)
+        return main.size(self.batch) * each_batch + turning
+
+
+def roles_for(steps: Sequence[Logic], shared: int) -> Iterator[Roles]:
+    """Every way to tile nests of which one sums, over loops that the others do not have."""
+    mains = [step for step in steps if len(step.extents) > shared or step.freedom.bound]
+    if len(mains) != 1 or not _keeps_sums(main := mains[0]):
+        return
+    free = main.freedom.free[::-1]  # Of two that cost the same, the later loop is taken.
+    if len(steps) > 1 and len(free) != shared:
+        return
+    pairs: list[tuple[int | None, int | None]] = [*permutations(free, 2)]
+    if len(free) == 1:
+        pairs = [(None, free[0]), (free[0], None)]
+    for row, column in pairs:
+        roles = Roles(steps, main, row, column)
+        if column is not None and main.varying[column].fits_lanes and _is_dense(roles, column):
+            yield roles
+        if main.can_sum_lanes((dots := replace(roles, along_sum=True)).summed[-1]):
+            yield dots
+
+
+def _is_dense(roles: Roles, column: int) -> bool:
+    """Whether the sums of a row lie side by side. A temporary will shrink to just the tile."""
+    main, row = roles.main, roles.row
+    if len(roles.steps) == 1:
+        return not any(each.is_strided(column) for each in main.writes)
+    if row is None or main.extents[row] == 1:
+        return True
+    return all(each.stride(column) < each.stride(row) for each in main.writes)
+
+
+def _keeps_sums(logic: Logic) -> bool:
+    """Whether the bound loops come back to the same elements, with no loop in the logic."""
+    bound, writes = logic.freedom.bound, logic.writes
+    return (
+        bool(bound and writes)
+        and all(each.is_regular and each.loops.isdisjoint(bound) for each in writes)
+        and not logic.varying[0].has_inner_loop
+    )

@@ -1,0 +1,1 @@
+"""The ways to schedule a group of nests, one in each file."""

@@ -1,0 +1,110 @@
+"""A product as blocks that are packed into caches on the way, and summed a chunk at a time.
+
+A block of the right operand stays in the second cache while rows of tiles pass over it, each with
+its few rows of the left operand in the first.
+"""
+
+import math
+from dataclasses import dataclass
+
+from milliner.dialects.nest import ops
+from milliner.lowering.scheduling.model.access_model import Stream
+from milliner.lowering.scheduling.model.register_tiles import CACHE_LINE
+from milliner.lowering.scheduling.model.tile_candidates import FEW_ROWS
+from milliner.lowering.scheduling.steps import Setting, order, present, split
+from milliner.lowering.scheduling.tiling import Tiling
+
+_SIDE_BY_SIDE = 8  # Rows of an unpacked operand. A set of the first cache holds no more lines.
+_WORTH_MOVING = 48  # Uses of an element of the left operand, whose rows need no turning.
+
+
+def by_blocks(tiling: Tiling, setting: Setting) -> None:
+    roles, main = tiling.roles, tiling.roles.main
+    # A batch loop that leaves one operand where it is gives the other more rows, or more columns.
+    more_rows = [loop for loop in roles.batch if not _moves(roles.right, loop)]
+    more_columns = [n for n in roles.batch if n not in more_rows and not _moves(roles.left, n)]
+    batch = [loop for loop in roles.batch if loop not in more_rows + more_columns]
+    blocks = _Blocks(tiling, setting, *map(main.size, (batch, more_rows, more_columns)))
+    left, right = blocks.left_to_pack(), blocks.right_to_pack()
+    chunk, group = blocks.right_block(is_packed=bool(right))
+    block, sheet = blocks.task(chunk, is_packed=bool(left))
+
+    cut = tiling.cut(main, [block], [sheet, min(group, sheet)])
+    loops = dict(zip(roles.batch, cut.batch, strict=True))
+    chunks, cut.depth[0] = present(*split(cut.depth[0], chunk))
+    tasks = present(*(loops[n] for n in batch), cut.rows[0], cut.columns[0])
+    groups = present(*(loops[n] for n in more_columns), cut.columns[1])
+    tiles = present(*(loops[n] for n in more_rows), cut.rows[1], cut.columns[2])
+    order(main, *tasks, chunks, *groups, *tiles, *cut.depth, *cut.point)
+    setting.share(tasks, tiling.cycles)
+    for streams, loop in (left, groups[0]), (right, tiles[0]), (roles.held, cut.depth[0]):
+        for each in streams:
+            ops.Cache(each.buffer, loop)
+
+
+def _moves(streams: list[Stream], loop: int) -> bool:
+    return any(loop in each.loops for each in streams)
+
+
+@dataclass
+class _Blocks:
+    """Sizes the blocks. The counts are the iterations of each kind of batch loop."""
+
+    tiling: Tiling
+    setting: Setting
+    batch: int
+    more_rows: int
+    more_columns: int
+
+    def __post_init__(self) -> None:
+        self.roles, self.tile = self.tiling.roles, self.tiling.tile
+        self.product, self.choices = self.roles.product, self.setting.choices
+        machine, size = self.setting.machine, self.roles.dtype.bytes
+        self.first_cache, self.second_cache = machine.l1_bytes // size, machine.l2_bytes // size
+        self.has_few_rows = self.more_rows * self.product.rows <= FEW_ROWS
+        self.right = list(filter(self.roles.can_pack, self.roles.right))
+        columns, depth = self.product.columns, self.product.depth
+        self.is_far = depth * columns > self.first_cache and columns > self.tile.columns
+
+    def right_to_pack(self) -> list[Stream]:
+        pays = bool(self.roles.to_turn) or (self.is_far and not self.has_few_rows)
+        return self.right if self.right and self.choices.flag("pack_right", pays) else []
+
+    def left_to_pack(self) -> list[Stream]:
+        roles, product = self.roles, self.product
+        left = list(filter(roles.can_pack, roles.left)) if self.more_rows == 1 else []
+        elements = product.rows * product.depth
+        if any(each.stride(roles.summed[-1]) * each.dtype.bytes >= CACHE_LINE for each in left):
+            pays = elements > self.first_cache // 2
+        else:
+            uses = self.more_columns * product.columns / self.tile.columns
+            pays = elements > self.second_cache and uses >= _WORTH_MOVING
+        return left if left and self.choices.flag("pack_left", pays) else []
+
+    def right_block(self, *, is_packed: bool) -> tuple[int, int]:
+        """The steps of the first summed loop in a chunk, and the columns in a group."""
+        product, tile, steps = self.product, self.tile, self.tiling.steps[0]
+        is_streamed = bool(self.right) and self.is_far and not is_packed
+        room = (self.first_cache if self.has_few_rows else self.second_cache) // 2
+        # A tile's rows of the left operand take well under half of the first cache.
+        terms = _SIDE_BY_SIDE if is_streamed else min(self.first_cache // 16, room // tile.columns)
+        chunk = self.choices.size("chunk", terms * steps / product.depth, steps)
+        most = product.columns if is_streamed else room / self._terms(chunk)
+        return chunk, self.choices.size("block_columns", most, product.columns, tile.columns)
+
+    def task(self, chunk: int, *, is_packed: bool) -> tuple[int, int]:
+        """The rows and columns of a task. Each packs for itself, so there are few."""
+        rows, columns, parts = self.product.rows, self.product.columns, 1
+        if self.setting.is_worth_threads(self.tiling.cycles):
+            threads = self.setting.threads or self.setting.tasks
+            parts = 1 if self.batch >= 4 * threads else threads // math.gcd(self.batch, threads)
+        divisors = (count for count in range(1, parts + 1) if parts % count == 0)
+        down = min(divisors, key=lambda count: count * columns + parts // count * rows)
+        most = min(rows / down + self.tile.rows, rows)
+        if is_packed:
+            most = min(most, 4 * self.second_cache / self._terms(chunk))
+        block = self.choices.size("block_rows", most, rows, self.tile.rows)
+        return block, math.ceil(columns * down / parts / self.tile.columns) * self.tile.columns
+
+    def _terms(self, chunk: int) -> float:
+        return chunk * self.product.depth / self.tiling.steps[0]
