@@ -15,6 +15,7 @@ from typing import Self
 from milliner.dialects.context import mlir_context
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.graph import Graph
+from milliner.dialects.extensions import Extension, extended
 from milliner.dialects.program import Program
 from milliner.lowering.framework.guards import answerable
 from milliner.lowering.framework.passes import (
@@ -45,6 +46,7 @@ class Pipeline:
 
     def __init__(self, passes: Iterable[Step] | None = None) -> None:
         self._own: dict[str, Pass] = {}
+        self._extensions: tuple[Extension, ...] = ()
         self._disabled_rules: frozenset[str] = frozenset()
         self.report = Report()  # Of the latest run.
         self.passes: tuple[str, ...] = STANDARD
@@ -101,6 +103,7 @@ class Pipeline:
         """Add a plugin's passes where its `extend(pipeline)` puts them, or among the first."""
         loaded = Plugin.of(plugin) if isinstance(plugin, ModuleType) else Plugin.read(Path(plugin))
         names = self._admit(loaded.passes)
+        self._extensions += loaded.extensions
         if loaded.extend:
             with answerable("plugin", loaded.name):
                 loaded.extend(self)
@@ -136,7 +139,7 @@ class Pipeline:
         else:
             raise InputError(f"a pipeline runs on a graph, or on IR as text, not on {source!r}")
         self.report = report = Report()
-        with program.active():
+        with program.active(), extended(self._extensions):
             for step, after in zip_longest(self.passes, self.passes[1:]):
                 own, start = self.find(name := name_of(step)), perf_counter()
                 following = self.find(name_of(after)) if after else None

@@ -11,6 +11,7 @@ from typing import Any
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.operators import Operator
+from milliner.dialects.extensions import Extension
 from milliner.dialects.text import decode, printable
 from milliner.lowering.framework.guards import RuleError, answerable, is_unapplied
 from milliner.lowering.framework.passes import Pass, rule_pass
@@ -25,6 +26,7 @@ class Plugin:
     passes: tuple[Pass, ...]  # Rules that are in no pass make one more, named after the file.
     extend: Callable[[Any], object] | None  # Puts the passes into a pipeline.
     operators: tuple[Operator, ...] = ()
+    extensions: tuple[Extension, ...] = ()
 
     @staticmethod
     def read(path: Path) -> "Plugin":
@@ -60,4 +62,6 @@ class Plugin:
             name = re.sub(r"[\W_]+", "-", file.stem).strip("-") or "plugin"
             passes.append(rule_pass(name, f"The rules of {printable(file.name)}.", *loose))
         operators = dict.fromkeys(x for x in vars(module).values() if isinstance(x, Operator))
-        return Plugin(file.name, tuple(passes), getattr(module, "extend", None), tuple(operators))
+        extensions = tuple(x for x in vars(module).values() if isinstance(x, Extension))
+        extend = getattr(module, "extend", None)
+        return Plugin(file.name, tuple(passes), extend, tuple(operators), extensions)

@@ -1,0 +1,28 @@
+"""What the plugins of the running pipeline have added to the compiler. Nothing outlives the run."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+
+class Extension:
+    """Something other than a pass that a plugin declares by naming it at its top level."""
+
+
+_ExtensionT = TypeVar("_ExtensionT", bound=Extension)
+_active: ContextVar[tuple[Extension, ...]] = ContextVar("extensions", default=())
+
+
+@contextmanager
+def extended(extensions: Iterable[Extension]) -> Iterator[None]:
+    token = _active.set((*_active.get(), *extensions))
+    try:
+        yield
+    finally:
+        _active.reset(token)
+
+
+def active(kind: type[_ExtensionT]) -> list[_ExtensionT]:
+    """The latest first, so that it can override the others."""
+    return [each for each in reversed(_active.get()) if isinstance(each, kind)]
