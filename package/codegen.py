@@ -35,7 +35,8 @@ _PASSES = (
 )
 
 # MLIR promises LLVM that no subscript times a stride is negative, which a reversed array breaks.
-# The bindings cannot reach those flags in the dialect.
+# The flags are edited as text because they are native properties of their ops: the bindings can
+# neither read nor set them, and no option of the conversion to LLVM leaves them out.
 _UNSIGNED_ADDRESSING = re.compile(r"(?m)^(  %\d+ = (?:add|mul|getelementptr inbounds)) nuw")
 
 

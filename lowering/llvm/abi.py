@@ -6,7 +6,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import lookup
-from milliner.dialects.navigate import ancestors, body, operations, symbol_name
+from milliner.dialects.navigate import ancestors, body, operations
 from milliner.dialects.scalar_type import ScalarType
 
 ALIGNMENT = 64
@@ -144,15 +144,15 @@ def status_pointer(operation: ir.Operation) -> ir.Value | None:
 class Symbols:
     """Adds symbols to a module: fresh names, read-only data, and the runtime's functions."""
 
-    def __init__(self, module: ir.Operation) -> None:
-        self._block = body(module)
-        children = operations(self._block)
-        self._names = {symbol_name(each) for each in children if "sym_name" in each.attributes}
+    def __init__(self, within: ir.Operation) -> None:
+        module = next(x for x in (within, *ancestors(within)) if x.name == "builtin.module")
+        self._block, self._table = body(module), ir.SymbolTable(module)
+        self._claimed: set[str] = set()
 
     def claim(self, name: str) -> bool:
         """Take `name`, unless it is taken."""
-        free = name not in self._names
-        self._names.add(name)
+        free = name not in self._table and name not in self._claimed
+        self._claimed.add(name)
         return free
 
     def fresh(self, stem: str) -> str:

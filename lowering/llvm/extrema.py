@@ -2,28 +2,26 @@
 
 from mlir import ir
 
-from milliner.dialects.navigate import descendants
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.framework.passes import module_pass
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import Replacement, rule
 
 
-@module_pass("llvm-expand-extrema")
-def expand_extrema(module: ir.Operation) -> None:
-    """On 32-bit ARM, take the maximum or minimum of doubles by comparing them."""
-    if machine_of(module).architecture != "arm":
-        return
-    for operation in descendants(module, "arith.maximumf", "arith.minimumf"):
-        found = operation.result.type
-        if getattr(found, "element_type", found) != ir.F64Type.get():
-            continue
-        with ir.InsertionPoint(operation), operation.location:
-            a, b = (Number(each, ScalarType.float64) for each in operation.operands)
-            x, y = a.bitcast(ScalarType.int64), b.bitcast(ScalarType.int64)
-            # Equal numbers differ at most in the sign of zero.
-            relation, tie = (">", x & y) if operation.name == "arith.maximumf" else ("<", x | y)
-            strict = (a.compare(relation, b) | a.compare("!=", a)).select(a, b)
-            result = a.compare("==", b).select(tie.bitcast(ScalarType.float64), strict)
-        operation.result.replace_all_uses_with(result.value)
-        operation.erase()
+@rule("arith.maximumf", "arith.minimumf")
+def expand_extremum(operation: ir.Operation) -> Replacement:
+    """On 32-bit ARM, the maximum or minimum of doubles is chosen by comparing them."""
+    found = operation.result.type
+    is_double = getattr(found, "element_type", found) == ir.F64Type.get()
+    if not is_double or machine_of(operation).architecture != "arm":
+        return None
+    a, b = (Number(each, ScalarType.float64) for each in operation.operands)
+    x, y = a.bitcast(ScalarType.int64), b.bitcast(ScalarType.int64)
+    # Equal numbers differ at most in the sign of zero.
+    relation, tie = (">", x & y) if operation.name == "arith.maximumf" else ("<", x | y)
+    strict = (a.compare(relation, b) | a.compare("!=", a)).select(a, b)
+    return a.compare("==", b).select(tie.bitcast(ScalarType.float64), strict).value
+
+
+rule_pass("llvm-expand-extrema", "Expand the extrema that ARM lacks.", expand_extremum, once=True)

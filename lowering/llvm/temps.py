@@ -1,9 +1,7 @@
 """Temporaries get their memory: the stack for small ones, the runtime's blocks for the rest."""
 
 import graphlib
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from mlir import ir
 
@@ -23,29 +21,14 @@ from milliner.dialects.navigate import (
 from milliner.dialects.nest import ops
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
+from milliner.lowering.llvm.lifetimes import TOO_LARGE, Lifetime, first_fit
 
 MAX_STACK_TEMP = 4 * 1024
 MAX_STACK = 32 * 1024  # For all the temporaries alive at once, down any chain of calls.
-SCRATCH_BYTES = (
-    "milliner.scratch_bytes"  # On an entry: what one thread borrows, if sizes are fixed.
-)
+# On an entry: what one thread borrows, if sizes are fixed.
+SCRATCH_BYTES = "milliner.scratch_bytes"
 
-_TOO_LARGE = 2**63 - 1
 _TAKES_ADDRESS = ("builtin.unrealized_conversion_cast", "memref.extract_aligned_pointer_as_index")
-
-
-@dataclass(eq=False)
-class _Lifetime:
-    """A temporary of fixed size, and its first and last operations, numbered in post-order."""
-
-    temp: ops.Temp
-    size: int
-    first: int
-    last: int
-    last_user: ir.Operation
-
-    def meets(self, other: "_Lifetime") -> bool:
-        return self.first <= other.last and other.first <= self.last
 
 
 @module_pass("llvm-place-temps")
@@ -74,7 +57,7 @@ def place_temps(module: ir.Operation) -> None:
             and INTERFACE in entry.attributes
             and scratch[symbol_name(entry)]
         ):
-            entry.attributes[SCRATCH_BYTES] = encode(min(scratch[symbol_name(entry)], _TOO_LARGE))
+            entry.attributes[SCRATCH_BYTES] = encode(min(scratch[symbol_name(entry)], TOO_LARGE))
 
 
 def _call_graph(module: ir.Operation) -> dict[str, list[str]]:
@@ -93,29 +76,28 @@ def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> tuple[i
     """Place the temporaries of one function. Returns the bytes on the stack, and those borrowed."""
     temps = find_all(function, ops.Temp)
     sized_late = [temp for temp in temps if temp.sizes]
-    stacked: list[_Lifetime] = []
-    borrowed: list[_Lifetime] = []
+    stacked: list[Lifetime] = []
+    borrowed: list[Lifetime] = []
     # The smallest come first, as they are the tiles that belong in registers.
     lifetimes = _lifetimes(function, [temp for temp in temps if not temp.sizes])
     depth = 0
     for each in sorted(lifetimes, key=lambda lifetime: lifetime.size):
-        alive = each.size + sum(other.size for other in stacked if other.meets(each))
+        alive = each.size + sum(other.size for other in stacked if other.overlaps(each))
         if each.size <= MAX_STACK_TEMP and alive <= budget:
             stacked.append(each)
             depth = max(depth, alive)
         else:
             borrowed.append(each)
     for each in stacked:
-        _put_on_stack(each, function)
-    blocks = _share_blocks(borrowed)
-    if blocks:
-        _borrow_at_entry(blocks, function, symbols)
+        _put_on_stack(each, lifetimes[each], function)
+    scratch = _borrow_at_entry(borrowed, function, symbols) if borrowed else 0
     for temp in sized_late:
         _borrow_in_place(temp.operation, symbols)
-    return depth, sum(block[0].size for block in blocks)
+    return depth, scratch
 
 
-def _lifetimes(function: ir.Operation, temps: Sequence[ops.Temp]) -> list[_Lifetime]:
+def _lifetimes(function: ir.Operation, temps: Sequence[ops.Temp]) -> dict[Lifetime, ir.Operation]:
+    """Each temporary's lifetime, counted in operations in post-order, and its last user."""
     numbers: dict[ir.Operation, int] = {}
 
     def number(operation: ir.Operation) -> ir.WalkResult:
@@ -124,13 +106,8 @@ def _lifetimes(function: ir.Operation, temps: Sequence[ops.Temp]) -> list[_Lifet
 
     if temps:
         walk(function, number, ir.WalkOrder.POST_ORDER)
-    lifetimes = []
-    for temp in temps:
-        last = max(_holders(temp), key=numbers.__getitem__)
-        size = math.prod(temp.type.shape) * abi.element_bytes(temp.type)
-        size = min(-(-size // abi.ALIGNMENT) * abi.ALIGNMENT, _TOO_LARGE)
-        lifetimes.append(_Lifetime(temp, size, numbers[temp.operation], numbers[last], last))
-    return lifetimes
+    ends = [(temp, max(_holders(temp), key=numbers.__getitem__)) for temp in temps]
+    return {Lifetime(temp, numbers[temp.operation], numbers[last]): last for temp, last in ends}
 
 
 def _holders(temp: ops.Temp) -> Iterator[ir.Operation]:
@@ -154,39 +131,32 @@ def _buffers(operation: ir.Operation) -> list[ir.Value]:
     return [result for result in operation.results if isinstance(result.type, ir.MemRefType)]
 
 
-def _put_on_stack(each: _Lifetime, function: ir.Operation) -> None:
-    """Each has its own slot, for SROA's sake. Lifetime markers let LLVM overlay those that stay."""
+def _put_on_stack(each: Lifetime, last: ir.Operation, function: ir.Operation) -> None:
+    """A slot each lets LLVM promote them to registers; lifetime markers let it overlay the rest."""
     room = ir.Type.parse(f"!llvm.array<{each.size} x i8>")
     address = abi.stack_slot(function, room, abi.ALIGNMENT)
     with ir.InsertionPoint(each.temp.operation):
         emit.operation("llvm.intr.lifetime.start", [address])
-    last = each.last_user
     ends_block = last == last.block.operations[-1].operation
     with ir.InsertionPoint(last) if ends_block else ir.InsertionPoint.after(last):
         emit.operation("llvm.intr.lifetime.end", [address])
     _replace(each.temp.operation, address)
 
 
-def _share_blocks(lifetimes: Sequence[_Lifetime]) -> list[list[_Lifetime]]:
-    """Group temporaries that are never alive together. The first of each group is its largest."""
-    blocks: list[list[_Lifetime]] = []
-    for each in sorted(lifetimes, key=lambda lifetime: -lifetime.size):
-        free = (block for block in blocks if not any(each.meets(other) for other in block))
-        if (block := next(free, None)) is None:
-            blocks.append(block := [])
-        block.append(each)
-    return blocks
-
-
 def _borrow_at_entry(
-    blocks: Sequence[Sequence[_Lifetime]], function: ir.Operation, symbols: abi.Symbols
-) -> None:
+    lifetimes: Sequence[Lifetime], function: ir.Operation, symbols: abi.Symbols
+) -> int:
+    """Temporaries that are never alive together share a block. Returns the bytes borrowed."""
+    blocks = first_fit(lifetimes, lambda _: 1)
+    sizes: dict[int, int] = {}
+    for each, block in blocks.items():
+        sizes.setdefault(block, each.size)  # The largest comes first.
     with abi.after_stack_slots(function):
-        addresses = [_acquire(abi.constant(block[0].size), symbols) for block in blocks]
-    for block, address in zip(blocks, addresses, strict=True):
-        for each in block:
-            _replace(each.temp.operation, address)
+        addresses = [_acquire(abi.constant(size), symbols) for size in sizes.values()]
+    for each, block in blocks.items():
+        _replace(each.temp.operation, addresses[block])
     _guard_rest_of_block(addresses, symbols)
+    return sum(sizes.values())
 
 
 def _borrow_in_place(temp: ir.Operation, symbols: abi.Symbols) -> None:
@@ -215,7 +185,7 @@ def _saturating_product(factor: int, sizes: Sequence[ir.Value]) -> ir.Value:
         size = emit.value("arith.maxsi", size.type, size, zero)
         low, high = emit.operation("arith.mului_extended", [product, size], [size.type] * 2).results
         fits = abi.compare("eq", high, zero)
-        product = emit.value("arith.select", low.type, fits, low, abi.constant(_TOO_LARGE))
+        product = emit.value("arith.select", low.type, fits, low, abi.constant(TOO_LARGE))
     return product
 
 
