@@ -19,7 +19,9 @@ from milliner.tuning.helper import last_line
 from milliner.tuning.messages import Answer, Request, TuningError
 
 _IDLE_SECONDS = 30  # Nothing tells a remote worker that a search is over.
-_START = "from milliner.tuning import helper, tasks, workshop; helper.serve(workshop.warm_up)"
+_START = (
+    "from milliner.tuning import helper, tasks, candidate_builder as c; helper.serve(c.warm_up)"
+)
 
 
 class _Helper:
