@@ -33,14 +33,14 @@ from milliner.lowering.framework.graphs import GROUP, erase_dead_ops
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.fusion.recompute import worth_recomputing
 from milliner.lowering.kernels.addressing import any_point, size_of, through_views
+from milliner.lowering.kernels.anchor import Vectors, unless_broadcast
 from milliner.lowering.kernels.bufferize_scf import is_on_tensors
+from milliner.lowering.kernels.catalogue import kind_of, vectors_of
 from milliner.lowering.kernels.channels import ends_channels_last
-from milliner.lowering.kernels.kernel import ANCHORS, IMAGE_ANCHORS
 
 _MAX_GROUP = 48  # Bounds a kernel's code, and the recursion that builds it.
 _MAX_VIEWS = 8
 _MAX_READS = 4
-_PRODUCTS = ops.MatMul, ops.Attention, ops.Conv, ops.Custom
 
 
 @module_pass("es-fuse")
@@ -112,7 +112,7 @@ class _Grouping:
 
     def fuse(self) -> None:
         for operation, op in self.ops.items():
-            if isinstance(op, ANCHORS) and operation not in self.root_of:
+            if kind_of(op) and operation not in self.root_of:
                 chain = self._storing_vectors(op, self._epilogues(op))
                 self.root_of.update(dict.fromkeys(chain, chain[-1]))
             elif isinstance(op, ops.View) and operation not in self.root_of and self._is_stored(op):
@@ -147,7 +147,7 @@ class _Grouping:
             is_moved = any(
                 isinstance(op, ops.View) or rank_of(op.y) != rank_of(anchor.y) for op in following
             )
-            is_image = isinstance(anchor, IMAGE_ANCHORS)
+            is_image = vectors_of(anchor) is Vectors.CHANNELS
             return not (is_image and is_moved) or ends_channels_last(anchor.y, following)
 
         return next(filter(is_fit, reversed(list(chains))))
@@ -188,7 +188,7 @@ class _Grouping:
             depth, source = depth + 1, inner
         if None in readers or depth >= _MAX_VIEWS:
             return True
-        if not any(isinstance(reader, _PRODUCTS) for reader in readers):
+        if not any(kind and kind.needs_strides for kind in map(kind_of, readers)):
             return False
         point, in_range = any_point(shape_of(op.y))
         base, address = through_views(op.y, point, until=source.x)
@@ -262,7 +262,7 @@ def _joins_groups(op: ops.TensorOp) -> bool:
 def _enclose(members: Sequence[ir.Operation]) -> None:
     """Copy `members` into a group, which takes the place of the last and the name of the anchor."""
     root = members[-1]
-    named = next((member for member in members if isinstance(view(member), ANCHORS)), root)
+    named = next((member for member in members if kind_of(tensor_op(member.result))), root)
     with ir.InsertionPoint(root), named.location:
         group = emit.operation(GROUP, (), [root.result.type], 1, no_inline=ir.UnitAttr.get())
         with ir.InsertionPoint(group.regions[0].blocks.append()):
@@ -275,29 +275,15 @@ def _enclose(members: Sequence[ir.Operation]) -> None:
 
 def _may_follow(op: ops.TensorOp, anchor: ops.TensorOp, alone: bool) -> bool:
     """Whether an anchor can apply `op` as it stores, and still store whole vectors."""
-    if size_of(op.y) != size_of(anchor.y):
+    if kind_of(op) or size_of(op.y) != size_of(anchor.y):
         return False
     if isinstance(op, ops.Transpose):
         keeps_last = tuple(op.perm[-1:]) == (rank_of(op.y) - 1,)
-        return alone and (keeps_last or isinstance(anchor, IMAGE_ANCHORS))
+        return alone and (keeps_last or vectors_of(anchor) is Vectors.CHANNELS)
     return isinstance(op, ops.Elementwise) or (alone and isinstance(op, ops.Reshape))
 
 
 def _reads_once(op: ops.TensorOp, operand: ir.Value) -> bool:
-    match op:
-        case (
-            ops.MatMul()
-            | ops.Attention()
-            | ops.Conv()
-            | ops.WinogradConv()
-            | ops.Pool()
-            | ops.Gather()
-            | ops.ArgTopK()
-            | ops.Custom()
-        ):
-            return False
-        case ops.Concat() | ops.Pad():
-            return True
-        case ops.Scatter():
-            return bool(operand != op.indices)
-    return size_of(op.y) <= size_of(operand)
+    if kind := kind_of(op):
+        return kind.reads_once(op, operand)
+    return not isinstance(op, ops.Gather) and unless_broadcast(op, operand)

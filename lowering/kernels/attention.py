@@ -9,6 +9,8 @@ from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
 from milliner.lowering.kernels import nests
+from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.anchor import Vectors, anchor, never
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.reductions import greater
@@ -16,6 +18,13 @@ from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.loops.expand_math import decay
 
 
+@anchor(
+    ops.Attention,
+    reads_once=never,
+    needs_strides=True,
+    vectors=Vectors.LAST_AXIS,
+    multiply_adds=lambda op: (size_of(op.q) + size_of(op.y)) * shape_of(op.k)[-2],
+)
 def attention(kernel: Kernel, op: ops.Attention) -> None:
     *batch, queries, depth = shape_of(op.q)
     keys, width = shape_of(op.v)[-2:]

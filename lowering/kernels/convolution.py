@@ -13,7 +13,8 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_condition
 from milliner.lowering.kernels import nests
-from milliner.lowering.kernels.addressing import Point
+from milliner.lowering.kernels.addressing import Point, size_of
+from milliner.lowering.kernels.anchor import Vectors, anchor, never
 from milliner.lowering.kernels.channels import block_size
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
@@ -31,6 +32,13 @@ def summation_order(op: ops.Conv, machine: Machine) -> Shape:
     return channels // block, *window, block
 
 
+@anchor(
+    ops.Conv,
+    reads_once=never,
+    needs_strides=True,
+    vectors=Vectors.CHANNELS,
+    multiply_adds=lambda op: size_of(op.y) * math.prod(shape_of(op.w)[1:]),
+)
 def convolution(kernel: Kernel, op: ops.Conv) -> None:
     """Each group is a matmul, whose rows are pixels and are read where they lie."""
     filters, channels, *window = shape_of(op.w)
@@ -61,6 +69,7 @@ def convolution(kernel: Kernel, op: ops.Conv) -> None:
     nests.summed(shape, order, working_type(dtype_of(op.x)), term, finish)
 
 
+@anchor(ops.Pool, reads_once=never, vectors=Vectors.CHANNELS)
 def pool(kernel: Kernel, op: ops.Pool) -> None:
     def element(image: Index, channel: Index, pixel: Point, tap: Point) -> Number:
         return kernel.read(op.x, [image, channel, *_under(op, pixel, tap)])

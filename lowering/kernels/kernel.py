@@ -20,7 +20,7 @@ from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape
 from milliner.dialects.interface import Status
 from milliner.dialects.kit import view
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import body, operations, users
+from milliner.dialects.navigate import users
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import facts_at
@@ -29,27 +29,6 @@ from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.bufferize import constant_under
 from milliner.lowering.kernels.scalar_ops import compute, widened
-
-IMAGE_ANCHORS = (ops.Conv, ops.Pool, ops.WinogradConv)  # Their vectors run across channels.
-ANCHORS = (
-    *IMAGE_ANCHORS,
-    ops.ArgTopK,
-    ops.Attention,
-    ops.Concat,
-    ops.Custom,
-    ops.LayerNorm,
-    ops.MatMul,
-    ops.Pad,
-    ops.Reduction,
-    ops.RmsNorm,
-    ops.Scatter,
-    ops.Softmax,
-)
-
-
-def anchor_of(group: ir.Operation) -> ops.TensorOp | None:
-    members = map(view, operations(body(group)))
-    return next((member for member in members if isinstance(member, ANCHORS)), None)
 
 
 def epilogue(op: ops.TensorOp) -> Iterator[ops.TensorOp]:
@@ -65,6 +44,7 @@ class Kernel:
     result: ir.Value
     anchor: ops.TensorOp | None
     machine: Machine
+    overwrites: bool = False  # Whether the output is the buffer of the anchor's first operand.
 
     def read(self, value: ir.Value, point: Point) -> Number:
         """An element of `value`, broadcast to `point`, in the type to compute in."""

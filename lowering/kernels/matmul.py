@@ -7,10 +7,19 @@ from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
+from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.anchor import Vectors, anchor, never
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.scalar_ops import working_type
 
 
+@anchor(
+    ops.MatMul,
+    reads_once=never,
+    needs_strides=True,
+    vectors=Vectors.LAST_AXIS,
+    multiply_adds=lambda op: size_of(op.y) * shape_of(op.a)[-1],
+)
 def matmul(kernel: Kernel, op: ops.MatMul) -> None:
     a_shape = shape_of(op.a)
     # Against a single matrix, a batch is just more rows.

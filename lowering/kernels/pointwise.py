@@ -13,6 +13,7 @@ from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import channels, nests
 from milliner.lowering.kernels.addressing import Point, any_point
+from milliner.lowering.kernels.anchor import anchor
 from milliner.lowering.kernels.kernel import Kernel
 
 
@@ -24,6 +25,7 @@ def pointwise(kernel: Kernel) -> None:
     )
 
 
+@anchor(ops.Concat, reads_once=lambda op, operand: True)
 def concat(kernel: Kernel, op: ops.Concat) -> None:
     axis, start = shapes.axis(op.axis, rank_of(op.y)), [0] * rank_of(op.y)
     for part in op.xs:
@@ -31,6 +33,7 @@ def concat(kernel: Kernel, op: ops.Concat) -> None:
         start[axis] += shape_of(part)[axis]
 
 
+@anchor(ops.Pad, reads_once=lambda op, operand: True)
 def pad(kernel: Kernel, op: ops.Pad) -> None:
     _fill(kernel, op.y, op.before, shape_of(op.x), op.x)
 

@@ -14,6 +14,7 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.anchor import anchor
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.scalar_ops import working_type
@@ -68,6 +69,7 @@ class Lines:
         nests.auto(*self.steps, shared=2)
 
 
+@anchor(ops.Reduction)
 def reduction(kernel: Kernel, op: ops.Reduction) -> None:
     axes = shapes.axes(op.axes, rank_of(op.x))
     lines = Lines(kernel, op, axes)
@@ -102,6 +104,7 @@ def reduction(kernel: Kernel, op: ops.Reduction) -> None:
     lines.schedule()
 
 
+@anchor(ops.Softmax)
 def softmax(kernel: Kernel, op: ops.Softmax) -> None:
     lines = Lines(kernel, op, [shapes.axis(op.axis, rank_of(op.x))])
     weights, peak, total = lines.per_element(), lines.per_line(), lines.per_line(zeroed=True)
@@ -131,6 +134,7 @@ def softmax(kernel: Kernel, op: ops.Softmax) -> None:
     lines.schedule()
 
 
+@anchor(ops.LayerNorm)
 def layer_norm(kernel: Kernel, op: ops.LayerNorm) -> None:
     rank = rank_of(op.x)
     lines = Lines(kernel, op, range(shapes.axis(op.axis, rank), rank))
@@ -164,6 +168,7 @@ def layer_norm(kernel: Kernel, op: ops.LayerNorm) -> None:
     lines.schedule()
 
 
+@anchor(ops.RmsNorm)
 def rms_norm(kernel: Kernel, op: ops.RmsNorm) -> None:
     rank = rank_of(op.x)
     lines = Lines(kernel, op, range(shapes.axis(op.axis, rank), rank))

@@ -7,14 +7,16 @@ from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point, address, size_of
+from milliner.lowering.kernels.anchor import anchor
 from milliner.lowering.kernels.kernel import Kernel, checked_index
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.pointwise import sweep
 from milliner.lowering.kernels.scalar_ops import widened
 
 
-def scatter(kernel: Kernel, op: ops.Scatter, *, overwrites: bool) -> None:
-    """Copy `x`, unless the kernel `overwrites` it, and then apply the updates in order."""
+@anchor(ops.Scatter, reads_once=lambda op, operand: operand != op.indices)
+def scatter(kernel: Kernel, op: ops.Scatter) -> None:
+    """Copy `x`, unless the kernel overwrites it, and then apply the updates in order."""
     shape, dtype = shape_of(op.x), dtype_of(op.x)
     is_final = kernel.result == op.y
     y = Scratch(kernel.output, dtype) if is_final else Scratch.of([size_of(op.y)], dtype)
@@ -30,7 +32,7 @@ def scatter(kernel: Kernel, op: ops.Scatter, *, overwrites: bool) -> None:
             element = widened(y[place]).binary(op.reduction, element)
         y[place] = element.cast(dtype)
 
-    if not overwrites:
+    if not kernel.overwrites:
         sweep(shape, copy, lambda at: [address(at, shape), *kernel.addresses(op.x, at)])
     columns = math.prod(shape[1:])
     if size_of(op.updates):

@@ -21,6 +21,7 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
+from milliner.lowering.kernels.anchor import anchor, never
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
 
@@ -29,6 +30,7 @@ _ENTRY_COST = 3  # Of a block to the tournament, against that of searching one v
 _SHORTEST, _LONGEST = 4, 4096
 
 
+@anchor(ops.ArgTopK, reads_once=never)
 def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
     blocks = _Blocks(kernel, op)
     peaks = Scratch.of([blocks.rows, blocks.count], blocks.dtype)

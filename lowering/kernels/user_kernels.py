@@ -38,6 +38,7 @@ from milliner.lowering.debug.clone import PLAIN_SUFFIX, make_plain
 from milliner.lowering.framework.graphs import GROUP, graphs_in
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.framework.rules import Replacement, erase, rule
+from milliner.lowering.kernels.anchor import anchor, never
 from milliner.lowering.kernels.bufferize import as_tensor, buffer_of
 from milliner.lowering.kernels.kernel import Kernel
 
@@ -159,8 +160,10 @@ def _can_fuse(op: ops.Custom, function: ir.Operation) -> bool:
     )
 
 
-def inline(kernel: Kernel, op: ops.Custom, function: ir.Operation) -> None:
-    """Copy a user's nest to the end of `function`, to read and write through the fused ops."""
+@anchor(ops.Custom, reads_once=never, needs_strides=True)
+def users_nest(kernel: Kernel, op: ops.Custom) -> None:
+    """Copy a user's nest to the end of the kernel, to read and write through the fused ops."""
+    function = kernel.output.owner.owner.operation
     module = enclosing(function, "builtin.module")
     definition = _definition(op, module)
     *inputs, output = body(definition).arguments

@@ -14,6 +14,8 @@ from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_condition
 from milliner.lowering.kernels import nests
+from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.anchor import Vectors, anchor, never
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.scalar_ops import working_type
@@ -21,6 +23,12 @@ from milliner.lowering.kernels.scalar_ops import working_type
 Grid = Sequence[Sequence[Number]]
 
 
+@anchor(
+    ops.WinogradConv,
+    reads_once=never,
+    vectors=Vectors.CHANNELS,
+    multiply_adds=lambda op: shape_of(op.x)[0] * math.prod(op.tiles) * size_of(op.u),
+)
 def winograd(kernel: Kernel, op: ops.WinogradConv) -> None:
     side, _, channels, filters = shape_of(op.u)
     dtype, grid = working_type(dtype_of(op.y)), (shape_of(op.x)[0], *op.tiles)

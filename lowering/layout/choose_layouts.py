@@ -18,13 +18,15 @@ from milliner.dialects.program import machine_of
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
+from milliner.lowering.kernels.anchor import Vectors
+from milliner.lowering.kernels.catalogue import anchor_of, vectors_of
 from milliner.lowering.kernels.channels import (
     from_blocked,
     is_blocked,
     is_channels_last,
     to_blocked,
 )
-from milliner.lowering.kernels.kernel import IMAGE_ANCHORS, anchor_of, epilogue
+from milliner.lowering.kernels.kernel import epilogue
 from milliner.lowering.scheduling.model.register_tiles import CACHE_LINE
 
 _ALIASING_BYTES = 2048  # Rows a multiple of this apart compete for the same few cache sets.
@@ -83,10 +85,10 @@ def _is_private(group: ir.Operation) -> bool:
 def _wants_blocking(group: ir.Operation, image: ir.Value) -> bool:
     shape, anchor = shape_of(image), anchor_of(group)
     is_image = 3 <= len(shape) <= 5 and shape[0] and min(shape[1], math.prod(shape[2:])) > 1
-    if not is_image or is_blocked(image) or isinstance(anchor, ops.MatMul | ops.Attention):
+    if not is_image or is_blocked(image) or vectors_of(anchor) is Vectors.LAST_AXIS:
         return False
     members = operations(body(group))
-    if isinstance(anchor, IMAGE_ANCHORS):  # With a view after it, the channels are last already.
+    if anchor and vectors_of(anchor) is Vectors.CHANNELS:  # A view after it puts them last.
         return not any(isinstance(op, ops.View) for op in epilogue(anchor))
     used = [value for member in members for value in member.operands]
     stored = (_result_in(source) for value in used if (source := defining_op(value, GROUP)))
@@ -105,7 +107,7 @@ def _leads_to_image_anchor(group: ir.Operation) -> bool:
         for reader in {user.parent for user in users(image) if user.parent.name == GROUP} - seen:
             seen.add(reader)
             anchor = anchor_of(reader)
-            if isinstance(anchor, IMAGE_ANCHORS) and anchor.x == image:
+            if anchor and vectors_of(anchor) is Vectors.CHANNELS and anchor.data()[0] == image:
                 return True
             copies = anchor is None or isinstance(anchor, ops.Pad | ops.Concat)
             if copies and rank_of(reader.result) == rank_of(image):

@@ -1,0 +1,36 @@
+"""The kinds of kernel. A plugin's come first."""
+
+from mlir import ir
+
+from milliner.dialects.es import ops
+from milliner.dialects.extensions import active
+from milliner.dialects.kit import view
+from milliner.dialects.navigate import body, operations
+from milliner.lowering.kernels.anchor import Anchor, Vectors
+from milliner.lowering.kernels.attention import attention
+from milliner.lowering.kernels.convolution import convolution, pool
+from milliner.lowering.kernels.matmul import matmul
+from milliner.lowering.kernels.pointwise import concat, pad
+from milliner.lowering.kernels.reductions import layer_norm, reduction, rms_norm, softmax
+from milliner.lowering.kernels.scatter import scatter
+from milliner.lowering.kernels.top_k import top_k
+from milliner.lowering.kernels.user_kernels import users_nest
+from milliner.lowering.kernels.winograd import winograd
+
+ANCHORS = (
+    *(matmul, attention, convolution, winograd, pool, reduction, softmax, layer_norm, rms_norm),
+    *(concat, pad, scatter, top_k, users_nest),
+)
+
+
+def kind_of(op: ops.TensorOp | None) -> Anchor | None:
+    return next((kind for kind in (*active(Anchor), *ANCHORS) if op and kind.takes(op)), None)
+
+
+def vectors_of(op: ops.TensorOp | None) -> Vectors:
+    return kind.vectors if (kind := kind_of(op)) else Vectors.ANYWHERE
+
+
+def anchor_of(group: ir.Operation) -> ops.TensorOp | None:
+    members = map(view, operations(body(group)))
+    return next((op for op in members if isinstance(op, ops.TensorOp) and kind_of(op)), None)
