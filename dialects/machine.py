@@ -1,6 +1,25 @@
 """What passes know of the processor. It travels in the IR, on the module."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What things take, very roughly, in cycles. The defaults suit cores of the last decade."""
+
+    ports: int = 2  # The multiply-adds, and the loads, that start in each cycle.
+    latency: int = 4  # From one term of a sum to the next.
+    loop_step: float = 2.0  # Spent waiting for memory, in each step of a plain loop.
+    l2_vector: float = 1.75  # To load a vector from the second cache.
+    memory_byte: float = 1 / 6
+    reduce_lanes: float = 4.0
+    transpose_element: float = 0.4  # To pack it by shuffles.
+    gather_element: float = 1.5  # To pack it on its own.
+    winograd_vector: float = 8.0  # To transform a vector of a tile, there or back.
+    wake_pool: int = 20_000  # Less work than this is not worth the threads.
+    task: int = 8_000  # Nor is a piece of it much smaller than this.
 
 
 @dataclass(frozen=True)
@@ -14,6 +33,7 @@ class Machine:
     vector_registers: int = 16
     l1_bytes: int = 32 * 1024
     l2_bytes: int = 256 * 1024
+    costs: Costs = field(default=Costs(), repr=False)
 
     @property
     def has_fma(self) -> bool:

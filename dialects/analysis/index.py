@@ -226,8 +226,12 @@ def _leaves(atom: Atom) -> list[Atom]:
 
 
 def _map_results(operation: ir.Operation) -> list[Index]:
-    operands = {position: Index.of(used) for position, used in enumerate(operation.operands)}
-    return [result.substitute(operands) for result in _read_map(operation.attributes["map"])]
+    return applied(operation.attributes["map"], operation.operands)
+
+
+def applied(affine_map: ir.AffineMapAttr, operands: Iterable[ir.Value]) -> list[Index]:
+    values = dict(enumerate(map(Index.of, operands)))
+    return [result.substitute(values) for result in _read_map(affine_map)]
 
 
 @cache
@@ -264,7 +268,10 @@ def _read_map(attribute: ir.AffineMapAttr) -> list[Index]:
 
 def _emit_map(name: str, indices: Sequence[Index]) -> ir.Value:
     operands = list(dict.fromkeys(atom for index in indices for atom in index.variables()))
+    return emit.value(name, ir.IndexType.get(), *operands, map=as_map(indices, operands))
 
+
+def as_map(indices: Sequence[Index], operands: Sequence[Atom]) -> ir.AffineMapAttr:
     def build(index: Index) -> ir.AffineExpr:
         total = ir.AffineConstantExpr.get(index.constant)
         for atom, factor in index.terms.items():
@@ -275,5 +282,4 @@ def _emit_map(name: str, indices: Sequence[Index]) -> ir.Value:
             total = total + term * factor
         return total
 
-    affine_map = ir.AffineMap.get(len(operands), 0, [build(index) for index in indices])
-    return emit.value(name, ir.IndexType.get(), *operands, map=ir.AffineMapAttr.get(affine_map))
+    return ir.AffineMapAttr.get(ir.AffineMap.get(len(operands), 0, [*map(build, indices)]))

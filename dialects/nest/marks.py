@@ -17,6 +17,7 @@ NAME = "nest.name"  # On a temporary or constant: what messages call it.
 
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
 CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.
+ESTIMATE = "nest.estimate"  # On a function that was scheduled automatically: an `Estimate`.
 REPEATED = "nest.repeated"  # On a kernel: a loop calls it, so the pool is likely to be awake.
 PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
 OUTPUTS = "nest.outputs"  # On a kernel call: its last so many operands are written, others read.
@@ -39,6 +40,12 @@ class Work:
 
     flops: int
     bytes: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    strategies: tuple[str, ...] = ()
+    cycles: float = 0.0
 
 
 def is_precise(operation: ir.Operation) -> bool:

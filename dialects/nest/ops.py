@@ -323,6 +323,27 @@ class Cache(Step):
 
 
 @op("nest")
+class Prefetch(Step):
+    """After each run of the logic of `space`, start an element of `array` on its way to the cache.
+
+    The affine map `at` gives its subscripts, from the logic's counters and then `values`.
+    """
+
+    space: Value = operand(SPACE)
+    array: Value = operand(BUFFER)
+    at: Attribute
+    values: Sequence[Value] = operand(INDEX, default=())
+
+    def check(self) -> None:
+        if (nest := producer(self.space, Nest)) is None:
+            raise InputError("takes the space of one nest")
+        wanted = len(nest.loops) + len(self.values), self.array.type.rank
+        at = self.at.value if isinstance(self.at, ir.AffineMapAttr) else None
+        if at is None or (at.n_inputs, len(at.results)) != wanted:
+            raise InputError("'at' must map {} indices to {}".format(*wanted))
+
+
+@op("nest")
 class Pack(Step):
     """Keep all of `array`, which is only read, in the order in which the loops read it.
 

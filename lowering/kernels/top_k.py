@@ -32,7 +32,7 @@ _SHORTEST, _LONGEST = 4, 4096
 
 @anchor(ops.ArgTopK, reads_once=never)
 def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
-    blocks = _Blocks(kernel, op)
+    blocks = _Keys(kernel, op)
     peaks = Scratch.of([blocks.rows, blocks.count], blocks.dtype)
 
     def survey(row: Index, block: Index) -> None:
@@ -76,7 +76,7 @@ def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
     nests.auto(nests.nest([blocks.rows], play), shared=1)
 
 
-class _Blocks:
+class _Keys:
     """The keys of the rows. Longer blocks make a smaller tournament, but take longer to search."""
 
     def __init__(self, kernel: Kernel, op: ops.ArgTopK) -> None:

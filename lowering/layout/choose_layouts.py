@@ -12,6 +12,7 @@ from mlir import ir
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.kit import view
+from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.navigate import body, defining_op, enclosing, operations, users
 from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
@@ -27,7 +28,6 @@ from milliner.lowering.kernels.channels import (
     to_blocked,
 )
 from milliner.lowering.kernels.kernel import epilogue
-from milliner.lowering.scheduling.model.register_tiles import CACHE_LINE
 
 _ALIASING_BYTES = 2048  # Rows a multiple of this apart compete for the same few cache sets.
 

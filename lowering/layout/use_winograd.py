@@ -12,11 +12,9 @@ from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
-from milliner.lowering.scheduling.model.register_tiles import Product, tiles_for
+from milliner.lowering.scheduling.model.register_tiles import Product
 
 _FLOAT = ScalarType.float32
-_BYTES_A_CYCLE = 6  # What one core streams from memory.
-_TRANSFORM_CYCLES = 8  # For a vector of a transformed tile, there or back.
 _WORTH_IT = 0.8  # The transformed filters take more room, and the sums lose a digit.
 
 
@@ -29,7 +27,7 @@ def use_winograd(op: ops.Conv) -> Replacement:
         return None
     size, machine = shape_of(op.y)[2:], machine_of(op.operation)
     filters, channels = weights.shape[:2]
-    direct = _cycles(Product(math.prod(size), filters, [channels * TAPS**2]), machine)
+    direct = Product(math.prod(size), filters, [channels * TAPS**2]).cycles(machine, _FLOAT)
     costs = {tile: _winograd_cycles(tile, size, filters, channels, machine) for tile in POINTS}
     tile = min(costs, key=costs.__getitem__)
     if costs[tile] > _WORTH_IT * direct or not np.isfinite(weights).all():
@@ -49,13 +47,8 @@ def _winograd_cycles(
 ) -> float:
     tiles = math.prod(math.ceil(length / tile) for length in size)
     vectors = sum(math.ceil(count / machine.lanes(_FLOAT.bytes)) for count in (filters, channels))
-    product = _cycles(Product(tiles, filters, [channels]), machine)
-    return (tile + TAPS - 1) ** 2 * (product + tiles * vectors * _TRANSFORM_CYCLES)
-
-
-def _cycles(product: Product, machine: Machine) -> float:
-    streaming = product.depth * product.columns * _FLOAT.bytes / _BYTES_A_CYCLE
-    return max(tiles_for([product], machine, _FLOAT)[0].cycles(product), streaming)
+    product = Product(tiles, filters, [channels]).cycles(machine, _FLOAT)
+    return (tile + TAPS - 1) ** 2 * (product + tiles * vectors * machine.costs.winograd_vector)
 
 
 rule_pass(

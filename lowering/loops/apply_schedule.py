@@ -3,8 +3,9 @@
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import applied
 from milliner.dialects.kit import view
-from milliner.dialects.navigate import operations
+from milliner.dialects.navigate import operations, users
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.loop_tree import Statement
 from milliner.dialects.nest.scf import facts_at
@@ -29,6 +30,10 @@ def _copy_logic(statement: Statement, indices: list[ir.Value]) -> None:
     assert statement.nest
     logic = statement.nest.body
     emit.clone_body(logic, dict(zip(logic.arguments, indices, strict=True)))
+    for fetch in filter(None, map(ops.Prefetch.match, users(statement.nest.space))):
+        emit.prefetch(
+            fetch.array, *(at.emit() for at in applied(fetch.at, [*indices, *fetch.values]))
+        )
 
 
 rule_pass("nest-apply-schedule", "Turn each schedule into loops.", generate_loops)

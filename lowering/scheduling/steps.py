@@ -12,17 +12,15 @@ from mlir import ir
 from milliner.dialects.machine import Machine
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.choices import Choices
-from milliner.lowering.scheduling.model.access_model import Logic
+from milliner.lowering.scheduling.model.access_model import NestModel
 
 Loop: TypeAlias = ir.Value | None
 
-WORTH_THREADS = 20_000  # Below so many cycles, waking the pool costs more than it saves.
-_TASK = 8_000
-_ENOUGH_TASKS = 16
+_ENOUGHtaskS = 16
 _SLOW_TO_PROVE = 8  # Stores, each pair of which would take a proof.
 
 
-class Space(NamedTuple):
+class Scheduled(NamedTuple):
     """Nests that are scheduled, with the loops that they all share, outermost first."""
 
     handle: ir.Value
@@ -47,10 +45,10 @@ class Setting:
     @property
     def tasks(self) -> int:
         """So many pieces of work keep the threads busy."""
-        return 1 if self.threads == 1 else max(_ENOUGH_TASKS, self.threads or 0)
+        return 1 if self.threads == 1 else max(_ENOUGHtaskS, self.threads or 0)
 
     def is_worth_threads(self, cycles: float) -> bool:
-        least = _TASK if self.is_pool_awake else WORTH_THREADS
+        least = self.machine.costs.task if self.is_pool_awake else self.machine.costs.wake_pool
         return self.threads != 1 and self.choices.flag("parallel", cycles >= least)
 
     def share(self, loops: Sequence[Loop], cycles: float) -> None:
@@ -63,13 +61,13 @@ class Setting:
 
         Returns the loops, and how many of the first go to threads.
         """
-        loops = [level.loop for level in levels]
+        loops, task = [level.loop for level in levels], self.machine.costs.task
         if not self.is_worth_threads(cycles * math.prod(level.trips for level in levels)):
             return loops, 0
         for place, (loop, trips, unit) in enumerate(levels):
             body = cycles * math.prod(level.trips for level in levels[place + 1 :])
-            if body < _TASK or unit > 1:
-                step = self.choices.size("task", math.ceil(_TASK / max(body, 1)), trips)
+            if body < task or unit > 1:
+                step = self.choices.size("task", math.ceil(task / max(body, 1)), trips)
                 loops[place : place + 1] = present(*split(loop, step * unit))
                 return loops, place + 1
         return loops, len(loops)
@@ -79,8 +77,8 @@ def present(*loops: Loop) -> list[ir.Value]:
     return [loop for loop in loops if loop is not None]
 
 
-def loop_of(logic: Logic, position: int | None) -> Loop:
-    return None if position is None else logic.nest.loops[position]
+def loop_of(nest: NestModel, position: int | None) -> Loop:
+    return None if position is None else nest.loops[position]
 
 
 def split(loop: Loop, *sizes: int) -> list[Loop]:
@@ -92,18 +90,18 @@ def split(loop: Loop, *sizes: int) -> list[Loop]:
     return loops
 
 
-def order(logic: Logic, *loops: Loop) -> Space:
+def order(nest: NestModel, *loops: Loop) -> Scheduled:
     """Put the loops in order, within the pinned ones."""
-    if every := present(*(logic.nest.loops[each] for each in logic.freedom.pinned), *loops):
+    if every := present(*(nest.loops[each] for each in nest.freedom.pinned), *loops):
         ops.Order(every)
-    return Space(logic.nest.space, present(*loops))
+    return Scheduled(nest.nest.space, present(*loops))
 
 
-def fuse(parts: Sequence[Space], depth: int) -> Space:
+def fuse(parts: Sequence[Scheduled], depth: int) -> Scheduled:
     if len(parts) == 1:
-        return Space(parts[0].handle, parts[0].loops[:depth])
+        return Scheduled(parts[0].handle, parts[0].loops[:depth])
     made = ops.Fuse([part.handle for part in parts], depth)
-    return Space(made.space, list(made.loops))
+    return Scheduled(made.space, list(made.loops))
 
 
 def unroll(*loops: Loop) -> None:
@@ -111,16 +109,16 @@ def unroll(*loops: Loop) -> None:
         ops.Unroll(loop)
 
 
-def vectorize(logic: Logic, position: int | None, loop: Loop) -> None:
+def vectorize(nest: NestModel, position: int | None, loop: Loop) -> None:
     """Put vectors along `loop`, which is part of the nest's loop at `position`."""
-    if position is not None and loop is not None and logic.varying[position].fits_lanes:
+    if position is not None and loop is not None and nest.varying[position].fits_lanes:
         ops.Vectorize(loop)
-        if position < logic.asserted:
-            vouch_for(logic, loop)
+        if position < nest.asserted:
+            vouch_for(nest, loop)
 
 
-def vouch_for(logic: Logic, *loops: ir.Value) -> None:
+def vouch_for(nest: NestModel, *loops: ir.Value) -> None:
     """Mark free loops as such, where later passes could not prove it, or not quickly."""
-    is_hard = len(logic.writes) > _SLOW_TO_PROVE or not all(s.is_regular for s in logic.writes)
-    for loop in loops if is_hard and logic.asserted else ():
+    is_hard = len(nest.writes) > _SLOW_TO_PROVE or not all(s.is_regular for s in nest.writes)
+    for loop in loops if is_hard and nest.asserted else ():
         ops.Independent(loop)

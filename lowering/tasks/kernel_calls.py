@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -51,12 +50,6 @@ class KernelCall:
     def needs(self, earlier: KernelCall) -> bool:
         """Whether this call has to wait for an `earlier` one."""
         return bool(self.reads & earlier.writes or self.writes & (earlier.reads | earlier.writes))
-
-
-def cycles(calls: Iterable[KernelCall]) -> float:
-    """Very roughly, how long one thread takes. A call that does not say counts as nothing."""
-    works = filter(None, (call.work for call in calls))
-    return sum(work.flops / 32 + work.bytes / 16 for work in works)
 
 
 def is_threaded(kernel: ir.Operation) -> bool:

@@ -8,12 +8,13 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index
+from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import body, functions_in, operations, symbol_name
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, is_pure
+from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
-from milliner.lowering.scheduling.steps import WORTH_THREADS
-from milliner.lowering.tasks.kernel_calls import KernelCall, cycles, is_threaded, kernel_calls
+from milliner.lowering.tasks.kernel_calls import KernelCall, is_threaded, kernel_calls
 
 
 @module_pass("nest-merge-phases")
@@ -30,11 +31,16 @@ def merge_phases(module: ir.Operation) -> None:
             if phase is None or len(tasks) < 2:
                 continue
             loops = [loop_of(task[0].callee) if len(task) == 1 else None for task in tasks]
-            if any(loops) or cycles(calls) - max(map(cycles, tasks)) >= WORTH_THREADS:
+            cycles = [sum(_cycles(symbols[call.callee]) for call in task) for task in tasks]
+            if any(loops) or sum(cycles) - max(cycles) >= machine_of(function).costs.wake_pool:
                 with ir.InsertionPoint(calls[-1].operation), calls[-1].operation.location:
                     _emit_tasks(tasks, loops, symbols)
                 for call in calls:
                     call.operation.erase()
+
+
+def _cycles(kernel: ir.Operation) -> float:
+    return (lookup(kernel, marks.ESTIMATE, marks.Estimate) or marks.Estimate()).cycles
 
 
 def _tasks(calls: Sequence[KernelCall]) -> list[list[KernelCall]]:

@@ -27,8 +27,6 @@ from milliner.lowering.scheduling.model.loop_legality import freedom_of
 # Stands in for a size that is known only at run time.
 NOMINAL = 1024
 
-PORTS = 2  # Cores of the last decade start two multiply-adds and two loads a cycle.
-_WAITING = 2  # For memory, in each step of a loop.
 _LIGHT = 16
 _SLOW = {"math.sqrt": 10, "math.abs": 1, "math.": 16, "arith.div": 8, "arith.rem": 8, "func.": 200}
 
@@ -49,9 +47,12 @@ class Stream:
         """How far the first `steps` of a loop take it."""
         if loop in self.scattering:
             return math.inf
-        start = self.address.evaluate(lambda atom: 0)
         end = self.address.evaluate(lambda atom: steps * (isinstance(atom, int) and atom == loop))
-        return int(end - start)
+        return int(end - self._start)
+
+    @cached_property
+    def _start(self) -> int:
+        return int(self.address.evaluate(lambda atom: 0))
 
     @property
     def dtype(self) -> ScalarType:
@@ -84,11 +85,11 @@ class Arithmetic(NamedTuple):
     instructions: float
 
 
-class Logic:
+class NestModel:
     """The first `asserted` loops are known to be independent."""
 
     def __init__(self, nest: ops.Nest, asserted: int, machine: Machine) -> None:
-        self.nest, self.asserted, self.machine = nest, asserted, machine
+        self.nest, self.loops, self.asserted, self.machine = nest, nest.loops, asserted, machine
         sizes = [Index.of(extent) for extent in nest.extents]
         self.is_fixed = [size.is_constant for size in sizes]
         self.extents = [max(size.constant, 1) if size.is_constant else NOMINAL for size in sizes]
@@ -150,18 +151,18 @@ class Logic:
 
     def cycles(self, vector: int | None) -> float:
         """For one iteration, with vectors along a loop."""
-        lanes, length = self.lanes(vector), self.size([vector])
+        lanes, length, costs = self.lanes(vector), self.size([vector]), self.machine.costs
 
         def moving(stream: Stream) -> float:
             if vector is None or lanes == 1 or not stream.is_strided(vector):
                 return 1 + stream.writes
             if stream.writes:
                 return 2.5 * min(lanes, length)
-            turns = any(map(stream.runs_along, self.freedom.free))
-            return min(3 if turns else math.inf, stream.loads(vector, min(lanes, length)))
+            transposes = any(map(stream.runs_along, self.freedom.free))
+            return min(3 if transposes else math.inf, stream.loads(vector, min(lanes, length)))
 
         issued = sum(each.instructions for each in self.arithmetic) + sum(map(moving, self.streams))
-        return (issued / PORTS + _WAITING) * math.ceil(length / lanes) / length
+        return (issued / costs.ports + costs.loop_step) * math.ceil(length / lanes) / length
 
     def _arithmetic(self, block: ir.Block, repeats: float) -> Iterator[Arithmetic]:
         """Also notes which loops each value depends on."""

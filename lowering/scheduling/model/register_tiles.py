@@ -5,14 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from milliner.dialects.machine import Machine
+from milliner.dialects.machine import Costs, Machine
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.scheduling.model.access_model import PORTS
 
-CACHE_LINE = 64
-
-_LATENCY = 4  # The cycles that a sum waits for the one before.
-_STREAM_CYCLES = 1.75  # For a vector that comes from the second cache.
 _MAX_ROWS = 8  # Each may be a stream of its own, and a set of the first cache has eight lines.
 _MAX_VECTORS = 8
 _MAX_INSTRUCTIONS = 64  # In one step of a tile. More would gain nothing, and be slow to compile.
@@ -45,6 +40,11 @@ class Product:
     def depth(self) -> int:
         return math.prod(self.summed)
 
+    def cycles(self, machine: Machine, dtype: ScalarType) -> float:
+        """With the best tile, and a right operand that comes from memory."""
+        streaming = self.depth * self.columns * dtype.bytes * machine.costs.memory_byte
+        return max(tiles_for([self], machine, dtype)[0].cycles(self, machine.costs), streaming)
+
 
 @dataclass(frozen=True)
 class Tile:
@@ -58,15 +58,15 @@ class Tile:
     def vectors(self) -> int:
         return self.columns // self.lanes
 
-    def cycles(self, product: Product) -> float:
+    def cycles(self, product: Product, costs: Costs) -> float:
         """An estimate of the time for the whole product, partial tiles included."""
 
         def step(rows: int, columns: int) -> float:
             vectors = math.ceil(columns / self.lanes)
             loads = product.loads.total(rows, vectors)
-            issuing = max(product.instructions.total(rows, vectors), loads) / PORTS
-            waiting = product.streamed.total(rows, vectors) * _STREAM_CYCLES
-            return max(issuing, waiting, _LATENCY) + loads / 16
+            issuing = max(product.instructions.total(rows, vectors), loads) / costs.ports
+            waiting = product.streamed.total(rows, vectors) * costs.l2_vector
+            return max(issuing, waiting, costs.latency) + loads / 16
 
         return product.depth * sum(
             down * across * step(rows, columns)
@@ -107,7 +107,9 @@ def tiles_for(
     # A vector must never straddle two panels.
     panel, widest = panel_width(machine, dtype), max(each.columns for each in products)
     whole = [t for t in candidates if lanes == 1 or t.columns % panel == 0 or t.columns >= widest]
-    return sorted(whole or candidates, key=lambda tile: sum(map(tile.cycles, products)))
+    return sorted(
+        whole or candidates, key=lambda tile: sum(tile.cycles(x, machine.costs) for x in products)
+    )
 
 
 def _widest(products: Sequence[Product], lanes: int) -> int:

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import permutations
 
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.scheduling.model.access_model import Logic, Stream
+from milliner.lowering.scheduling.model.access_model import NestModel, Stream
 from milliner.lowering.scheduling.model.register_tiles import (
     Counts,
     Product,
@@ -21,20 +21,18 @@ from milliner.lowering.scheduling.model.register_tiles import (
 FEW_ROWS = 16  # For no more rows than these, it does not pay to pack the right operand.
 
 _STREAMS = 4  # Enough at once to keep memory busy.
-_ACROSS_LANES = 4  # The cycles to add up the lanes of a vector.
-_TURNING, _GATHERING = 0.4, 1.5  # The cycles to pack an element, by shuffles or one by one.
 
 
 @dataclass(frozen=True)
-class Roles:
+class TileAxes:
     """A tile spans some of the free loops `row` and `column`; the other free ones are a batch.
 
     Vectors lie along the columns, or else along the last loop of the sum. `steps` are the nests
     that share the free loops, of which only `main` has more.
     """
 
-    steps: Sequence[Logic]
-    main: Logic
+    steps: Sequence[NestModel]
+    main: NestModel
     row: int | None
     column: int | None
     along_sum: bool = False
@@ -110,7 +108,7 @@ class Roles:
             return Counts(**totals)
 
         def loads(stream: Stream) -> float:
-            return 1 if stream in self.to_turn else stream.loads(vector, lanes)
+            return 1 if stream in self.to_transpose else stream.loads(vector, lanes)
 
         def is_streamed(stream: Stream) -> bool:
             return stream in self.right or not (stream in self.left or self._is_window(stream))
@@ -127,7 +125,7 @@ class Roles:
         )
 
     @cached_property
-    def to_turn(self) -> list[Stream]:
+    def to_transpose(self) -> list[Stream]:
         """The operands that must be packed for their vectors to be contiguous."""
         if self.along_sum or self.column is None or not self.is_product:
             return []
@@ -169,26 +167,30 @@ class Roles:
 
         return sorted(tiles, key=fault)
 
-    @property
     def cycles(self) -> float:
         """An estimate of the time, with the best tile."""
-        main, product = self.main, self.product
+        main, product, costs = self.main, self.product, self.main.machine.costs
         points = product.rows * product.columns
-        ending = _ACROSS_LANES if self.along_sum else 2 / main.lanes(self.column)
+        ending = costs.reduce_lanes if self.along_sum else 2 / main.lanes(self.column)
         others = sum(
             step.cycles(None if self.along_sum else self.column)
             for step in self.steps
             if step is not main
         )
-        turning = sum(
-            self.visits(each) * (_TURNING if each.runs_along(self.summed[-1]) else _GATHERING)
-            for each in self.to_turn
+        transposing = sum(
+            self.visits(each)
+            * (
+                costs.transpose_element
+                if each.runs_along(self.summed[-1])
+                else costs.gather_element
+            )
+            for each in self.to_transpose
         )
-        each_batch = self.tiles[0].cycles(product) + points * (ending + others)
-        return main.size(self.batch) * each_batch + turning
+        each_batch = self.tiles[0].cycles(product, costs) + points * (ending + others)
+        return main.size(self.batch) * each_batch + transposing
 
 
-def roles_for(steps: Sequence[Logic], shared: int) -> Iterator[Roles]:
+def tile_candidates(steps: Sequence[NestModel], shared: int) -> Iterator[TileAxes]:
     """Every way to tile nests of which one sums, over loops that the others do not have."""
     mains = [step for step in steps if len(step.extents) > shared or step.freedom.bound]
     if len(mains) != 1 or not _keeps_sums(main := mains[0]):
@@ -200,28 +202,28 @@ def roles_for(steps: Sequence[Logic], shared: int) -> Iterator[Roles]:
     if len(free) == 1:
         pairs = [(None, free[0]), (free[0], None)]
     for row, column in pairs:
-        roles = Roles(steps, main, row, column)
-        if column is not None and main.varying[column].fits_lanes and _is_dense(roles, column):
-            yield roles
-        if main.can_sum_lanes((dots := replace(roles, along_sum=True)).summed[-1]):
+        axes = TileAxes(steps, main, row, column)
+        if column is not None and main.varying[column].fits_lanes and _is_dense(axes, column):
+            yield axes
+        if main.can_sum_lanes((dots := replace(axes, along_sum=True)).summed[-1]):
             yield dots
 
 
-def _is_dense(roles: Roles, column: int) -> bool:
+def _is_dense(axes: TileAxes, column: int) -> bool:
     """Whether the sums of a row lie side by side. A temporary will shrink to just the tile."""
-    main, row = roles.main, roles.row
-    if len(roles.steps) == 1:
+    main, row = axes.main, axes.row
+    if len(axes.steps) == 1:
         return not any(each.is_strided(column) for each in main.writes)
     if row is None or main.extents[row] == 1:
         return True
     return all(each.stride(column) < each.stride(row) for each in main.writes)
 
 
-def _keeps_sums(logic: Logic) -> bool:
+def _keeps_sums(nest: NestModel) -> bool:
     """Whether the bound loops come back to the same elements, with no loop in the logic."""
-    bound, writes = logic.freedom.bound, logic.writes
+    bound, writes = nest.freedom.bound, nest.writes
     return (
         bool(bound and writes)
         and all(each.is_regular and each.loops.isdisjoint(bound) for each in writes)
-        and not logic.varying[0].has_inner_loop
+        and not nest.varying[0].has_inner_loop
     )

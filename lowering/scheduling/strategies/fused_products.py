@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from milliner.dialects.nest import ops
-from milliner.lowering.scheduling.model.access_model import Logic
+from milliner.lowering.scheduling.model.access_model import NestModel
 from milliner.lowering.scheduling.model.register_tiles import panel_width, tiles_for
-from milliner.lowering.scheduling.model.tile_candidates import Roles
+from milliner.lowering.scheduling.model.tile_candidates import TileAxes
 from milliner.lowering.scheduling.steps import (
+    Scheduled,
     Setting,
-    Space,
     fuse,
     order,
     split,
@@ -19,15 +19,43 @@ from milliner.lowering.scheduling.steps import (
     vouch_for,
 )
 from milliner.lowering.scheduling.strategies.gemm_prepacked import run_panels
+from milliner.lowering.scheduling.strategy import Group, Strategy
 from milliner.lowering.scheduling.tiling import Tiling
 
 _ROWS_WORTH_PACKING = 64
 
 
-def row_by_row(stages: Sequence[Logic | Roles], shared: int, setting: Setting) -> None:
+Stages = list[NestModel | TileAxes]
+
+
+def _as_product(group: Group, row: int) -> TileAxes | None:
+    """Its nests as a product over the loop `row` and the next."""
+    wanted = (x for x in group.candidates if (x.row, x.column) == (row, row + 1) and x.is_product)
+    return next((each for each in wanted if len(each.steps) > 1 and not each.along_sum), None)
+
+
+def _cost(stages: Sequence[NestModel | TileAxes]) -> float:
+    return sum(
+        x.cycles() if isinstance(x, TileAxes) else math.prod(x.extents) * x.cycles(len(x.loops) - 1)
+        for x in stages
+    )
+
+
+def _sharing_rows(group: Group) -> Iterator[Stages]:
+    """The parts, if each is a nest, or a product whose rows are the last loop shared."""
+    stages = [
+        part if isinstance(part, NestModel) else _as_product(part, group.shared - 1)
+        for part in group.parts
+        if isinstance(part, NestModel) or part.shared == group.shared + 1
+    ]
+    if not group.steps and len(found := [each for each in stages if each]) == len(group.parts):
+        yield found
+
+
+def _row_by_row(stages: Stages, setting: Setting) -> None:
     """Take a tile's rows, from the last loop shared, through all the stages, as in attention."""
-    products = [each for each in stages if isinstance(each, Roles)]
-    first, machine = products[0], setting.machine
+    products = [each for each in stages if isinstance(each, TileAxes)]
+    first, machine, shared = products[0], setting.machine, products[0].main.asserted - 1
     tiles = tiles_for([each.product for each in products], machine, first.dtype)
     tilings = {id(each): Tiling.choose(each, setting.choices, tiles) for each in products}
     rows, height = first.product.rows, tilings[id(first)].tile.rows
@@ -35,15 +63,15 @@ def row_by_row(stages: Sequence[Logic | Roles], shared: int, setting: Setting) -
     most = max(math.ceil(rows / blocks), _ROWS_WORTH_PACKING)
     block_rows = setting.choices.size("block_rows", most, rows, height)
 
-    def arrange(stage: Logic | Roles) -> Space:
-        if isinstance(stage, Roles):
+    def arrange(stage: NestModel | TileAxes) -> Scheduled:
+        if isinstance(stage, TileAxes):
             cuts = {step: tilings[id(stage)].cut(step, [block_rows]) for step in stage.steps}
             parts = [
                 order(step, *cut.batch, *cut.rows, *cut.columns, *cut.depth, *cut.point)
                 for step, cut in cuts.items()
             ]
             return fuse(parts, shared + 2)
-        loops, last = stage.nest.loops, len(stage.extents) - 1
+        loops, last = stage.loops, len(stage.extents) - 1
         if last >= shared and (last in stage.freedom.free or stage.can_sum_lanes(last)):
             vectorize(stage, last, loops[last])
         cut = split(loops[shared - 1], block_rows, height)
@@ -58,21 +86,30 @@ def row_by_row(stages: Sequence[Logic | Roles], shared: int, setting: Setting) -
     setting.share(fused.loops[:-1], sum(each.cycles for each in tilings.values()))
 
 
-def between_sweeps(before: Logic, roles: Roles, after: Logic, setting: Setting) -> None:
-    """One sweep makes the rows of a batch of products and another uses up its panels, as in
-    Winograd's convolution. Each has just the loops over the rows and along them.
+def _sweeps_around(group: Group) -> Iterator[tuple[NestModel, TileAxes, NestModel]]:
+    """The parts, if one sweep makes the rows of a batch of products and another uses up its
+    panels, as in Winograd's convolution. Each has just the loops over the rows and along them.
     """
-    machine, product, batch = setting.machine, roles.product, roles.main.size(roles.batch)
-    width = panel_width(machine, roles.dtype)
-    narrow = [tile for tile in roles.tiles if tile.columns <= width]
-    tiling = Tiling.choose(roles, setting.choices, narrow)
-    cached = machine.l2_bytes // 2 // (batch * product.depth * roles.dtype.bytes)
+    match group:
+        case Group([NestModel() as before, Group([Group() as middle, NestModel() as after], 2)], 1):
+            is_flat = all(len(x.extents) == len(x.freedom.free) == 2 for x in (before, after))
+            if is_flat and (axes := _as_product(middle, 0)):
+                yield before, axes, after
+
+
+def _between_sweeps(stages: tuple[NestModel, TileAxes, NestModel], setting: Setting) -> None:
+    before, axes, after = stages
+    machine, product, batch = setting.machine, axes.product, axes.main.size(axes.batch)
+    width = panel_width(machine, axes.dtype)
+    narrow = [tile for tile in axes.tiles if tile.columns <= width]
+    tiling = Tiling.choose(axes, setting.choices, narrow)
+    cached = machine.l2_bytes // 2 // (batch * product.depth * axes.dtype.bytes)
     most = max(cached, 4 * tiling.tile.rows)
     block_rows = setting.choices.size("block_rows", most, product.rows, tiling.tile.rows)
 
-    def arrange(sweep: Logic, columns: int) -> Space:
-        block, row = split(sweep.nest.loops[0], block_rows)
-        panel, vector, lane = split(sweep.nest.loops[1], columns, tiling.tile.lanes)
+    def arrange(sweep: NestModel, columns: int) -> Scheduled:
+        block, row = split(sweep.loops[0], block_rows)
+        panel, vector, lane = split(sweep.loops[1], columns, tiling.tile.lanes)
         made = order(sweep, block, panel, row, vector, lane)
         vectorize(sweep, 1, lane)
         return made
@@ -92,5 +129,9 @@ def between_sweeps(before: Logic, roles: Roles, after: Logic, setting: Setting) 
     vouch_for(after, *finishing.loops, *using.loops[2:])
 
 
-def _steps(stage: Logic | Roles) -> Sequence[Logic]:
-    return stage.steps if isinstance(stage, Roles) else [stage]
+def _steps(stage: NestModel | TileAxes) -> Sequence[NestModel]:
+    return stage.steps if isinstance(stage, TileAxes) else [stage]
+
+
+ROW_BY_ROW = Strategy("row-by-row", _sharing_rows, _cost, _row_by_row)
+BETWEEN_SWEEPS = Strategy("between-sweeps", _sweeps_around, _cost, _between_sweeps)

@@ -1,43 +1,48 @@
 """A product as blocks that are packed into caches on the way, and summed a chunk at a time.
 
-A block of the right operand stays in the second cache while rows of tiles pass over it, each with
-its few rows of the left operand in the first.
+This is Goto's scheme, which BLIS also uses. A block of the right operand stays in the second
+cache while rows of tiles pass over it, each with its few rows of the left operand in the first.
 """
 
 import math
 from dataclasses import dataclass
 
+from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.model.access_model import Stream
-from milliner.lowering.scheduling.model.register_tiles import CACHE_LINE
-from milliner.lowering.scheduling.model.tile_candidates import FEW_ROWS
+from milliner.lowering.scheduling.model.tile_candidates import FEW_ROWS, TileAxes
 from milliner.lowering.scheduling.steps import Setting, order, present, split
+from milliner.lowering.scheduling.strategy import Group, Strategy
 from milliner.lowering.scheduling.tiling import Tiling
 
 _SIDE_BY_SIDE = 8  # Rows of an unpacked operand. A set of the first cache holds no more lines.
-_WORTH_MOVING = 48  # Uses of an element of the left operand, whose rows need no turning.
+_WORTH_MOVING = 48  # Uses of an element of the left operand, whose rows need no transposing.
 
 
-def by_blocks(tiling: Tiling, setting: Setting) -> None:
-    roles, main = tiling.roles, tiling.roles.main
+def _applies(group: Group) -> list[TileAxes]:
+    return [x for x in group.candidates if x.is_product and len(x.steps) == 1 and not x.along_sum]
+
+
+def _emit(axes: TileAxes, setting: Setting) -> None:
+    tiling, main = Tiling.choose(axes, setting.choices), axes.main
     # A batch loop that leaves one operand where it is gives the other more rows, or more columns.
-    more_rows = [loop for loop in roles.batch if not _moves(roles.right, loop)]
-    more_columns = [n for n in roles.batch if n not in more_rows and not _moves(roles.left, n)]
-    batch = [loop for loop in roles.batch if loop not in more_rows + more_columns]
+    more_rows = [loop for loop in axes.batch if not _moves(axes.right, loop)]
+    more_columns = [n for n in axes.batch if n not in more_rows and not _moves(axes.left, n)]
+    batch = [loop for loop in axes.batch if loop not in more_rows + more_columns]
     blocks = _Blocks(tiling, setting, *map(main.size, (batch, more_rows, more_columns)))
     left, right = blocks.left_to_pack(), blocks.right_to_pack()
     chunk, group = blocks.right_block(is_packed=bool(right))
     block, sheet = blocks.task(chunk, is_packed=bool(left))
 
     cut = tiling.cut(main, [block], [sheet, min(group, sheet)])
-    loops = dict(zip(roles.batch, cut.batch, strict=True))
+    loops = dict(zip(axes.batch, cut.batch, strict=True))
     chunks, cut.depth[0] = present(*split(cut.depth[0], chunk))
     tasks = present(*(loops[n] for n in batch), cut.rows[0], cut.columns[0])
     groups = present(*(loops[n] for n in more_columns), cut.columns[1])
     tiles = present(*(loops[n] for n in more_rows), cut.rows[1], cut.columns[2])
     order(main, *tasks, chunks, *groups, *tiles, *cut.depth, *cut.point)
     setting.share(tasks, tiling.cycles)
-    for streams, loop in (left, groups[0]), (right, tiles[0]), (roles.held, cut.depth[0]):
+    for streams, loop in (left, groups[0]), (right, tiles[0]), (axes.held, cut.depth[0]):
         for each in streams:
             ops.Cache(each.buffer, loop)
 
@@ -57,24 +62,24 @@ class _Blocks:
     more_columns: int
 
     def __post_init__(self) -> None:
-        self.roles, self.tile = self.tiling.roles, self.tiling.tile
-        self.product, self.choices = self.roles.product, self.setting.choices
-        machine, size = self.setting.machine, self.roles.dtype.bytes
+        self.axes, self.tile = self.tiling.axes, self.tiling.tile
+        self.product, self.choices = self.axes.product, self.setting.choices
+        machine, size = self.setting.machine, self.axes.dtype.bytes
         self.first_cache, self.second_cache = machine.l1_bytes // size, machine.l2_bytes // size
         self.has_few_rows = self.more_rows * self.product.rows <= FEW_ROWS
-        self.right = list(filter(self.roles.can_pack, self.roles.right))
+        self.right = list(filter(self.axes.can_pack, self.axes.right))
         columns, depth = self.product.columns, self.product.depth
         self.is_far = depth * columns > self.first_cache and columns > self.tile.columns
 
     def right_to_pack(self) -> list[Stream]:
-        pays = bool(self.roles.to_turn) or (self.is_far and not self.has_few_rows)
+        pays = bool(self.axes.to_transpose) or (self.is_far and not self.has_few_rows)
         return self.right if self.right and self.choices.flag("pack_right", pays) else []
 
     def left_to_pack(self) -> list[Stream]:
-        roles, product = self.roles, self.product
-        left = list(filter(roles.can_pack, roles.left)) if self.more_rows == 1 else []
+        axes, product = self.axes, self.product
+        left = list(filter(axes.can_pack, axes.left)) if self.more_rows == 1 else []
         elements = product.rows * product.depth
-        if any(each.stride(roles.summed[-1]) * each.dtype.bytes >= CACHE_LINE for each in left):
+        if any(each.stride(axes.summed[-1]) * each.dtype.bytes >= CACHE_LINE for each in left):
             pays = elements > self.first_cache // 2
         else:
             uses = self.more_columns * product.columns / self.tile.columns
@@ -108,3 +113,6 @@ class _Blocks:
 
     def _terms(self, chunk: int) -> float:
         return chunk * self.product.depth / self.tiling.steps[0]
+
+
+GEMM_PACKING = Strategy("gemm-packing", _applies, TileAxes.cycles, _emit)

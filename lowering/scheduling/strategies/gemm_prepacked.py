@@ -10,16 +10,22 @@ from mlir import ir
 
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.model.access_model import Stream
+from milliner.lowering.scheduling.model.tile_candidates import TileAxes
 from milliner.lowering.scheduling.prefetch import fetch_results, fetching, lies_in_panels
-from milliner.lowering.scheduling.steps import Loop, Setting, Space, fuse, order, present, split
+from milliner.lowering.scheduling.steps import Loop, Scheduled, Setting, fuse, order, present, split
+from milliner.lowering.scheduling.strategy import Group, Strategy
 from milliner.lowering.scheduling.tiling import Cut, Tiling
 
 _PAGE = 4096  # Hardware does not fetch ahead across strides as long as this.
 
 
-def by_panels(tiling: Tiling, setting: Setting) -> None:
-    roles, tile = tiling.roles, tiling.tile
-    product, batch = roles.product, roles.main.size(roles.batch)
+def _applies(group: Group) -> list[TileAxes]:
+    return [x for x in group.candidates if x.is_product and (len(x.steps) > 1 or x.along_sum)]
+
+
+def _emit(axes: TileAxes, setting: Setting) -> None:
+    tile = (tiling := Tiling.choose(axes, setting.choices)).tile
+    product, batch = axes.product, axes.main.size(axes.batch)
     cached_rows = setting.machine.l2_bytes * 3 // 4 // max(_row_bytes(tiling), 1)
     blocks = math.ceil(setting.tasks / (batch * math.ceil(product.columns / tile.columns)))
     most = max(min(cached_rows, math.ceil(product.rows / blocks)), 4 * tile.rows)
@@ -40,26 +46,26 @@ def by_panels(tiling: Tiling, setting: Setting) -> None:
 
 def _left_to_pack(tiling: Tiling, setting: Setting) -> list[Stream]:
     """What is read down its columns, as an image whose channels are planes is."""
-    roles = tiling.roles
-    if roles.along_sum or roles.product.columns <= tiling.tile.columns:
+    axes = tiling.axes
+    if axes.along_sum or axes.product.columns <= tiling.tile.columns:
         return []
     has_enough_rows = (
-        roles.main.size([*roles.batch, roles.row]) >= setting.tasks * 4 * tiling.tile.rows
+        axes.main.size([*axes.batch, axes.row]) >= setting.tasks * 4 * tiling.tile.rows
     )
     left = [
         each
-        for each in roles.left
-        if each.stride(roles.summed[-1]) * each.dtype.bytes >= _PAGE and roles.can_pack(each)
+        for each in axes.left
+        if each.stride(axes.summed[-1]) * each.dtype.bytes >= _PAGE and axes.can_pack(each)
     ]
     return left if left and has_enough_rows and setting.choices.flag("pack_left", True) else []
 
 
 def _stores_transposed(tiling: Tiling) -> bool:
     """Whether it is the rows of a tile, and not its columns, that end up side by side."""
-    roles, last = tiling.roles, tiling.roles.steps[-1]
-    if last is roles.main or roles.along_sum or roles.row is None or roles.column is None:
+    axes, last = tiling.axes, tiling.axes.steps[-1]
+    if last is axes.main or axes.along_sum or axes.row is None or axes.column is None:
         return False
-    row, column = roles.row, roles.column
+    row, column = axes.row, axes.column
     return last.extents[row] >= last.lanes(row) == tiling.tile.lanes and all(
         each.stride(row) == 1 and each.is_strided(column) for each in last.writes
     )
@@ -67,13 +73,13 @@ def _stores_transposed(tiling: Tiling) -> bool:
 
 def run_panels(
     tiling: Tiling, setting: Setting, block_rows: int, *, batch_inside: bool = False
-) -> Space:
+) -> Scheduled:
     """Run down a block's tiles with one chunk of a panel at a time, fetching the next.
 
     The loops returned are those over the batch, the blocks and the panels.
     """
-    roles, main = tiling.roles, tiling.roles.main
-    is_reused = roles.product.rows > tiling.tile.rows and not roles.along_sum
+    axes, main = tiling.axes, tiling.axes.main
+    is_reused = axes.product.rows > tiling.tile.rows and not axes.along_sum
     chunk = _chunk(tiling, setting) if is_reused else None
 
     def tasks(cut: Cut) -> list[Loop]:
@@ -89,17 +95,17 @@ def run_panels(
     is_transposed = _stores_transposed(tiling) and block_rows % tiling.tile.lanes == 0
     cuts = [
         tiling.cut_transposed(step, block_rows)
-        if is_transposed and step is roles.steps[-1]
+        if is_transposed and step is axes.steps[-1]
         else tiling.cut(step, [block_rows])
-        for step in roles.steps
+        for step in axes.steps
     ]
-    parts = [order(step, *arranged(cut)) for step, cut in zip(roles.steps, cuts, strict=True)]
-    at, outer = roles.steps.index(main), len(present(*tasks(cuts[0])))
-    packed = [each for each in roles.right if lies_in_panels(each, tiling)]
-    if is_reused and packed and main.size([*roles.batch, roles.column]) > tiling.tile.columns:
+    parts = [order(step, *arranged(cut)) for step, cut in zip(axes.steps, cuts, strict=True)]
+    at, outer = axes.steps.index(main), len(present(*tasks(cuts[0])))
+    packed = [each for each in axes.right if lies_in_panels(each, tiling)]
+    if is_reused and packed and main.size([*axes.batch, axes.column]) > tiling.tile.columns:
         fetcher, cut = fetching(packed[0], tiling, block_rows, chunk)
         ops.Order(loops := arranged(cut))
-        parts[at] = fuse([Space(fetcher.space, loops), parts[at]], len(loops))
+        parts[at] = fuse([Scheduled(fetcher.space, loops), parts[at]], len(loops))
     # With a single chunk, each tile is used as soon as it is summed, straight from registers.
     is_buffered = bool(chunk) or is_transposed
     depth = outer if is_buffered else outer + len(present(cuts[0].rows[1]))
@@ -107,31 +113,34 @@ def run_panels(
     down, *within = [*fused.loops, *parts[at].loops[depth:]][outer + bool(chunk) :]
     for sums in main.writes if is_buffered else ():
         ops.Cache(sums.buffer, within[0])
-    for each in roles.right:
-        is_worth_it = (is_reused and each not in packed) or each in roles.to_turn
+    for each in axes.right:
+        is_worth_it = (is_reused and each not in packed) or each in axes.to_transpose
         if is_worth_it and each.is_regular and setting.choices.flag("pack_right", True):
             ops.Cache(each.buffer, down)
-    return Space(fused.handle, fused.loops[:outer])
+    return Scheduled(fused.handle, fused.loops[:outer])
 
 
 def _row_bytes(tiling: Tiling) -> int:
     """What each further row of a block brings into the cache."""
-    roles = tiling.roles
+    axes = tiling.axes
 
     def elements(stream: Stream) -> int:
-        depth = roles.main.size(roles.summed)
-        if len(roles.summed) == 1:
+        depth = axes.main.size(axes.summed)
+        if len(axes.summed) == 1:
             return depth
-        rows = roles.visits(stream) // roles.main.size(stream.loops.intersection(roles.summed))
+        rows = axes.visits(stream) // axes.main.size(stream.loops.intersection(axes.summed))
         # Half as many again, since the runs of such a row fill the sets of a cache unevenly.
         return min(depth, stream.buffer_elements // rows) * 3 // 2
 
-    return sum(elements(each) * each.dtype.bytes for each in roles.left)
+    return sum(elements(each) * each.dtype.bytes for each in axes.left)
 
 
 def _chunk(tiling: Tiling, setting: Setting) -> int | None:
     """So many steps of a panel, and as many being fetched, leave most of the cache to the block."""
-    first, roles = tiling.steps[0], tiling.roles
-    depth = setting.machine.l2_bytes // 8 // (tiling.tile.columns * roles.dtype.bytes)
-    chunk = setting.choices.size("chunk", depth * first // roles.product.depth, first)
+    first, axes = tiling.steps[0], tiling.axes
+    depth = setting.machine.l2_bytes // 8 // (tiling.tile.columns * axes.dtype.bytes)
+    chunk = setting.choices.size("chunk", depth * first // axes.product.depth, first)
     return chunk if chunk < first else None
+
+
+GEMM_PREPACKED = Strategy("gemm-prepacked", _applies, TileAxes.cycles, _emit)

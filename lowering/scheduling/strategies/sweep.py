@@ -5,8 +5,8 @@ from itertools import permutations
 
 from mlir import ir
 
-from milliner.lowering.scheduling.model.access_model import Logic
-from milliner.lowering.scheduling.model.register_tiles import CACHE_LINE
+from milliner.dialects.machine import CACHE_LINE
+from milliner.lowering.scheduling.model.access_model import NestModel
 from milliner.lowering.scheduling.steps import (
     Level,
     Setting,
@@ -17,17 +17,18 @@ from milliner.lowering.scheduling.steps import (
     vectorize,
     vouch_for,
 )
+from milliner.lowering.scheduling.strategy import Strategy
 
 
-def sweep_cycles(logic: Logic) -> float:
-    points = logic.size([*logic.freedom.free, *logic.freedom.bound])
-    return points * logic.cycles(_vector_loop(logic))
+def _cost(nest: NestModel) -> float:
+    points = nest.size([*nest.freedom.free, *nest.freedom.bound])
+    return points * nest.cycles(_vector_loop(nest))
 
 
-def sweep(logic: Logic, setting: Setting) -> None:
-    vector, choices = _vector_loop(logic), setting.choices
-    outer, lanes = _in_order(logic, vector), logic.lanes(vector)
-    levels = {loop: Level(logic.nest.loops[loop], logic.extents[loop]) for loop in outer}
+def _emit(nest: NestModel, setting: Setting) -> None:
+    vector, choices = _vector_loop(nest), setting.choices
+    outer, lanes = _in_order(nest, vector), nest.lanes(vector)
+    levels = {loop: Level(nest.loops[loop], nest.extents[loop]) for loop in outer}
 
     def peel(loop: int, size: int) -> ir.Value:
         """Leave a loop to run over tiles, and give the loop within one."""
@@ -36,66 +37,66 @@ def sweep(logic: Logic, setting: Setting) -> None:
         return within
 
     run = rows = lane = None
-    if vector is not None and (turn := _turning_loop(logic, vector)) is not None:
+    if vector is not None and (along := _transposing_loop(nest, vector)) is not None:
         # Whole cache lines are read along one loop, and written along the other.
-        line = CACHE_LINE // min(each.dtype.bytes for each in logic.streams)
-        run = peel(turn, choices.size("block_rows", 2 * line, logic.extents[turn], line))
+        line = CACHE_LINE // min(each.dtype.bytes for each in nest.streams)
+        run = peel(along, choices.size("block_rows", 2 * line, nest.extents[along], line))
         lane = peel(vector, choices.one_of("tile_columns", 2 * lanes, (lanes, 4 * lanes)))
-        last = [vector, turn] if choices.flag("along_reads", False) else [turn, vector]
+        last = [vector, along] if choices.flag("along_reads", False) else [along, vector]
         outer = [loop for loop in outer if loop not in last] + last
     elif vector is not None:
         levels[vector] = Level(levels[vector].loop, math.ceil(levels[vector].trips / lanes), lanes)
-        if (row := _overlapping_loop(logic, outer, vector)) is not None:
+        if (row := _overlapping_loop(nest, outer, vector)) is not None:
             rows = peel(row, choices.one_of("tile_rows", 3, range(1, 7)))
-    loops, tasks = _cut_tasks(logic, outer, levels, setting)
-    order(logic, *loops, run, rows, lane)
+    loops, tasks = _cut_tasks(nest, outer, levels, setting)
+    order(nest, *loops, run, rows, lane)
     unroll(rows)
     if vector is not None:
-        vectorize(logic, vector, lane or loops[outer.index(vector) - len(outer)])
-    setting.share(loops[:tasks], sweep_cycles(logic))
-    vouch_for(logic, *loops[:tasks])
+        vectorize(nest, vector, lane or loops[outer.index(vector) - len(outer)])
+    setting.share(loops[:tasks], _cost(nest))
+    vouch_for(nest, *loops[:tasks])
 
 
-def _vector_loop(logic: Logic) -> int | None:
-    found = logic.freedom
-    loops = [*found.free, *filter(logic.can_sum_lanes, found.bound)]
-    return min([None, *reversed(logic.in_memory_order(loops))], key=logic.cycles)
+def _vector_loop(nest: NestModel) -> int | None:
+    found = nest.freedom
+    loops = [*found.free, *filter(nest.can_sum_lanes, found.bound)]
+    return min([None, *reversed(nest.in_memory_order(loops))], key=nest.cycles)
 
 
-def _in_order(logic: Logic, vector: int | None) -> list[int]:
-    found = logic.freedom
-    loops = logic.in_memory_order([*found.free, *found.bound])
+def _in_order(nest: NestModel, vector: int | None) -> list[int]:
+    found = nest.freedom
+    loops = nest.in_memory_order([*found.free, *found.bound])
     if found.commutes:
         return sorted(loops, key=lambda loop: loop == vector and loop in found.bound)
     bound = iter(found.bound)
     return [loop if loop in found.free else next(bound) for loop in loops]
 
 
-def _turning_loop(logic: Logic, vector: int) -> int | None:
+def _transposing_loop(nest: NestModel, vector: int) -> int | None:
     """The free loop that runs along an array which the vectors cut across."""
-    free = logic.freedom.free
-    across = [each for each in logic.reads if each.is_regular and each.is_strided(vector)]
+    free = nest.freedom.free
+    across = [each for each in nest.reads if each.is_regular and each.is_strided(vector)]
     along = (loop for each in across for loop in free if each.runs_along(loop))
     return next(along, None) if vector in free else None
 
 
-def _overlapping_loop(logic: Logic, outer: list[int], vector: int) -> int | None:
+def _overlapping_loop(nest: NestModel, outer: list[int], vector: int) -> int | None:
     """The loop around the vectors, if its next iteration reads some of the same elements."""
-    if logic.freedom.bound or len(outer) < 2 or outer[-1] != vector or not logic.is_light:
+    if nest.freedom.bound or len(outer) < 2 or outer[-1] != vector or not nest.is_light:
         return None
-    if logic.has_two_arms:  # The vector loop is cut where the branch turns, if it is all there is.
+    if nest.has_two_arms:  # The vector loop is cut where the branch turns, if it is all there is.
         return None
-    pairs = permutations(logic.reads, 2)
+    pairs = permutations(nest.reads, 2)
     gaps = (one.address - other.address for one, other in pairs if one.buffer == other.buffer)
-    steps = {each.stride(outer[-2]) for each in logic.reads}
+    steps = {each.stride(outer[-2]) for each in nest.reads}
     return outer[-2] if any(gap.is_constant and gap.constant in steps for gap in gaps) else None
 
 
 def _cut_tasks(
-    logic: Logic, outer: list[int], levels: dict[int, Level], setting: Setting
+    nest: NestModel, outer: list[int], levels: dict[int, Level], setting: Setting
 ) -> tuple[list[ir.Value], int]:
     """The loops, and how many go to threads. A new one never comes after the vector loop."""
-    free, cycles = logic.freedom.free, sweep_cycles(logic)
+    free, cycles = nest.freedom.free, _cost(nest)
     leading = next((n for n, loop in enumerate(outer) if loop not in free), len(outer))
     first, rest = ([levels[n] for n in part] for part in (outer[:leading], outer[leading:]))
     trips = math.prod(level.trips for level in first)
@@ -109,3 +110,6 @@ def _cut_tasks(
         strips, inner[late[0]] = present(*split(loop, size))
         loops, shared = [strips, *loops], 1
     return loops + inner, shared
+
+
+SWEEP = Strategy("sweep", lambda group: group.steps * (len(group.parts) == 1), _cost, _emit)

@@ -142,3 +142,23 @@ func.func @triangle(%A: memref<8x8xf32>, %v: f32) {
   }) : () -> ()
   return
 }
+
+// A prefetch follows each run of the logic, at subscripts made from its counters.
+// CHECK-LABEL: @prefetch(
+// CHECK: scf.for %[[I:.*]] =
+// CHECK: memref.store
+// CHECK: %[[AHEAD:.*]] = affine.apply {{.*}}%[[I]]
+// CHECK: memref.prefetch %arg0[%[[AHEAD]]]
+func.func @prefetch(%A: memref<100xf32>, %v: f32) {
+  %n = arith.constant 100 : index
+  "nest.schedule"() ({
+    %space, %i = "nest.nest"(%n) ({
+    ^logic(%x: index):
+      memref.store %v, %A[%x] : memref<100xf32>
+      transform.yield
+    }) : (index) -> (!nest.space, !nest.loop)
+    "nest.prefetch"(%space, %A) {at = affine_map<(x) -> (x + 16)>} : (!nest.space, memref<100xf32>) -> ()
+    transform.yield
+  }) : () -> ()
+  return
+}

@@ -6,6 +6,7 @@ module attributes {milliner.machine = {features = ["avx", "fma"], vector_bytes =
 
 // A product gets a register tile, a packed right operand, and threads.
 // CHECK-LABEL: @product(
+// CHECK-SAME: strategies = ["gemm-packing"]
 // CHECK: %[[NEST:.*]]:4 = "nest.nest"
 // CHECK: "nest.split"(%{{.*}}) {by = 6 : i64}
 // CHECK: %[[COLUMNS:.*]]:2 = "nest.split"(%{{.*}}) {by = 16 : i64}

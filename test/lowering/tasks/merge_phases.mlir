@@ -35,22 +35,24 @@ func.func @graph(%x: !m, %a: !m, %b: !m) {
 }
 
 // A chain is one task. Small kernels get threads only if there is enough work to spread.
-#some = {flops = 500000, bytes = 0}
+func.func private @some(%x: !m, %y: !m) attributes {nest.estimate = {cycles = 15000.0}} {
+  return
+}
 // CHECK-LABEL: @chains(
 // CHECK: scf.for %{{.*}} = %c0 to %c2
-// CHECK: func.call @small(%arg0, %arg1)
-// CHECK-NEXT: func.call @small(%arg1, %arg3)
-// CHECK: func.call @small(%arg0, %arg2)
-// CHECK-NEXT: func.call @small(%arg2, %arg4)
+// CHECK: func.call @some(%arg0, %arg1)
+// CHECK-NEXT: func.call @some(%arg1, %arg3)
+// CHECK: func.call @some(%arg0, %arg2)
+// CHECK-NEXT: func.call @some(%arg2, %arg4)
 // CHECK: nest.parallel
-// CHECK-NEXT: call @small(%arg3, %arg1)
-// CHECK-NEXT: call @small(%arg4, %arg2)
+// CHECK-NEXT: call @some(%arg3, %arg1)
+// CHECK-NEXT: call @some(%arg4, %arg2)
 func.func @chains(%x: !m, %a: !m, %b: !m, %c: !m, %d: !m) {
-  func.call @small(%x, %a) {nest.outputs = 1, nest.phase = 0, nest.chain = 0, nest.work = #some} : (!m, !m) -> ()
-  func.call @small(%x, %b) {nest.outputs = 1, nest.phase = 0, nest.chain = 1, nest.work = #some} : (!m, !m) -> ()
-  func.call @small(%a, %c) {nest.outputs = 1, nest.phase = 0, nest.chain = 0, nest.work = #some} : (!m, !m) -> ()
-  func.call @small(%b, %d) {nest.outputs = 1, nest.phase = 0, nest.chain = 1, nest.work = #some} : (!m, !m) -> ()
-  func.call @small(%c, %a) {nest.outputs = 1, nest.phase = 1, nest.work = #some} : (!m, !m) -> ()
-  func.call @small(%d, %b) {nest.outputs = 1, nest.phase = 1, nest.work = #some} : (!m, !m) -> ()
+  func.call @some(%x, %a) {nest.outputs = 1, nest.phase = 0, nest.chain = 0} : (!m, !m) -> ()
+  func.call @some(%x, %b) {nest.outputs = 1, nest.phase = 0, nest.chain = 1} : (!m, !m) -> ()
+  func.call @some(%a, %c) {nest.outputs = 1, nest.phase = 0, nest.chain = 0} : (!m, !m) -> ()
+  func.call @some(%b, %d) {nest.outputs = 1, nest.phase = 0, nest.chain = 1} : (!m, !m) -> ()
+  func.call @some(%c, %a) {nest.outputs = 1, nest.phase = 1} : (!m, !m) -> ()
+  func.call @some(%d, %b) {nest.outputs = 1, nest.phase = 1} : (!m, !m) -> ()
   return
 }
