@@ -126,7 +126,8 @@ def test_timings_from_different_cpus_are_never_compared(tmp_path):
 def test_a_search_that_is_ended_keeps_its_record_and_leaves_nothing_else(ending, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (scratch := tmp_path / "scratch").mkdir()
-    settings = {"TMPDIR": str(scratch), "PYTHONPATH": str(Path(tuning.__file__).parents[1])}
+    paths = filter(None, [str(Path(tuning.__file__).parents[1]), os.getenv("PYTHONPATH")])
+    settings = {"TMPDIR": str(scratch), "PYTHONPATH": os.pathsep.join(paths)}
     with subprocess.Popen(
         [sys.executable, "script.py"],
         cwd=tmp_path,
