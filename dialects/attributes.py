@@ -10,6 +10,7 @@ from typing import Any
 
 from mlir import ir
 
+from milliner.dialects.analysis.size import Size, from_text, to_text
 from milliner.dialects.errors import InputError
 
 type_hints = cache(typing.get_type_hints)
@@ -30,6 +31,8 @@ def encode(value: Any) -> ir.Attribute:
             return ir.FloatAttr.get_f64(value)
         case str():
             return ir.StringAttr.get(value)
+        case Size():
+            return ir.StringAttr.get(to_text(value))
         case Mapping():
             return ir.DictAttr.get({key: encode(v) for key, v in value.items() if v is not None})
         case Sequence():
@@ -60,6 +63,9 @@ def decode(attribute: ir.Attribute, hint: Any) -> Any:
             return {each.name: decode(each.attr, arguments[1]) for each in attribute}
     elif hint is ir.Attribute:
         return attribute
+    elif hint is Size:
+        if isinstance(attribute, ir.StringAttr):
+            return from_text(attribute.value)
     elif hint in _SCALARS:
         if isinstance(attribute, _SCALARS[hint]):
             return attribute.value

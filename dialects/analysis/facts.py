@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 import islpy as isl
 
 from milliner.dialects.analysis.index import Atom, Index, Quotient
+from milliner.dialects.analysis.solver import extremes, is_empty
 
 # Throughout, a condition is an `Index` that is not negative.
 Conditions = Sequence[Index]
@@ -60,7 +60,7 @@ class Facts:
         parts = [names.conjunction(self.conditions)]
         for choice in choices:
             parts.append(" or ".join(f"({names.conjunction(way)})" for way in choice))
-        return not _is_empty(names.set(" and ".join(f"({part})" for part in parts)))
+        return not is_empty(names.set(" and ".join(f"({part})" for part in parts)))
 
     def implies(self, condition: Index) -> bool:
         if condition in self.conditions:
@@ -79,7 +79,7 @@ class Facts:
         if moving not in self._ranges:
             names = _Names()
             value, known = names.text(moving), names.conjunction(self._bearing_on(moving))
-            self._ranges[moving] = _extremes(names.set(f"x = {value} and {known}", leading="x"))
+            self._ranges[moving] = extremes(names.set(f"x = {value} and {known}", leading="x"))
         low, high = self._ranges[moving]
         return low + index.constant, high + index.constant
 
@@ -154,20 +154,3 @@ class _Names(dict[Atom, str]):
 
     def set(self, formula: str, leading: str = "") -> str:
         return f"{{ [{', '.join(filter(None, [leading, *self.values()]))}] : {formula} }}"
-
-
-@lru_cache(maxsize=4096)
-def _is_empty(text: str) -> bool:
-    return bool(isl.Set(text).is_empty())
-
-
-@lru_cache(maxsize=16384)
-def _extremes(text: str) -> tuple[float, float]:
-    points = isl.Set(text)
-    if points.is_empty():
-        return math.inf, -math.inf
-    low, high = points.dim_min_val(0), points.dim_max_val(0)
-    return (
-        low.to_python() if low.is_int() else -math.inf,
-        high.to_python() if high.is_int() else math.inf,
-    )

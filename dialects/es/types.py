@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 from mlir import ir
 from numpy.typing import NDArray
 
+from milliner.dialects.analysis.size import Size
+from milliner.dialects.attributes import decode, encode
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.kit import Constraint
@@ -67,7 +69,14 @@ def known_dtype(value: ir.Value) -> ScalarType | None:
 
 
 def shape_of(value: ir.Value) -> shapes.Shape:
-    return tuple(value.type.shape)
+    return shape_in(value.type)
+
+
+@cache
+def shape_in(tensor: ir.Type) -> shapes.Shape:
+    """MLIR's `?` does not say which sizes are equal, so the encoding has a formula for each."""
+    opened = iter(decode(tensor.encoding, Sequence[Size]) if tensor.encoding else ())
+    return tuple(size if size >= 0 else next(opened) for size in tensor.shape)
 
 
 def dtype_of(value: ir.Value) -> ScalarType:
@@ -108,4 +117,6 @@ def _own_type(name: str) -> ir.Type:
 
 @cache
 def _tensor_type(shape: shapes.Shape, dtype: ScalarType) -> ir.Type:
-    return ir.RankedTensorType.get(list(shapes.checked(shape)), dtype.in_tensor)
+    opened = [size for size in shapes.checked(shape) if isinstance(size, Size)]
+    sizes = [ir.ShapedType.get_dynamic_size() if size in opened else size for size in shape]
+    return ir.RankedTensorType.get(sizes, dtype.in_tensor, encode(opened) if opened else None)

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.ir import Attribute, Block, Type, Value
 
+from milliner.dialects.analysis.size import Size
 from milliner.dialects.constants import constant_array
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Status
@@ -73,6 +74,17 @@ class Temp(Op):
             raise InputError(f"a temporary is a memref, not {self.type}")
         if sum(size < 0 for size in self.type.shape) != len(self.sizes):
             raise InputError(f"needs one size for each '?' in {self.type}")
+
+
+@op("nest")
+class OpenSize(Op):
+    """The value of a formula over the named sizes of the function around it."""
+
+    size: int | Size
+    value: Value = result()
+
+    def infer(self) -> list[Type]:
+        return [ir.IndexType.get()]
 
 
 @op("nest")

@@ -1,0 +1,389 @@
+"""Sizes that stay open until the call, as canonical polynomials over named sizes."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
+from typing import Any, TypeAlias
+
+from milliner.dialects.errors import InputError, UnsupportedError
+
+Monomial: TypeAlias = "tuple[Symbol | Applied, ...]"
+
+TYPICAL = 128
+
+
+class UndecidedError(UnsupportedError):
+    """The answer depends on an open size. A rule that meets this declines."""
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A named size from `low` to `high`. Schedules are chosen for its `typical` value."""
+
+    name: str
+    low: int = 0
+    high: int | None = None
+    typical: int = TYPICAL
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What a polynomial cannot say: "min", "max" or "//". A quotient by 0 is 0."""
+
+    function: str
+    left: Dim
+    right: Dim
+
+
+class Size:
+    """An integer that is known only at the call. It has `+ - * // %`, with ints and other sizes.
+
+    `==` says whether two sizes are the same formula, and so are always equal. `<` and its like
+    raise `UndecidedError` unless the answer is the same for all values of the named sizes.
+    """
+
+    __array_ufunc__ = None  # So that NumPy's integers defer to the operators here.
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        self.terms = dict(sorted(terms.items(), key=lambda term: (-len(term[0]), repr(term[0]))))
+
+    @staticmethod
+    def of(atom: Symbol | Applied) -> Size:
+        return Size({(atom,): 1})
+
+    @property
+    def atom(self) -> Symbol | Applied | None:
+        """The atom that it is, if it is no more than one."""
+        ((monomial, factor), *others) = self.terms.items()
+        return monomial[0] if not others and factor == len(monomial) == 1 else None
+
+    def __add__(self, other: Dim) -> Dim:
+        if not _is_dim(other):
+            return NotImplemented
+        return _sum([*self.terms.items(), *terms_of(other).items()])
+
+    def __mul__(self, other: Dim) -> Dim:
+        if not _is_dim(other):
+            return NotImplemented
+        pairs = ((a, m, b, n) for a, m in self.terms.items() for b, n in terms_of(other).items())
+        return _sum((tuple(sorted(a + b, key=repr)), m * n) for a, m, b, n in pairs)
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other if _is_dim(other) else NotImplemented
+
+    def __rsub__(self, other: int) -> Dim:
+        return -self + other if _is_dim(other) else NotImplemented
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return _quotient(self, other) if _is_dim(other) else NotImplemented
+
+    def __rfloordiv__(self, other: int) -> Dim:
+        return _quotient(other, self) if _is_dim(other) else NotImplemented
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - self // other * other if _is_dim(other) else NotImplemented
+
+    def __rmod__(self, other: int) -> Dim:
+        return other - other // self * self if _is_dim(other) else NotImplemented
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __ge__(self, other: Dim) -> bool:
+        return _decided(self - other, self, ">=", other) if _is_dim(other) else NotImplemented
+
+    def __gt__(self, other: Dim) -> bool:
+        return _decided(self - other - 1, self, ">", other) if _is_dim(other) else NotImplemented
+
+    def __le__(self, other: Dim) -> bool:
+        return _decided(other - self, self, "<=", other) if _is_dim(other) else NotImplemented
+
+    def __lt__(self, other: Dim) -> bool:
+        return _decided(other - self - 1, self, "<", other) if _is_dim(other) else NotImplemented
+
+    def __bool__(self) -> bool:
+        if always(self - 1) or always(-self - 1):
+            return True
+        raise UndecidedError(f"whether {self} is 0 is not known until the call")
+
+    def __index__(self) -> int:
+        raise UndecidedError(f"needs a fixed size, but {self} is not known until the call")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Size) and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(tuple(self.terms.items()))
+
+    def __repr__(self) -> str:
+        return spelled(self, lambda symbol: symbol.name)
+
+
+Dim: TypeAlias = int | Size  # Arithmetic gives an int whenever no open size is left.
+
+
+def named(name: str, low: int = 0, high: int | None = None, typical: int = TYPICAL) -> Size:
+    typical = max(low, typical if high is None else min(typical, high))
+    return Size.of(Symbol(name, low, high, typical))
+
+
+def minimum(*sizes: Dim) -> Dim:
+    return reduce(lambda a, b: _extremum("min", a, b), sizes)
+
+
+def maximum(*sizes: Dim) -> Dim:
+    return reduce(lambda a, b: _extremum("max", a, b), sizes)
+
+
+def product(sizes: Iterable[Dim]) -> Dim:
+    total: Dim = 1
+    for size in sizes:
+        total *= size
+    return total
+
+
+def ceil_divide(size: Dim, divisor: Dim) -> Dim:
+    return (size + divisor - 1) // divisor
+
+
+def terms_of(size: Dim) -> Mapping[Monomial, int]:
+    return size.terms if isinstance(size, Size) else {(): int(size)} if size else {}
+
+
+def symbols_in(*sizes: Dim) -> list[Symbol]:
+    def walk(size: Dim) -> Iterator[Symbol]:
+        for atom in (atom for monomial in terms_of(size) for atom in monomial):
+            yield from [atom] if isinstance(atom, Symbol) else [*walk(atom.left), *walk(atom.right)]
+
+    return list(dict.fromkeys(symbol for size in sizes for symbol in walk(size)))
+
+
+_FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {
+    "//": lambda a, b: 0 if b == 0 else a // b,
+    "min": minimum,
+    "max": maximum,
+}
+
+
+def evaluate(
+    size: Dim,
+    value_of: Callable[[Symbol], Any],
+    functions: Mapping[str, Callable[[Any, Any], Any]] = _FUNCTIONS,
+) -> Any:
+    """Compute with ints, with other sizes or, given its own `functions`, any kind of number."""
+
+    def of_atom(atom: Symbol | Applied) -> Any:
+        if isinstance(atom, Symbol):
+            return value_of(atom)
+        operands = (evaluate(each, value_of, functions) for each in (atom.left, atom.right))
+        return functions[atom.function](*operands)
+
+    return sum(math.prod(map(of_atom, atoms)) * factor for atoms, factor in terms_of(size).items())
+
+
+def typical(size: Dim) -> int:
+    return int(evaluate(size, lambda symbol: symbol.typical))
+
+
+def always(condition: Dim) -> bool:
+    """Whether `condition` is sure not to be negative."""
+    return bounds(condition)[0] >= 0
+
+
+@lru_cache(maxsize=4096)
+def bounds(size: Dim) -> tuple[float, float]:
+    """Limits on the value. They are tight unless open sizes multiply or divide one another."""
+    if not isinstance(size, Size):
+        return size, size
+    if isinstance(symbol := size.atom, Symbol):
+        return symbol.low, math.inf if symbol.high is None else symbol.high
+    from milliner.dialects.analysis.solver import extremes  # Loading a package needs no isl.
+
+    names: dict[Monomial, str] = {}
+    limits: list[str] = []
+
+    def variable(monomial: Monomial) -> str:
+        if monomial not in names:
+            names[monomial] = name = f"v{len(names)}"
+            low, high = _interval(monomial)
+            limits.extend([f"{name} >= {low}"] * math.isfinite(low))
+            limits.extend([f"{name} <= {high}"] * math.isfinite(high))
+        return names[monomial]
+
+    def formula(size: Dim) -> str:
+        return " + ".join(f"{n} * ({term(atoms)})" for atoms, n in terms_of(size).items()) or "0"
+
+    def term(monomial: Monomial) -> str:
+        match monomial:
+            case (Applied("//", left, int(divisor)),):
+                return f"floor(({formula(left)}) / {divisor})"
+            case (Applied("min" | "max" as function, left, right),):
+                return f"{function}({formula(left)}, {formula(right)})"
+        return variable(monomial) if monomial else "1"
+
+    known = " and ".join([f"x = {formula(size)}", *limits])
+    return extremes(f"{{ [{', '.join(['x', *names.values()])}] : {known} }}")
+
+
+def _interval(monomial: Monomial) -> tuple[float, float]:
+    if len(monomial) > 1:
+        (a, b), (c, d) = bounds(Size.of(monomial[0])), bounds(Size({monomial[1:]: 1}))
+        corners = [x * y if x and y else 0 for x in (a, b) for y in (c, d)]
+        return min(corners), max(corners)
+    (atom,) = monomial
+    if isinstance(atom, Symbol):
+        return bounds(Size.of(atom))
+    is_natural = always(atom.left) and always(atom.right)
+    return (0, bounds(atom.left)[1]) if is_natural else (-math.inf, math.inf)
+
+
+def _is_dim(other: object) -> bool:
+    return isinstance(other, Size) or (
+        hasattr(other, "__index__") and not getattr(other, "ndim", 0)
+    )
+
+
+def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:
+    total: dict[Monomial, int] = {}
+    for monomial, factor in terms:
+        total[monomial] = total.get(monomial, 0) + factor
+    total = {monomial: factor for monomial, factor in total.items() if factor}
+    return Size(total) if any(total) else total.get((), 0)
+
+
+def _decided(condition: Dim, left: Dim, relation: str, right: Dim) -> bool:
+    low, high = bounds(condition)
+    if low < 0 <= high:
+        raise UndecidedError(f"whether {left} {relation} {right} is not known until the call")
+    return low >= 0
+
+
+def _extremum(function: str, a: Dim, b: Dim) -> Dim:
+    for lesser, greater in (a, b), (b, a):
+        if always(greater - lesser):
+            return lesser if function == "min" else greater
+    return Size.of(Applied(function, *sorted([a, b], key=repr)))
+
+
+def _quotient(dividend: Dim, divisor: Dim) -> Dim:
+    if isinstance(divisor, Size):
+        exact = exact_quotient(dividend, divisor)
+        return Size.of(Applied("//", dividend, divisor)) if exact is None else exact
+    if divisor <= 0:
+        return _quotient(-dividend, -divisor) if divisor else 0
+    terms, divisor = terms_of(dividend), int(divisor)
+    whole = _sum((m, n // divisor) for m, n in terms.items() if not m or n % divisor == 0)
+    rest = dividend - whole * divisor
+    if not isinstance(rest, Size):
+        return whole
+    for monomial, factor in rest.terms.items():  # (a // m + b) // n is (a + b * m) // (m * n).
+        match monomial, factor:
+            case (Applied("//", left, int(inner)) as atom,), 1:
+                return whole + (left + (rest - Size.of(atom)) * inner) // (inner * divisor)
+    common = math.gcd(divisor, *(factor for monomial, factor in rest.terms.items() if monomial))
+    reduced = _sum((monomial, factor // common) for monomial, factor in rest.terms.items())
+    found = Size.of(Applied("//", reduced, divisor // common))
+    low, high = bounds(found)
+    return whole + (int(low) if low == high else found)
+
+
+def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
+    """The polynomial that gives `dividend` when it is multiplied by `divisor`, if there is one."""
+    (lead, scale), *_ = terms_of(divisor).items()
+    quotient: Dim = 0
+    while dividend != 0:
+        (monomial, factor), *_ = terms_of(dividend).items()
+        rest = list(monomial)
+        for atom in lead:
+            if atom not in rest:
+                return None
+            rest.remove(atom)
+        if factor % scale:
+            return None
+        term = _sum([(tuple(rest), factor // scale)])
+        quotient, dividend = quotient + term, dividend - term * divisor
+    return quotient
+
+
+def spelled(size: Dim, name_of: Callable[[Symbol], str]) -> str:
+    """As an expression in Python."""
+
+    def grouped(size: Dim) -> str:
+        is_simple = not isinstance(size, Size) or isinstance(size.atom, Symbol)
+        return spelled(size, name_of) if is_simple else f"({spelled(size, name_of)})"
+
+    def atom_text(atom: Symbol | Applied, is_alone: bool) -> str:
+        if isinstance(atom, Symbol):
+            return name_of(atom)
+        if atom.function != "//":
+            return f"{atom.function}({spelled(atom.left, name_of)}, {spelled(atom.right, name_of)})"
+        text = f"{grouped(atom.left)} // {grouped(atom.right)}"
+        return text if is_alone else f"({text})"
+
+    text = ""
+    for monomial, factor in terms_of(size).items():
+        is_alone = len(monomial) == 1 and (factor == 1 or (factor == -1 and bool(text)))
+        parts = [str(abs(factor))] * (abs(factor) != 1 or not monomial)
+        parts += [atom_text(atom, is_alone) for atom in monomial]
+        text += (" - " if factor < 0 else " + ") if text else "-" * (factor < 0)
+        text += " * ".join(parts)
+    return text or "0"
+
+
+def to_text(size: Dim) -> str:
+    """The form that IR and packages hold. A named size is `name[low:high:typical]`, or its name."""
+
+    def name_of(symbol: Symbol) -> str:
+        name = symbol.name
+        is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+        given = symbol.low or "", "" if symbol.high is None else symbol.high, symbol.typical
+        limits = "" if symbol == Symbol(name) else "[{}:{}:{}]".format(*given)
+        return (name if is_plain else ascii(name)) + limits
+
+    return spelled(size, name_of)
+
+
+_OPERATORS: Mapping[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: _quotient,
+}
+
+
+@lru_cache(maxsize=4096)
+def from_text(text: str) -> Dim:
+    def read(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(int(number)):
+                return int(number)
+            case ast.Name(name) | ast.Constant(str(name)):
+                return named(name)
+            case ast.Subscript(ast.Name(name) | ast.Constant(str(name)), ast.Slice() as limits):
+                given = {"low": limits.lower, "high": limits.upper, "typical": limits.step}
+                return named(name, **{key: int(read(x)) for key, x in given.items() if x})
+            case ast.UnaryOp(ast.USub(), operand):
+                return -read(operand)
+            case ast.BinOp(left, function, right) if type(function) in _OPERATORS:
+                return _OPERATORS[type(function)](read(left), read(right))
+            case ast.Call(ast.Name("min" | "max" as function), [left, right], []):
+                return _extremum(function, read(left), read(right))
+        raise SyntaxError
+
+    try:
+        size: Dim = read(ast.parse(text, mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError, UndecidedError):
+        raise InputError(f"{text!r:.80} is not a formula for a size") from None
+    return size
