@@ -19,8 +19,15 @@ from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.order import sort_operations
 from milliner.dialects.es.prototypes.signatures import KINDS
 from milliner.dialects.es.tensor import Subgraph, Tensor, TensorLike
-from milliner.dialects.es.types import TENSOR, Array, is_unshaped, known_dtype, subgraph_type
-from milliner.dialects.es.values import constant, known_value, shape_of, tensor_type
+from milliner.dialects.es.types import (
+    TENSOR,
+    Array,
+    fixed_shape_of,
+    is_unshaped,
+    known_dtype,
+    subgraph_type,
+)
+from milliner.dialects.es.values import constant, known_value, tensor_type
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.kit import Field, Kind
 from milliner.dialects.locations import describe, user_location
@@ -237,7 +244,7 @@ def _needs(results: Iterable[ir.Value]) -> tuple[set[ir.Value], set[ir.Operation
 
 def parameter_for(name: str, value: ir.Value, usage: Usage) -> Parameter:
     dtype = known_dtype(value) or ScalarType.undefined
-    shape = () if is_unshaped(value.type) else shape_of(value)
+    shape = () if is_unshaped(value.type) else fixed_shape_of(value)
     return Parameter(name, dtype, usage, shape=shape, read_only=usage is Usage.input)
 
 

@@ -15,12 +15,14 @@ from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.kit import OPS, Field, Kind
 from milliner.dialects.locations import user_line
 
+_MADE_OTHERWISE = ops.Constant, ops.Custom, ops.Iota, ops.SizeValue, ops.WinogradConv
+
 
 def callable_ops() -> list[type[ops.TensorOp]]:
     """The ops that have a function. The builder, users' operators and passes make the rest."""
     found = [cls for cls in OPS.values() if issubclass(cls, ops.TensorOp)]
     return sorted(
-        (cls for cls in found if cls not in (ops.Constant, ops.Custom, ops.WinogradConv)),
+        (cls for cls in found if cls not in _MADE_OTHERWISE),
         key=lambda cls: cls.__name__,
     )
 

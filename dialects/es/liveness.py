@@ -38,6 +38,7 @@ def is_used(operation: ir.Operation) -> bool:
 
 
 def erase_dead_ops(root: ir.Operation) -> None:
+    """One with no results is there for its effect."""
     for operation in reversed(es_ops(root)):
-        if not is_used(operation):
+        if len(operation.results) and not is_used(operation):
             operation.erase()

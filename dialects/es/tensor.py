@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.arguments import DType, as_integers
+from milliner.dialects.es.slicing import window_of
 from milliner.dialects.es.types import Array, is_unshaped, known_dtype, shape_of
 from milliner.dialects.scalar_type import ScalarType
 
@@ -50,7 +51,7 @@ class Tensor:
     def shape(self) -> tuple[int, ...]:
         if self._shape is None:
             self._refuse(_UNKNOWN.format("shape"), UnknownShapeError)
-        return self._shape
+        return shapes.fixed(self._shape)
 
     @property
     def dtype(self) -> ScalarType:
@@ -119,7 +120,7 @@ class Tensor:
             ranges, shape = _index(self.shape, list(key) if isinstance(key, tuple) else [key])
         x = self
         if ranges != [range(size) for size in self.shape]:
-            starts, sizes, steps = shapes.window_of(ranges)
+            starts, sizes, steps = window_of(ranges)
             x = self.builder._apply(ops.Slice, x=x, starts=starts, sizes=sizes, steps=steps)
         return x if x.shape == shape else x.reshape(shape)
 
@@ -153,7 +154,7 @@ def _spread(arguments: tuple[Any, ...]) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
-def _index(shape: shapes.Shape, items: list[Any]) -> tuple[list[range], shapes.Shape]:
+def _index(shape: tuple[int, ...], items: list[Any]) -> tuple[list[range], tuple[int, ...]]:
     """The positions that an index takes along each axis, and the shape of the result."""
     ellipses = [at for at, item in enumerate(items) if item is ...]
     spare = len(shape) - sum(item is not None and item is not ... for item in items)

@@ -1,4 +1,4 @@
-"""The types of `es` values: tensors of a fixed shape, or of one that is yet to be inferred."""
+"""The types of `es` values: tensors, whose shape may be open or yet to be inferred."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 from mlir import ir
 from numpy.typing import NDArray
 
-from milliner.dialects.analysis.size import Size
+from milliner.dialects.analysis.size import Dim, Size
 from milliner.dialects.attributes import decode, encode
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
+from milliner.dialects.es.conditions import collecting
 from milliner.dialects.kit import Constraint
 from milliner.dialects.scalar_type import ScalarType
 
@@ -35,7 +36,7 @@ BITS = DTypes("bools or integers", INTEGERS.members | {ScalarType.bool})
 ANY = DTypes("floats, integers or bools", NUMBERS.members | {ScalarType.bool})
 
 
-def tensor_type(shape: Sequence[int], dtype: ScalarType) -> ir.Type:
+def tensor_type(shape: Sequence[Dim], dtype: ScalarType) -> ir.Type:
     if dtype not in ANY.members:
         raise InputError(f"a tensor holds {ANY.description}, not {dtype.name}")
     return _tensor_type(tuple(shape), dtype)
@@ -72,6 +73,11 @@ def shape_of(value: ir.Value) -> shapes.Shape:
     return shape_in(value.type)
 
 
+def fixed_shape_of(value: ir.Value) -> tuple[int, ...]:
+    """Raises `UndecidedError` if a size is open."""
+    return shapes.fixed(shape_of(value))
+
+
 @cache
 def shape_in(tensor: ir.Type) -> shapes.Shape:
     """MLIR's `?` does not say which sizes are equal, so the encoding has a formula for each."""
@@ -91,15 +97,21 @@ def tensor_of(description: str, members: frozenset[ScalarType]) -> Constraint:
     def accepts(found: ir.Type) -> bool:
         return (
             isinstance(found, ir.RankedTensorType)
-            and found.has_static_shape
+            and _has_formulas(found)
             and _scalar_type(found.element_type) in members
         )
 
     return Constraint(description, accepts)
 
 
+@cache
+def _has_formulas(tensor: ir.Type) -> bool:
+    opened = decode(tensor.encoding, Sequence[Size]) if tensor.encoding else ()
+    return len(opened) == sum(size < 0 for size in tensor.shape)
+
+
 # All the `TENSOR` operands of an op share one element type.
-TENSOR = tensor_of("a tensor of fixed shape", ANY.members)
+TENSOR = tensor_of("a tensor of fixed shape, or with a formula for each open size", ANY.members)
 CONDITION = tensor_of("a tensor of bools", _starting("bool"))
 INDICES = tensor_of("a tensor of int32 or int64", _starting("int32", "int64"))
 ANY_TENSOR = Constraint(
@@ -117,6 +129,7 @@ def _own_type(name: str) -> ir.Type:
 
 @cache
 def _tensor_type(shape: shapes.Shape, dtype: ScalarType) -> ir.Type:
-    opened = [size for size in shapes.checked(shape) if isinstance(size, Size)]
+    with collecting():  # What is remembered must not report: shape rules do that.
+        opened = [size for size in shapes.checked(shape) if isinstance(size, Size)]
     sizes = [ir.ShapedType.get_dynamic_size() if size in opened else size for size in shape]
     return ir.RankedTensorType.get(sizes, dtype.in_tensor, encode(opened) if opened else None)

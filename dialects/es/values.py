@@ -1,11 +1,10 @@
 """What rules ask about tensor values, and how they make constant ones."""
 
-import math
-
 from mlir import ir
 
+from milliner.dialects.analysis.size import product
 from milliner.dialects.constants import constant_attribute
-from milliner.dialects.es import ops
+from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.types import Array, dtype_of, is_unshaped, rank_of, shape_of, tensor_type
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import defining_op, producer
@@ -44,6 +43,11 @@ def tensor_op(value: ir.Value) -> ops.TensorOp | None:
     return found if isinstance(found, ops.TensorOp) else None
 
 
+def is_open(op: ops.TensorOp) -> bool:
+    """Whether its result depends on an open size, other than through its operands."""
+    return not shapes.is_fixed([*shape_of(op.y), *op.attribute_sizes()])
+
+
 def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:
     """Evaluate `value` if it depends on constants alone, through no vast tensor.
 
@@ -54,10 +58,10 @@ def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array |
         if (current := pending.pop()) in known:
             continue
         op = tensor_op(current)
-        if isinstance(op, ops.Custom) or is_unshaped(current.type):
+        if isinstance(op, ops.Custom) or is_unshaped(current.type) or (op and is_open(op)):
             op = None
         inputs = list(op.inputs()) if op else []
-        is_vast = inputs and math.prod(shape_of(current)) > _MAX_EVALUATED
+        is_vast = inputs and product(shape_of(current)) > _MAX_EVALUATED
         if op is None or is_vast or any(known.get(each, True) is None for each in inputs):
             known[current] = None
         elif missing := [each for each in inputs if each not in known]:

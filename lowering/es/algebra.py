@@ -98,7 +98,7 @@ def no_axes(op: Node) -> Tensor | None:
 def restored_axes(x: Tensor, axes: shapes.Shape, reduced: Tensor, y: Tensor) -> Tensor | None:
     """A reshape that puts the reduced axes back is `keepdims`."""
     op = producer(reduced, *_REDUCTIONS)
-    restores = y.shape == shapes.reduce(x.shape, axes, keepdims=True)
+    restores = y.shape == shapes.reduce(x.shape, shapes.fixed(axes), keepdims=True)
     return op.function(x, axes, keepdims=True) if op and restores else None
 
 

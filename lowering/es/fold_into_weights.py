@@ -50,7 +50,7 @@ class _Layer:
         shape = shapes.resized((1,) * of.ndim, axis, of.shape[axis])
         if not shapes.broadcasts_to(array.shape, shape):
             return None
-        return np.broadcast_to(array, shape).reshape(-1)
+        return np.broadcast_to(array, shapes.fixed(shape)).reshape(-1)
 
     def along(self, numbers: Array, conv_axis: int, matmul_axis: int) -> Array:
         """A number for each channel, shaped to broadcast against the weights."""

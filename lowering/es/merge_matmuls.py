@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from mlir import ir
 
-from milliner.dialects.es import ops, shapes
+from milliner.dialects.es import ops
+from milliner.dialects.es.slicing import window_of
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant, constant_value, shape_of
 from milliner.dialects.navigate import users
@@ -78,7 +79,7 @@ def _merged(a: ir.Value, layers: list[_Layer]) -> list[ir.Value]:
     rows, parts, start = [range(size) for size in shape_of(whole)[:-1]], [], 0
     for layer in layers:
         columns = range(start, start := start + len(layer.bias))
-        parts.append(ops.Slice(whole, *shapes.window_of([*rows, columns])).y)
+        parts.append(ops.Slice(whole, *window_of([*rows, columns])).y)
     return parts
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from milliner.dialects.es import shapes
 from milliner.dialects.es.shapes import Shape
+from milliner.dialects.es.slicing import window_of
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
 from milliner.lowering.framework.patterns import constant, pattern, shared
@@ -175,7 +176,7 @@ def _whole(x: Tensor) -> list[range]:
 
 
 def _sliced(x: Tensor, ranges: Sequence[range]) -> Tensor:
-    return es.Slice(x, *shapes.window_of(ranges))
+    return es.Slice(x, *window_of(ranges))
 
 
 RULES = (

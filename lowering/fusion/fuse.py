@@ -18,7 +18,8 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.inference import lacks_shapes
-from milliner.dialects.es.values import rank_of, shape_of, tensor_op
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import rank_of, tensor_op
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import (
     blocks,

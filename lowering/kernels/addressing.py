@@ -7,7 +7,8 @@ from mlir import ir
 
 from milliner.dialects.analysis.index import Index, dense_strides, dot, unflatten
 from milliner.dialects.es import ops
-from milliner.dialects.es.values import shape_of, tensor_op
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import tensor_op
 
 Point = Sequence[Index]
 
@@ -54,17 +55,17 @@ def source_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Inde
         case ops.Transpose():
             return [point[op.perm.index(axis)] for axis in range(len(point))]
         case ops.Pad():
-            return [index - before for index, before in zip(point, op.before, strict=True)]
+            return [index - int(before) for index, before in zip(point, op.before, strict=True)]
         case ops.Slice():
             axes = zip(point, op.starts, op.steps, strict=True)
-            return [index * step + start for index, start, step in axes]
+            return [index * step + int(start) for index, start, step in axes]
     return broadcast(point, shape_of(operand))
 
 
 def result_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Index]:
     """The reverse of `source_point`, for an op that uses each element of `operand` once."""
     if isinstance(op, ops.Pad):
-        return [index + before for index, before in zip(point, op.before, strict=True)]
+        return [index + int(before) for index, before in zip(point, op.before, strict=True)]
     if isinstance(op, ops.Transpose):
         return [point[axis] for axis in op.perm]
     return reshaped(point, shape_of(operand), shape_of(op.y))

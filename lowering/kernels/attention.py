@@ -5,7 +5,8 @@ import math
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
-from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import dtype_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
 from milliner.lowering.kernels import nests

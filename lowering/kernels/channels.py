@@ -11,7 +11,8 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.es import ops
 from milliner.dialects.es.shapes import Shape
-from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import dtype_of, rank_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import producer
 from milliner.dialects.scalar_type import ScalarType

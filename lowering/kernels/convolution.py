@@ -8,7 +8,8 @@ from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.shapes import Shape
-from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import dtype_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_condition
@@ -53,7 +54,7 @@ def convolution(kernel: Kernel, op: ops.Conv) -> None:
         return
 
     batch, _, *space = shape_of(op.y)
-    order = summation_order(op, kernel.machine)
+    order = tuple(map(int, summation_order(op, kernel.machine)))
 
     def term(group: Index, i: Index, j: Index, k: Index) -> Number:
         (image, *pixel), (outer, *tap, inner) = unflatten(i, (batch, *space)), unflatten(k, order)

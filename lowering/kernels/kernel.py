@@ -16,7 +16,8 @@ from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of, tensor_op
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import constant_value, dtype_of, rank_of, tensor_op
 from milliner.dialects.interface import Status
 from milliner.dialects.kit import view
 from milliner.dialects.machine import Machine

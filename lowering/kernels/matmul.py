@@ -4,7 +4,8 @@ import math
 
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
-from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import dtype_of, rank_of
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import size_of

@@ -8,8 +8,8 @@ from mlir import ir
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.shapes import Shape
-from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import dtype_of, rank_of
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import channels, nests
 from milliner.lowering.kernels.addressing import Point, any_point
@@ -35,14 +35,14 @@ def concat(kernel: Kernel, op: ops.Concat) -> None:
 
 @anchor(ops.Pad, reads_once=lambda op, operand: True)
 def pad(kernel: Kernel, op: ops.Pad) -> None:
-    _fill(kernel, op.y, op.before, shape_of(op.x), op.x)
+    _fill(kernel, op.y, shapes.fixed(op.before), shape_of(op.x), op.x)
 
 
 def frame(kernel: Kernel, op: ops.Pad) -> None:
     """Write the padding itself, a slab on each side. Other nests write what lies within."""
     start, size = [0] * rank_of(op.y), list(shape_of(op.y))
     for axis, (before, inner, after) in enumerate(
-        zip(op.before, shape_of(op.x), op.after, strict=True)
+        zip(map(int, op.before), shape_of(op.x), map(int, op.after), strict=True)
     ):
         for offset, thickness in (0, before), (before + inner, after):
             start[axis], size[axis] = offset, thickness
@@ -51,7 +51,11 @@ def frame(kernel: Kernel, op: ops.Pad) -> None:
 
 
 def _fill(
-    kernel: Kernel, whole: ir.Value, start: Sequence[int], shape: Shape, source: ir.Value | float
+    kernel: Kernel,
+    whole: ir.Value,
+    start: Sequence[int],
+    shape: Sequence[int],
+    source: ir.Value | float,
 ) -> None:
     """Write a box of `whole`, from a tensor of the box's shape or with one number."""
     if 0 in shape:

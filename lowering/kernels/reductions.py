@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import numerics, ops, shapes
-from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import dtype_of, rank_of
 from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType

@@ -14,7 +14,8 @@ from mlir import ir
 
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import numerics, ops
-from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import dtype_of
 from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.number import Number
@@ -46,7 +47,7 @@ def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
             left[[block]] = _number(blocks.length - block * blocks.size).binary("min", blocks.size)
             taken[[block]] = -1  # The last offset that gave up the block's present key.
         tournament.play()
-        with emit_loop([Index()], [Index(op.k)]) as rank:
+        with emit_loop([Index()], [Index(int(op.k))]) as rank:
             best, winner = tournament.winner()
             block, nowhere = _index(winner), Number.constant(blocks.size, _OFFSET)
             previous, last_key = taken[[block]], blocks.last_key()
@@ -85,7 +86,7 @@ class _Blocks:
         self.dtype = ScalarType.int64 if dtype_of(op.x).bytes == 8 else ScalarType.int32
         is_scattered = kernel.is_scattered(op.x, [len(self.outer)])
         lanes = 1 if is_scattered else kernel.machine.lanes(self.dtype.bytes)
-        balanced = 2 ** round(math.log2(_ENTRY_COST * self.length * lanes / op.k) / 2)
+        balanced = 2 ** round(math.log2(_ENTRY_COST * self.length * lanes / int(op.k)) / 2)
         self.size = min(max(balanced, lanes, _SHORTEST), _LONGEST, self.length)
         self.rows, self.count = math.prod(self.outer), -(-self.length // self.size)
 

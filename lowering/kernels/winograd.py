@@ -10,7 +10,8 @@ from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
 from milliner.dialects.es.ops.winograd import transforms
 from milliner.dialects.es.types import Array
-from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import dtype_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_condition
 from milliner.lowering.kernels import nests
@@ -31,7 +32,7 @@ Grid = Sequence[Sequence[Number]]
 )
 def winograd(kernel: Kernel, op: ops.WinogradConv) -> None:
     side, _, channels, filters = shape_of(op.u)
-    dtype, grid = working_type(dtype_of(op.y)), (shape_of(op.x)[0], *op.tiles)
+    dtype, grid = working_type(dtype_of(op.y)), (shape_of(op.x)[0], *map(int, op.tiles))
     tiles, positions = math.prod(grid), side * side
     before, _, after = transforms(op.tile)
     patches = Scratch.of([positions, tiles, channels], dtype)
@@ -68,7 +69,9 @@ def winograd(kernel: Kernel, op: ops.WinogradConv) -> None:
             for x, value in enumerate(row):
                 pixel = start[0] + y, start[1] + x
                 axes = zip((y, x), pixel, op.size, strict=True)
-                edges = [end - 1 - at for offset, at, end in axes if 0 < end % op.tile <= offset]
+                edges = [
+                    int(end) - 1 - at for offset, at, end in axes if 0 < end % op.tile <= offset
+                ]
                 with emit.when(emit_condition(edges)) if edges else nullcontext():
                     kernel.write([image, channel, *pixel], value)
 

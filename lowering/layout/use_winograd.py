@@ -6,7 +6,8 @@ import numpy as np
 
 from milliner.dialects.es import ops
 from milliner.dialects.es.ops.winograd import POINTS, TAPS, transforms
-from milliner.dialects.es.values import constant, constant_value, dtype_of, shape_of
+from milliner.dialects.es.types import fixed_shape_of as shape_of
+from milliner.dialects.es.values import constant, constant_value, dtype_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType

@@ -13,6 +13,7 @@ from milliner import ScalarType, es
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.functions import callable_ops
 from milliner.dialects.es.numerics import extremes, is_float, wide
+from milliner.dialects.es.slicing import window_of
 from milliner.dialects.es.types import ANY
 
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
@@ -134,9 +135,7 @@ class RandomGraph:
                     range(n)[self._pick([None, 0, n // 2]) :: self._pick([1, 1, 2, -1, -3])]
                     for n in shape
                 ]
-                return [x], dict(
-                    zip(["starts", "sizes", "steps"], shapes.window_of(ranges), strict=True)
-                )
+                return [x], dict(zip(["starts", "sizes", "steps"], window_of(ranges), strict=True))
             case ops.Concat:
                 others = [shapes.resized(shape, axis % rank, n) for n in rng.integers(0, 4, 2)]
                 return [self._fresh(others[0]), x, self._like(others[1])], {"axis": axis}

@@ -44,6 +44,7 @@ from milliner.dialects.es.ops.reductions import (
     Reduction,
 )
 from milliner.dialects.es.ops.selection import ArgTopK, Scatter, Truth
+from milliner.dialects.es.ops.sizes import BadSizeError, Iota, Measure, Require, SizeValue
 from milliner.dialects.es.ops.unary import (
     Abs,
     Atan,
@@ -76,6 +77,7 @@ __all__ = [
     "ArgTopK",
     "Atan",
     "Attention",
+    "BadSizeError",
     "Binary",
     "Cast",
     "Ceil",
@@ -95,6 +97,7 @@ __all__ = [
     "Gather",
     "Gelu",
     "IndexOutOfRangeError",
+    "Iota",
     "LayerNorm",
     "Less",
     "LessOrEqual",
@@ -103,6 +106,7 @@ __all__ = [
     "MatMul",
     "Max",
     "MaxPool",
+    "Measure",
     "Min",
     "Mul",
     "Neg",
@@ -120,6 +124,7 @@ __all__ = [
     "Reduction",
     "Relu",
     "Rem",
+    "Require",
     "Reshape",
     "RmsNorm",
     "Round",
@@ -129,6 +134,7 @@ __all__ = [
     "Sigmoid",
     "Silu",
     "Sin",
+    "SizeValue",
     "Slice",
     "Softmax",
     "Sqrt",

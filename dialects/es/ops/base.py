@@ -1,13 +1,15 @@
 """What all `es` ops have in common."""
 
+import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from mlir.ir import Type, Value
 
+from milliner.dialects.analysis.size import Dim, evaluate
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.shapes import Shape, broadcast
 from milliner.dialects.es.types import (
@@ -22,7 +24,7 @@ from milliner.dialects.es.types import (
     tensor_type,
     unshaped_type,
 )
-from milliner.dialects.kit import Kind, Op, operand, result
+from milliner.dialects.kit import Field, Kind, Op, operand, result
 from milliner.dialects.scalar_type import ScalarType
 
 _Class = TypeVar("_Class", bound=type)
@@ -87,8 +89,12 @@ class TensorOp(Op):
         else:
             super().verify()
 
-    def run(self, array_of: Callable[[Value], Array]) -> Array:
-        """Evaluate with NumPy. The result may be a view of an operand."""
+    def run(
+        self, array_of: Callable[[Value], Array], sizes: Mapping[str, int] | None = None
+    ) -> Array:
+        """Evaluate with NumPy, at these named `sizes`. The result may be a view of an operand."""
+        if sizes and self.size_fields():
+            return self.with_sizes(lambda x: evaluate(x, lambda y: sizes[y.name])).run(array_of)
         arrays: list[Any] = []
         for field in self.fields(Kind.OPERAND, Kind.PACKED):
             given = getattr(self, field.name)
@@ -98,6 +104,24 @@ class TensorOp(Op):
                 arrays.append(None if given is None else array_of(given))
         with np.errstate(all="ignore"):
             return np.asarray(self.evaluate(*arrays)).astype(dtype_of(self.y).numpy, copy=False)
+
+    @classmethod
+    def size_fields(cls) -> list[Field]:
+        """The attributes that may hold open sizes."""
+        return [field for field in cls.FIELDS if field.hint in (Dim, Sequence[Dim])]
+
+    def attribute_sizes(self) -> list[Dim]:
+        given = (getattr(self, field.name) for field in self.size_fields())
+        return [size for x in given for size in (x if isinstance(x, Sequence) else [x])]
+
+    def with_sizes(self, change: Callable[[Dim], Dim]) -> Self:
+        """A view in which each size among the attributes is changed. The operation is not."""
+        changed = copy.copy(self)
+        for field in self.size_fields():
+            given = getattr(self, field.name)
+            new = tuple(map(change, given)) if isinstance(given, Sequence) else change(given)
+            setattr(changed, field.name, new)
+        return changed
 
     def __post_init__(self) -> None:
         if not self._lacks_shapes:

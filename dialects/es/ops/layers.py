@@ -65,7 +65,7 @@ class LayerNorm(TensorOp):
     def result_shape(self) -> Shape:
         shapes.axis(self.axis, rank_of(self.x))
         for value in self.inputs():
-            shapes.expand(shape_of(value), shape_of(self.x))
+            shapes.fitted(shape_of(value), shape_of(self.x))
         return shape_of(self.x)
 
     def evaluate(self, x: Array, scale: Array | None, bias: Array | None) -> Any:
@@ -90,7 +90,7 @@ class RmsNorm(TensorOp):
 
     def result_shape(self) -> Shape:
         shapes.axis(self.axis, rank_of(self.x))
-        return shapes.expand(shape_of(self.scale or self.x), shape_of(self.x))
+        return shapes.fitted(shape_of(self.scale or self.x), shape_of(self.x))
 
     def evaluate(self, x: Array, scale: Array | None) -> Any:
         axes, x = tuple(range(self.axis % x.ndim, x.ndim)), wide(x)

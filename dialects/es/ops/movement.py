@@ -6,11 +6,13 @@ import numpy as np
 from mlir import ir
 from mlir.ir import Attribute, Type, Value
 
+from milliner.dialects.analysis.size import Dim
 from milliner.dialects.constants import constant_array
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.ops.base import TensorOp, family
 from milliner.dialects.es.shapes import Shape
+from milliner.dialects.es.slicing import Span
 from milliner.dialects.es.types import INDICES, TENSOR, Array, rank_of, shape_of, tensor_type
 from milliner.dialects.kit import op, operand, result_type
 from milliner.dialects.scalar_type import ScalarType
@@ -33,15 +35,15 @@ class Constant(TensorOp):
     type: Type = result_type()
 
     def check(self) -> None:
-        if not TENSOR.accepts(self.type):
-            raise InputError(f"a constant is {TENSOR.description}, not {self.type}")
+        if not TENSOR.accepts(self.type) or not self.type.has_static_shape:
+            raise InputError(f"a constant is a tensor of fixed shape, not {self.type}")
         shape, dtype = self.result_shape(), self.result_dtype()
         stored = tensor_type(shape, ScalarType.int16 if dtype is ScalarType.bfloat16 else dtype)
         if isinstance(self.value, ir.DenseElementsAttr) and self.value.type != stored:
             raise InputError(f"'value' must be a {stored}, not a {self.value.type}")
         self.evaluate()
 
-    def result_shape(self) -> Shape:
+    def result_shape(self) -> tuple[int, ...]:
         return tuple(self.type.shape)
 
     def result_dtype(self) -> ScalarType:
@@ -62,7 +64,7 @@ class View(TensorOp):
 class Reshape(View):
     """The elements of `x`, in row-major order, in another shape. One size may be given as -1."""
 
-    shape: Sequence[int]
+    shape: Sequence[Dim]
 
     def normalise(self) -> None:
         self.shape = shapes.reshape(shape_of(self.x), self.shape)
@@ -71,7 +73,7 @@ class Reshape(View):
         return shapes.reshape(shape_of(self.x), shapes.checked(self.shape))
 
     def evaluate(self, x: Array) -> Array:
-        return x.reshape(self.shape)
+        return x.reshape(shapes.fixed(self.shape))
 
 
 @op("es")
@@ -94,29 +96,30 @@ class Transpose(View):
 class Expand(View):
     """Broadcast `x` to `shape`."""
 
-    shape: Sequence[int]
+    shape: Sequence[Dim]
 
     def result_shape(self) -> Shape:
         return shapes.expand(shape_of(self.x), self.shape)
 
     def evaluate(self, x: Array) -> Array:
-        return np.broadcast_to(x, tuple(self.shape))
+        return np.broadcast_to(x, shapes.fixed(self.shape))
 
 
 @op("es")
 class Slice(View):
     """Along each axis `i`, take `sizes[i]` elements from `starts[i]` on, `steps[i]` apart."""
 
-    starts: Sequence[int]
-    sizes: Sequence[int]
+    starts: Sequence[Dim]
+    sizes: Sequence[Dim]
     steps: Sequence[int]
 
-    def ranges(self) -> list[range]:
+    def spans(self) -> list[Span]:
         """The positions taken along each axis."""
-        return [
-            range(start, start + size * step, step)
-            for start, size, step in zip(self.starts, self.sizes, self.steps, strict=True)
-        ]
+        return list(map(Span, self.starts, self.sizes, self.steps))
+
+    def ranges(self) -> list[range]:
+        """As `spans`, where they are fixed."""
+        return [range(start, start + size * step, step) for start, size, step in self.spans()]
 
     def result_shape(self) -> Shape:
         return shapes.window(shape_of(self.x), self.starts, self.sizes, self.steps)

@@ -1,13 +1,14 @@
 """Ops that decide at run time where elements go, and which way the graph does."""
 
-import math
 from typing import Any
 
 import numpy as np
 from mlir.ir import Type, Value
 
+from milliner.dialects.analysis.size import Dim, product
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics, shapes
+from milliner.dialects.es.conditions import demand
 from milliner.dialects.es.ops.base import TensorOp
 from milliner.dialects.es.ops.movement import check_indices
 from milliner.dialects.es.shapes import Shape
@@ -48,8 +49,10 @@ class Scatter(TensorOp):
 
     def result_shape(self) -> Shape:
         wanted = shapes.gather(shape_of(self.x), shape_of(self.indices), 0)
-        if (found := shape_of(self.updates)) != wanted:
-            raise InputError(f"needs updates of shape {list(wanted)}, not {list(found)}")
+        found = shape_of(self.updates)
+        shapes.alike(
+            lambda: f"needs updates of shape {list(wanted)}, not {list(found)}", wanted, found
+        )
         return shape_of(self.x)
 
     def evaluate(self, x: Array, indices: Array, updates: Array) -> Array:
@@ -72,13 +75,13 @@ class ArgTopK(TensorOp):
     TAKES = NUMBERS
 
     x: Value = operand(TENSOR)
-    k: int
+    k: Dim
     largest: bool = True
 
     def result_shape(self) -> Shape:
         shape = shape_of(self.x)
-        if not shape or not 0 <= self.k <= shape[-1]:
-            raise InputError(f"cannot take {self.k} along the last axis of {list(shape)}")
+        spare = shape[-1] - self.k if shape else -1
+        demand(lambda: f"cannot take {self.k} along the last axis of {list(shape)}", self.k, spare)
         return (*shape[:-1], self.k)
 
     def result_dtype(self) -> ScalarType:
@@ -100,7 +103,7 @@ class Truth(Op):
     holds: Value = result()
 
     def check(self) -> None:
-        if math.prod(shape := shape_of(self.x)) != 1:
+        if product(shape := shape_of(self.x)) != 1:
             raise InputError(f"a condition has one element, not the shape {list(shape)}")
 
     def infer(self) -> list[Type]:

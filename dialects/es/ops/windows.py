@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from mlir.ir import Value
 
+from milliner.dialects.analysis.size import Dim
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics, shapes
 from milliner.dialects.es.numerics import wide
@@ -21,8 +22,8 @@ class Pad(TensorOp):
     """Put `before[i]` and `after[i]` elements equal to `value` at the ends of each axis `i`."""
 
     x: Value = operand(TENSOR)
-    before: Sequence[int]
-    after: Sequence[int]
+    before: Sequence[Dim]
+    after: Sequence[Dim]
     value: float = 0.0
 
     def check(self) -> None:
@@ -35,7 +36,7 @@ class Pad(TensorOp):
         return shapes.pad(shape_of(self.x), self.before, self.after)
 
     def evaluate(self, x: Array) -> Array:
-        return _padded(x, self.before, self.after, self.value)
+        return _padded(x, shapes.fixed(self.before), shapes.fixed(self.after), self.value)
 
 
 @op("es")
@@ -65,7 +66,9 @@ class Conv(TensorOp):
         return shapes.conv(x, w, self.strides, self.dilations, self.pads, self.group)
 
     def evaluate(self, x: Array, w: Array) -> Any:
-        shape, (filters, channels, *window) = shape_of(self.y), w.shape
+        filters, channels, *window = w.shape
+        settings = self.strides, self.dilations, self.pads, self.group
+        shape = shapes.fixed(shapes.conv(x.shape, w.shape, *settings))
         x = _padded(wide(x), *shapes.image_pads(self.pads), 0)
         w = wide(w).reshape(self.group, filters // self.group, channels, np.prod(window))
         grouped = shape[0], self.group, channels, np.prod(shape[2:])
@@ -111,7 +114,7 @@ class SumPool(Pool):
 
 
 def _padded(x: Array, before: Sequence[int], after: Sequence[int], value: float) -> Array:
-    result = np.full(shapes.pad(x.shape, before, after), value, x.dtype)
+    result = np.full(shapes.fixed(shapes.pad(x.shape, before, after)), value, x.dtype)
     result[tuple(slice(at, at + size) for at, size in zip(before, x.shape, strict=True))] = x
     return result
 
@@ -120,7 +123,7 @@ def _taps(
     x: Array, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int]
 ) -> Iterator[Array]:
     """For each place in the window, in row-major order, the elements that it passes over."""
-    sizes = shapes.pool(x.shape, window, strides, dilations)[2:]
+    sizes = shapes.fixed(shapes.pool(x.shape, window, strides, dilations)[2:])
     for place in np.ndindex(*window):
         steps = zip(place, dilations, sizes, strides, strict=True)
         key = [slice(at * d, at * d + shapes.span(n, s), s) for at, d, n, s in steps]

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from mlir.ir import Value
 
+from milliner.dialects.analysis.size import Dim, always, ceil_divide
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.numerics import wide
 from milliner.dialects.es.ops.base import TensorOp
-from milliner.dialects.es.shapes import Shape
+from milliner.dialects.es.shapes import Shape, alike
 from milliner.dialects.es.types import FLOATS, TENSOR, Array, shape_of
 from milliner.dialects.kit import op, operand
 
@@ -56,15 +57,15 @@ class WinogradConv(TensorOp):
 
     x: Value = operand(TENSOR)
     u: Value = operand(TENSOR)
-    size: Sequence[int]
+    size: Sequence[Dim]
 
     @property
     def tile(self) -> int:
-        return shape_of(self.u)[0] - TAPS + 1
+        return int(shape_of(self.u)[0]) - TAPS + 1
 
     @property
-    def tiles(self) -> list[int]:
-        return [-(-length // self.tile) for length in self.size]
+    def tiles(self) -> list[Dim]:
+        return [ceil_divide(length, self.tile) for length in self.size]
 
     def result_shape(self) -> Shape:
         x, u = shape_of(self.x), shape_of(self.u)
@@ -73,12 +74,11 @@ class WinogradConv(TensorOp):
             or u[0] != u[1]
             or self.tile not in POINTS
             or len(self.size) != 2
-            or min(self.size) < 1
+            or any(always(-length) for length in self.size)
         ):
             raise InputError("takes filters for tiles of 2 or 4, and a positive height and width")
         needed = (*x[:1], u[2], *(count * self.tile + TAPS - 1 for count in self.tiles))
-        if x != needed:
-            raise InputError(f"'x' must have the shape {needed}, not {x}")
+        alike(lambda: f"'x' must have the shape {needed}, not {x}", x, needed)
         return x[0], u[3], *self.size
 
     def evaluate(self, x: Array, u: Array) -> Any:

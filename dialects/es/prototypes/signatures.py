@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from milliner.dialects.analysis.size import Dim
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.arguments import as_attribute, kind_of
 from milliner.dialects.es.prototypes.model import (
@@ -34,6 +35,8 @@ KINDS: dict[Any, AttributeKind] = {
     np.ndarray: AttributeKind.TENSOR,
     ArrayLike: AttributeKind.TENSOR,
     Sequence[int]: AttributeKind.LIST_INT,
+    Dim: AttributeKind.INT,
+    Sequence[Dim]: AttributeKind.LIST_INT,
 }
 _ANNOTATIONS = {
     "Int": "int",
