@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import islpy as isl
 
-from milliner.dialects.analysis.index import Atom, Index, Quotient
+from milliner.dialects.analysis.index import Atom, Index, Quotient, Ratio, Scaled, rebuilt
 from milliner.dialects.analysis.solver import extremes, is_empty
 
 # Throughout, a condition is an `Index` that is not negative.
@@ -102,6 +102,9 @@ class Facts:
         for atom, factor in index.terms.items():
             if isinstance(atom, Quotient):
                 total += self._divide(self.simplify(atom.dividend), atom.divisor) * factor
+            elif isinstance(atom, Scaled | Ratio):
+                is_zero = isinstance(atom, Ratio) and self.implies(atom.divisor - 1 - atom.dividend)
+                total += 0 if is_zero else rebuilt(atom, self.simplify) * factor
             else:
                 total += Index(0, {atom: factor})
         return total
@@ -133,6 +136,8 @@ def covers(
     shared: Sequence[Atom],
 ) -> bool:
     """Whether each point that `read` can name, `written` names too, for all `shared` values."""
+    if not all(each.is_affine for each in (*written[0], *written[1].conditions)):
+        return False
     names = _Names()
     images = []
     for subscripts, facts in (written, read):

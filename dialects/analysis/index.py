@@ -6,15 +6,20 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.size import Dim, Size, product
+from milliner.dialects.analysis.size_arguments import argument_for, is_size_argument
 from milliner.dialects.navigate import defining_op
 
-Atom: TypeAlias = Any  # An IR value, a `Quotient`, or any hashable stand-in for a variable.
-IndexLike: TypeAlias = "Index | int"
+Atom: TypeAlias = (
+    Any  # An IR value, a compound below, a product of sizes, or any hashable variable.
+)
+IndexLike: TypeAlias = "Index | Dim"
+_DimT = TypeVar("_DimT", bound=Dim)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,25 @@ class Quotient:
 
     dividend: Index
     divisor: int
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """`atom` times an open size. To the solver, this and a `Ratio` are variables of their own."""
+
+    atom: Atom
+    size: Atom
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """A position, which is never negative, divided by an open size and rounded down."""
+
+    dividend: Index
+    divisor: Index
+
+
+_COMPOUNDS = (Quotient, Scaled, Ratio)
 
 
 class Index:
@@ -59,11 +83,36 @@ class Index:
                 left, right = (Index.of(factor) for factor in source.operands)
                 if left.is_constant or right.is_constant:
                     return right * left.constant if left.is_constant else left * right.constant
+                if right.is_size:
+                    return left.times(right)
+            case "arith.divui" if (divisor := Index.of(source.operands[1])).is_size:
+                return Index.of(source.operands[0]).over(divisor)
         return Index.variable(value)
 
     @property
     def is_constant(self) -> bool:
         return not self.terms
+
+    @property
+    def is_size(self) -> bool:
+        return bool(self.terms) and all(map(is_size_argument, self.terms))
+
+    @property
+    def is_affine(self) -> bool:
+        """Whether no open size multiplies or divides any of it."""
+        return all(
+            atom.dividend.is_affine if isinstance(atom, Quotient) else False
+            for atom in self.terms
+            if isinstance(atom, _COMPOUNDS)
+        )
+
+    def step(self, atom: Atom) -> Dim | None:
+        """How far one step of `atom` moves it, if that is always the same."""
+        scaled = {x: n for x, n in self.terms.items() if isinstance(x, Scaled) and x.atom == atom}
+        if not (self - Index(0, scaled)).is_linear_in(atom):
+            return None
+        step: Dim = sum((x.size * n for x, n in scaled.items()), self.coefficient(atom))
+        return step
 
     def coefficient(self, atom: Atom) -> int:
         return self.terms.get(atom, 0)
@@ -77,9 +126,8 @@ class Index:
         return self._variables
 
     def is_linear_in(self, atom: Atom) -> bool:
-        """Whether `atom` stays out of every quotient."""
-        quotients = (term for term in self.terms if isinstance(term, Quotient))
-        return not any(atom in quotient.dividend.variables() for quotient in quotients)
+        """Whether `atom` stays out of every compound."""
+        return not any(atom in _leaves(term) for term in self.terms if isinstance(term, _COMPOUNDS))
 
     def part(self, wanted: Callable[[Atom], bool]) -> Index:
         """The terms whose variables are all `wanted`, without the constant."""
@@ -91,6 +139,10 @@ class Index:
         for atom, factor in self.terms.items():
             if isinstance(atom, Quotient):
                 total = total + atom.dividend.evaluate(value_of) // atom.divisor * factor
+            elif isinstance(atom, _COMPOUNDS):
+                total = (
+                    total + rebuilt(atom, lambda x: Index(x.evaluate(value_of))).constant * factor
+                )
             else:
                 total = total + value_of(atom) * factor
         return total
@@ -100,8 +152,8 @@ class Index:
             return self
         constant, terms = self.constant, dict[Atom, int]()
         for atom, factor in self.terms.items():
-            if isinstance(atom, Quotient):
-                value = atom.dividend.substitute(values) // atom.divisor
+            if isinstance(atom, _COMPOUNDS):
+                value = rebuilt(atom, lambda inner: inner.substitute(values))
             else:
                 value = as_index(values[atom]) if atom in values else Index.variable(atom)
             constant += value.constant * factor
@@ -109,12 +161,33 @@ class Index:
                 terms[inner] = terms.get(inner, 0) + inner_factor * factor
         return Index(constant, terms)
 
+    def bound(self) -> Index:
+        """With the arguments of the kernel that is being built in place of its sizes."""
+        sizes = [atom for atom in self.variables() if isinstance(atom, Size)]
+        return self.substitute({size: Index.variable(argument_for(size)) for size in sizes})
+
     def emit(self) -> ir.Value:
-        """Build the value. Every variable must be an IR value."""
+        """Build the value. Every variable must be an IR value, or a size."""
         if self.is_constant:
             return emit.index_constant(self.constant)
-        first = self.variables()[0]
-        return first if self == Index.variable(first) else _emit_map("affine.apply", [self])
+        index = _made_affine(self.bound())
+        first = index.variables()[0]
+        return first if index == Index.variable(first) else _emit_map("affine.apply", [index])
+
+    def times(self, size: Index) -> Index:
+        total = self * size.constant
+        for factor, n in size.terms.items():
+            total += Index(0, {_scaled(atom, factor): m * n for atom, m in self.terms.items()})
+            total += Index.variable(factor) * (self.constant * n)
+        return total
+
+    def over(self, size: Index) -> Index:
+        """Divide a position by a size."""
+        common = math.gcd(size.constant, *size.terms.values()) or 1
+        dividend, divisor = self // common, size // common
+        if divisor.is_constant or dividend == Index():
+            return dividend
+        return Index.variable(Ratio(dividend, divisor))
 
     def text(self, name_of: Callable[[Atom], str], quotient: str = "({}) // {}") -> str:
         def term(atom: Atom, size: int) -> str:
@@ -133,17 +206,21 @@ class Index:
     def __add__(self, other: IndexLike) -> Index:
         if isinstance(other, int):
             return Index(self.constant + other, self.terms)
-        terms = dict(self.terms)
+        terms, other = dict(self.terms), as_index(other)
         for atom, factor in other.terms.items():
             terms[atom] = terms.get(atom, 0) + factor
         return Index(self.constant + other.constant, terms)
 
-    def __mul__(self, factor: int) -> Index:
+    def __mul__(self, factor: Dim) -> Index:
+        if isinstance(factor, Size):
+            return self.times(as_index(factor))
         if isinstance(factor, Index):
             raise TypeError(f"an index is linear, so ({self}) * ({factor}) is not one")
         return Index(self.constant * factor, {a: n * factor for a, n in self.terms.items()})
 
-    def __floordiv__(self, divisor: int) -> Index:
+    def __floordiv__(self, divisor: Dim) -> Index:
+        if isinstance(divisor, Size):
+            return self.over(as_index(divisor))
         whole = {a: n // divisor for a, n in self.terms.items() if n % divisor == 0}
         rest = {a: n for a, n in self.terms.items() if n % divisor}
         outside = Index(self.constant // divisor, whole)
@@ -155,7 +232,7 @@ class Index:
         )
         return outside + Index.variable(Quotient(dividend, divisor // common))
 
-    def __mod__(self, divisor: int) -> Index:
+    def __mod__(self, divisor: Dim) -> Index:
         return self - self // divisor * divisor
 
     def ceil_divide(self, divisor: int) -> Index:
@@ -167,7 +244,7 @@ class Index:
     def __sub__(self, other: IndexLike) -> Index:
         return self + -other
 
-    def __rsub__(self, other: int) -> Index:
+    def __rsub__(self, other: Dim) -> Index:
         return -self + other
 
     __radd__ = __add__
@@ -188,25 +265,37 @@ class Index:
 
 
 def as_index(number: IndexLike) -> Index:
-    return Index(number) if isinstance(number, int) else number
+    if isinstance(number, Size):
+        terms = {Size({atoms: 1}): factor for atoms, factor in number.terms.items() if atoms}
+        return Index(number.terms.get((), 0), terms)
+    return number if isinstance(number, Index) else Index(number)
 
 
-def dot(indices: Iterable[Index], factors: Iterable[int]) -> Index:
+def rebuilt(atom: Quotient | Scaled | Ratio, change: Callable[[Index], Index]) -> Index:
+    """A compound, from its parts after `change`."""
+    if isinstance(atom, Scaled):
+        return change(Index.variable(atom.atom)).times(change(Index.variable(atom.size)))
+    if isinstance(atom, Ratio):
+        return change(atom.dividend).over(change(atom.divisor))
+    return change(atom.dividend) // atom.divisor
+
+
+def dot(indices: Iterable[Index], factors: Iterable[Dim]) -> Index:
     return sum((index * factor for index, factor in zip(indices, factors, strict=True)), Index())
 
 
-def dense_strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+def dense_strides(shape: Sequence[_DimT]) -> list[_DimT]:
+    return [cast(_DimT, product(shape[axis + 1 :])) for axis in range(len(shape))]
 
 
-def unflatten(position: Index, shape: Sequence[int]) -> list[Index]:
+def unflatten(position: Index, shape: Sequence[Dim]) -> list[Index]:
     """The subscripts of the element at `position` of a dense array."""
-    if not math.prod(shape):
+    if 0 in shape:
         return [Index()] * len(shape)
     subscripts = []
     for size, stride in zip(reversed(shape), reversed(dense_strides(shape)), strict=True):
         # Written so that the quotients cancel when the subscripts are flattened again.
-        above = Index() if stride * size == math.prod(shape) else position // (stride * size)
+        above = Index() if stride * size == product(shape) else position // (stride * size)
         subscripts.append(Index() if size == 1 else position // stride - above * size)
     return subscripts[::-1]
 
@@ -218,11 +307,44 @@ def terms_of(value: ir.Value, extremum: str) -> list[Index]:
 
 
 def emit_extremum(indices: Sequence[Index], extremum: str) -> ir.Value:
-    return indices[0].emit() if len(indices) == 1 else _emit_map(f"affine.{extremum}", indices)
+    if len(indices) == 1:
+        return indices[0].emit()
+    return _emit_map(f"affine.{extremum}", [_made_affine(index.bound()) for index in indices])
 
 
 def _leaves(atom: Atom) -> list[Atom]:
-    return atom.dividend.variables() if isinstance(atom, Quotient) else [atom]
+    if not isinstance(atom, _COMPOUNDS):
+        return [atom]
+    if isinstance(atom, Scaled):
+        return [*_leaves(atom.atom), *_leaves(atom.size)]
+    divisor = atom.divisor.variables() if isinstance(atom, Ratio) else []
+    return atom.dividend.variables() + divisor
+
+
+def _scaled(atom: Atom, size: Atom) -> Atom:
+    if isinstance(size, Size) and isinstance(atom, Size):
+        return atom * size
+    if isinstance(size, Size) and isinstance(atom, Scaled) and isinstance(atom.size, Size):
+        return Scaled(atom.atom, atom.size * size)
+    return Scaled(atom, size)
+
+
+def _made_affine(index: Index) -> Index:
+    """Build what an affine map cannot say, and give the index in terms of those values."""
+    if index.is_affine:
+        return index
+    total = Index(index.constant)
+    for atom, factor in index.terms.items():
+        if isinstance(atom, Scaled):
+            left, right = (Index.variable(each).emit() for each in (atom.atom, atom.size))
+            atom = emit.value("arith.muli", left.type, left, right)
+        elif isinstance(atom, Ratio):
+            left, right = atom.dividend.emit(), atom.divisor.emit()
+            atom = emit.value("arith.divui", left.type, left, right)
+        elif isinstance(atom, Quotient):
+            atom = Quotient(_made_affine(atom.dividend), atom.divisor)
+        total += Index(0, {atom: factor})
+    return total
 
 
 def _map_results(operation: ir.Operation) -> list[Index]:

@@ -18,8 +18,7 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.inference import lacks_shapes
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import rank_of, tensor_op
+from milliner.dialects.es.values import rank_of, shape_of, tensor_op
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import (
     blocks,
@@ -33,7 +32,7 @@ from milliner.dialects.program import blaming
 from milliner.lowering.framework.graphs import GROUP, erase_dead_ops
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.fusion.recompute import worth_recomputing
-from milliner.lowering.kernels.addressing import any_point, size_of, through_views
+from milliner.lowering.kernels.addressing import any_point, size_of, through_views, typical_size
 from milliner.lowering.kernels.anchor import Vectors, unless_broadcast
 from milliner.lowering.kernels.bufferize_scf import is_on_tensors
 from milliner.lowering.kernels.catalogue import kind_of, vectors_of
@@ -166,7 +165,7 @@ class _Grouping:
             if (
                 isinstance(op, ops.Pad)
                 and alone
-                and size_of(anchor.y)
+                and size_of(anchor.y) != 0
                 and not isinstance(anchor, ops.Pad)
             ):
                 yield [*chain, following]
@@ -193,9 +192,8 @@ class _Grouping:
             return False
         point, in_range = any_point(shape_of(op.y))
         base, address = through_views(op.y, point, until=source.x)
-        is_strided = all(
-            map(Facts(in_range).simplify(address).is_linear_in, range(len(point))[-2:])
-        )
+        steps = map(Facts(in_range).simplify(address).step, range(len(point))[-2:])
+        is_strided = None not in list(steps)
         return not is_strided and not defining_op(base, ops.Constant.NAME)
 
     def _sole_reader(self, op: ops.TensorOp) -> ir.Operation | None:
@@ -226,7 +224,7 @@ class _Grouping:
             if op is None or not (_reads_once(op, value) or isinstance(op, ops.Elementwise)):
                 yield None, times
                 continue
-            repeats = size_of(op.y) / max(size_of(value), 1)
+            repeats = typical_size(op.y) / max(typical_size(value), 1)
             repeats = times * (repeats if isinstance(op, ops.Elementwise | ops.View) else 1)
             if user in self.root_of:
                 yield self.root_of[user], repeats

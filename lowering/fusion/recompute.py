@@ -7,7 +7,7 @@ from mlir import ir
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, tensor_op
 from milliner.lowering.framework.scope import is_private
-from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.addressing import typical_size
 
 # Costs are in bytes moved through the cache. A plain vector op costs about one for each element.
 _CALL = 256
@@ -41,7 +41,7 @@ def worth_recomputing(
                 loaded.add(value)
         if len(cone) > _MAX_OPS or isinstance(member, _LIBRARY):
             return []
-    work = sum(size_of(each.y) * (1 if isinstance(each, _PLAIN) else _DEAR) for each in cone)
+    work = sum(typical_size(each.y) * (1 if isinstance(each, _PLAIN) else _DEAR) for each in cone)
     once = work + sum(map(_bytes, loaded))
     stored = _CALL + once + _bytes(op.y) * (1 + sum(min(times, 1) for times in repeats))
     return cone if once * sum(repeats) <= stored else []
@@ -56,4 +56,4 @@ def _ends_in_product(op: ops.TensorOp | None) -> bool:
 
 
 def _bytes(value: ir.Value) -> int:
-    return size_of(value) * dtype_of(value).bytes
+    return typical_size(value) * dtype_of(value).bytes

@@ -1,34 +1,38 @@
 """Which element of an operand an element of an op's result comes from."""
 
-import math
 from collections.abc import Sequence
 
 from mlir import ir
 
 from milliner.dialects.analysis.index import Index, dense_strides, dot, unflatten
+from milliner.dialects.analysis.size import Dim, minimum, product, typical
 from milliner.dialects.es import ops
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import tensor_op
+from milliner.dialects.es.values import shape_of, tensor_op
 
 Point = Sequence[Index]
 
 
-def size_of(value: ir.Value) -> int:
-    return math.prod(shape_of(value))
+def size_of(value: ir.Value) -> Dim:
+    return product(shape_of(value))
 
 
-def address(point: Point, shape: Sequence[int]) -> Index:
+def typical_size(value: ir.Value) -> int:
+    """The number of elements to weigh costs by."""
+    return typical(size_of(value))
+
+
+def address(point: Point, shape: Sequence[Dim]) -> Index:
     """The position of an element in a dense array."""
     return dot(broadcast(point, shape), dense_strides(shape))
 
 
-def broadcast(point: Point, shape: Sequence[int]) -> list[Index]:
+def broadcast(point: Point, shape: Sequence[Dim]) -> list[Index]:
     """The element of an operand of `shape` that is broadcast to `point`."""
     own = point[len(point) - len(shape) :]
     return [Index() if size == 1 else index for index, size in zip(own, shape, strict=True)]
 
 
-def reshaped(point: Point, shape: Sequence[int], new_shape: Sequence[int]) -> list[Index]:
+def reshaped(point: Point, shape: Sequence[Dim], new_shape: Sequence[Dim]) -> list[Index]:
     """Flattens only the runs of axes that change, since the quotients might not cancel later."""
     if 0 in shape:
         return [Index()] * len(new_shape)
@@ -36,10 +40,10 @@ def reshaped(point: Point, shape: Sequence[int], new_shape: Sequence[int]) -> li
     start = 0
     for stop in range(1, len(shape) + 1):
         ends = [
-            n
-            for n in range(len(new_shape) + 1)
-            if math.prod(new_shape[:n]) == math.prod(shape[:stop])
+            n for n in range(len(new_shape) + 1) if product(new_shape[:n]) == product(shape[:stop])
         ]
+        if stop == len(shape) and not ends:  # The totals are other formulas for the same number.
+            ends = [len(new_shape)]
         if ends and ends[0] > len(moved):
             flat = address(point[start:stop], shape[start:stop])
             moved += unflatten(flat, new_shape[len(moved) : ends[0]])
@@ -55,17 +59,23 @@ def source_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Inde
         case ops.Transpose():
             return [point[op.perm.index(axis)] for axis in range(len(point))]
         case ops.Pad():
-            return [index - int(before) for index, before in zip(point, op.before, strict=True)]
+            return [index - before for index, before in zip(point, op.before, strict=True)]
         case ops.Slice():
             axes = zip(point, op.starts, op.steps, strict=True)
-            return [index * step + int(start) for index, start, step in axes]
+            return [index * step + start for index, start, step in axes]
+        case ops.Expand():  # An open axis may turn out to be 1.
+            shape = shape_of(operand)
+            sizes = zip(
+                broadcast(point, shape), shape, op.shape[len(point) - len(shape) :], strict=True
+            )
+            return [at if old == new else at * minimum(old - 1, 1) for at, old, new in sizes]
     return broadcast(point, shape_of(operand))
 
 
 def result_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Index]:
     """The reverse of `source_point`, for an op that uses each element of `operand` once."""
     if isinstance(op, ops.Pad):
-        return [index + int(before) for index, before in zip(point, op.before, strict=True)]
+        return [index + before for index, before in zip(point, op.before, strict=True)]
     if isinstance(op, ops.Transpose):
         return [point[axis] for axis in op.perm]
     return reshaped(point, shape_of(operand), shape_of(op.y))
@@ -80,7 +90,7 @@ def through_views(
     return value, address(point, shape_of(value))
 
 
-def any_point(shape: Sequence[int]) -> tuple[list[Index], list[Index]]:
+def any_point(shape: Sequence[Dim]) -> tuple[list[Index], list[Index]]:
     """A variable for each axis, and the conditions that keep them in range."""
     point = [Index.variable(axis) for axis in range(len(shape))]
     return point, [c for at, size in zip(point, shape, strict=True) for c in (at, size - 1 - at)]

@@ -9,10 +9,13 @@ from typing import Any
 
 from mlir import ir
 
+from milliner.dialects.analysis.size import (
+    Dim,
+)
 from milliner.dialects.es import ops
 from milliner.dialects.extensions import Extension
 from milliner.lowering.framework.scope import op_of, read
-from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.addressing import typical_size
 from milliner.lowering.kernels.kernel import Kernel
 
 Nests = Callable[[Kernel, Any], None]
@@ -27,7 +30,7 @@ class Vectors(Enum):
 
 
 def unless_broadcast(op: ops.TensorOp, operand: ir.Value) -> bool:
-    return size_of(op.y) <= size_of(operand)
+    return typical_size(op.y) <= typical_size(operand)
 
 
 def never(op: ops.TensorOp, operand: ir.Value) -> bool:
@@ -43,7 +46,7 @@ class Anchor(Extension):
     reads_once: Callable[[Any, ir.Value], bool] = unless_broadcast  # Then its producer may fuse.
     needs_strides: bool = False  # A view whose last two axes have none is stored for it.
     vectors: Vectors = Vectors.ANYWHERE
-    multiply_adds: Callable[[Any], int] = lambda op: 0
+    multiply_adds: Callable[[Any], Dim] = lambda op: 0
 
     def takes(self, op: ops.TensorOp) -> bool:
         return any(

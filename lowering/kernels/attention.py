@@ -3,10 +3,13 @@
 import math
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.index import Index, as_index, unflatten
+from milliner.dialects.analysis.size import (
+    Size,
+    product,
+)
 from milliner.dialects.es import ops
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of
+from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
 from milliner.lowering.kernels import nests
@@ -29,7 +32,7 @@ from milliner.lowering.loops.expand_math import decay
 def attention(kernel: Kernel, op: ops.Attention) -> None:
     *batch, queries, depth = shape_of(op.q)
     keys, width = shape_of(op.v)[-2:]
-    heads, dtype = math.prod(batch), working_type(dtype_of(op.y))
+    heads, dtype = product(batch), working_type(dtype_of(op.y))
     scores = Scratch.of([heads, queries, keys], dtype)
     peak, total = Scratch.of([heads, queries], dtype), Scratch.of([heads, queries], dtype)
 
@@ -53,11 +56,14 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
         total[n, i] += weight
 
     def invert(n: Index, i: Index) -> None:
-        total[n, i] = 1 / total[n, i] if keys else 0
+        if isinstance(keys, Size):
+            total[n, i] = nests.number(keys).compare(">", 0).select(1 / total[n, i], 0)
+        else:
+            total[n, i] = 1 / total[n, i] if keys else 0
         if op.zero_nan_rows:
             with emit.when(total[n, i].compare("!=", total[n, i]).value):
                 total[n, i] = 0
-                with emit_loop([Index(0)], [Index(keys)]) as j:
+                with emit_loop([Index(0)], [as_index(keys)]) as j:
                     scores[n, i, j] = 0
 
     def meet(n: Index, i: Index, j: Index, d: Index) -> Number:

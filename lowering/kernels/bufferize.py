@@ -1,8 +1,15 @@
 """While a graph is converted, a buffer poses as a tensor until its users are converted too."""
 
+from collections.abc import Sequence
+
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import as_index
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+)
 from milliner.dialects.constants import constant_array
 from milliner.dialects.es import ops
 from milliner.dialects.es.types import Array
@@ -10,11 +17,22 @@ from milliner.dialects.es.values import dtype_of, tensor_op
 from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import ops as nest
+from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.loops.buffers import memref_type
 
 
 def flat_type(tensor: ir.Value) -> ir.Type:
-    return ir.MemRefType.get([size_of(tensor)], dtype_of(tensor).in_memory)
+    return buffer_type([size_of(tensor)], dtype_of(tensor))
+
+
+def buffer_type(shape: Sequence[Dim], dtype: ScalarType) -> ir.Type:
+    return memref_type([*map(as_index, shape)], dtype.in_memory)
+
+
+def new_buffer(tensor: ir.Value) -> ir.Value:
+    sizes = [nest.OpenSize(size).value] if isinstance(size := size_of(tensor), Size) else []
+    return nest.Temp(flat_type(tensor), sizes).buffer
 
 
 def as_tensor(buffer: ir.Value, tensor: ir.Type) -> ir.Value:

@@ -9,10 +9,12 @@ from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
+from milliner.dialects.analysis.size import (
+    Dim,
+)
 from milliner.dialects.es import ops
 from milliner.dialects.es.shapes import Shape
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of, rank_of
+from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import producer
 from milliner.dialects.scalar_type import ScalarType
@@ -27,10 +29,10 @@ from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.scheduling.model.register_tiles import panel_width
 
 
-def block_size(channels: int, machine: Machine, dtype: ScalarType) -> int:
+def block_size(channels: Dim, machine: Machine, dtype: ScalarType) -> int:
     """The width of a register tile; or all the channels, if that does not divide them."""
     width = panel_width(machine, working_type(dtype))
-    return width if channels % width == 0 else channels
+    return width if channels % width == 0 else int(channels)
 
 
 def blocked_shape(shape: Shape, block: int) -> Shape:

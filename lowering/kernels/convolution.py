@@ -1,15 +1,14 @@
 """Convolution and pooling. Sums lie channel by channel, so that vectors run across those."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.size import Dim, product
 from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.shapes import Shape
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of
+from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_condition
@@ -38,7 +37,7 @@ def summation_order(op: ops.Conv, machine: Machine) -> Shape:
     reads_once=never,
     needs_strides=True,
     vectors=Vectors.CHANNELS,
-    multiply_adds=lambda op: size_of(op.y) * math.prod(shape_of(op.w)[1:]),
+    multiply_adds=lambda op: size_of(op.y) * product(shape_of(op.w)[1:]),
 )
 def convolution(kernel: Kernel, op: ops.Conv) -> None:
     """Each group is a matmul, whose rows are pixels and are read where they lie."""
@@ -46,11 +45,11 @@ def convolution(kernel: Kernel, op: ops.Conv) -> None:
     outputs = filters // op.group
     if is_depthwise(op):
 
-        def product(image: Index, channel: Index, pixel: Point, tap: Point) -> Number:
+        def weighted(image: Index, channel: Index, pixel: Point, tap: Point) -> Number:
             seen = kernel.read(op.x, [image, channel // outputs, *_under(op, pixel, tap)])
             return seen * kernel.read(op.w, [channel, Index(), *tap])
 
-        _slide(kernel, op, window, "add", 0, product)
+        _slide(kernel, op, window, "add", 0, weighted)
         return
 
     batch, _, *space = shape_of(op.y)
@@ -66,7 +65,7 @@ def convolution(kernel: Kernel, op: ops.Conv) -> None:
         image, *pixel = unflatten(i, (batch, *space))
         kernel.write([image, group * outputs + j, *pixel], total)
 
-    shape = [op.group, batch * math.prod(space), outputs]
+    shape = [op.group, batch * product(space), outputs]
     nests.summed(shape, order, working_type(dtype_of(op.x)), term, finish)
 
 
@@ -98,7 +97,7 @@ def _unless_padding(op: ops.Conv | ops.Pool, seen: Point) -> AbstractContextMana
 def _slide(
     kernel: Kernel,
     op: ops.Conv | ops.Pool,
-    window: Sequence[int],
+    window: Sequence[Dim],
     combine: str,
     start: float,
     term: Callable[[Index, Index, Point, Point], Number],
@@ -106,7 +105,7 @@ def _slide(
     """Combine a term for each tap, channel by channel."""
     batch, channels, *lead, width = shape_of(op.y)
     dtype = working_type(dtype_of(op.y))
-    shape = [batch, math.prod(lead), width, channels]
+    shape = [batch, product(lead), width, channels]
     totals = Scratch.of(shape, dtype)
 
     def begin(*at: Index) -> None:

@@ -15,9 +15,12 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
+from milliner.dialects.analysis.size import (
+    Dim,
+    always,
+)
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import constant_value, dtype_of, rank_of, tensor_op
+from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of, tensor_op
 from milliner.dialects.interface import Status
 from milliner.dialects.kit import view
 from milliner.dialects.machine import Machine
@@ -29,6 +32,7 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.bufferize import constant_under
+from milliner.lowering.kernels.nests import number
 from milliner.lowering.kernels.scalar_ops import compute, widened
 
 
@@ -83,9 +87,9 @@ class Kernel:
     def is_scattered(self, value: ir.Value, axes: Sequence[int]) -> bool:
         """Whether neighbours along `axes` are apart in memory, as pixels are in a blocked image."""
         point, in_range = addressing.any_point(shape_of(value))
-        last = max((axis for axis in axes if shape_of(value)[axis] > 1), default=None)
+        last = max((axis for axis in axes if shape_of(value)[axis] not in (0, 1)), default=None)
         found = map(Facts(in_range).simplify, self.addresses(value, point))
-        steps = {each.coefficient(last) for each in found}
+        steps = {each.coefficient(last) if (x := each.step(last)) is None else x for each in found}
         return bool(steps - {0}) and not steps & {1, -1}
 
     def addresses(self, value: ir.Value, point: Point) -> Iterator[Index]:
@@ -139,6 +143,10 @@ class _Recipe:
         match op := tensor_op(value):
             case ops.View() | ops.Pad():
                 return self.element(op.x, source_point(op, op.x, point))
+            case ops.SizeValue():
+                return number(op.size)
+            case ops.Iota():
+                return number(point[0])
             case ops.Elementwise():
                 return compute(
                     op, [self.element(x, source_point(op, x, point)) for x in op.inputs()]
@@ -151,18 +159,18 @@ class _Recipe:
         before, chosen, after = _gather_parts(op, point)
         index, length = self.element(op.indices, chosen), shape_of(op.x)[len(before)]
         table = constant_under(op.indices)
-        if table is not None and table.min() >= 0 and table.max() < length:
+        if table is not None and table.min() >= 0 and always(length - 1 - int(table.max())):
             row = Index.variable(index.cast(ScalarType.index).value)
         else:
             row = checked_index(index, length)
         return self.element(op.x, [*before, row, *after])
 
 
-def checked_index(index: Number, length: int) -> Index:
+def checked_index(index: Number, length: Dim) -> Index:
     """A position along an axis. An index out of range fails the call, and goes on as 0."""
     index = index.cast(ScalarType.int64)
-    index = index.compare("<", 0).select(index + length, index)
-    in_range = index.cast(ScalarType.uint64).compare("<", length)
+    index = index.compare("<", 0).select(index + number(length), index)
+    in_range = index.cast(ScalarType.uint64).compare("<", number(length, ScalarType.uint64))
     nest.Require(in_range.value, Status.INDEX_OUT_OF_RANGE)
     return Index.variable(in_range.select(index, 0).cast(ScalarType.index).value)
 
@@ -170,7 +178,7 @@ def checked_index(index: Number, length: int) -> Index:
 def position(value: ir.Value, point: Point) -> ir.Value:
     """Build the position of an element in the flat buffer of `value`."""
     here = facts_at(ir.InsertionPoint.current.ref_operation)
-    return here.simplify(addressing.address(point, shape_of(value))).emit()
+    return here.simplify(addressing.address(point, shape_of(value)).bound()).emit()
 
 
 def _gather_parts(op: ops.Gather, point: Point) -> tuple[Point, Point, Point]:

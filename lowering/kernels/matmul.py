@@ -1,11 +1,9 @@
 """The matmul kernel."""
 
-import math
-
 from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of, rank_of
+from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import size_of
@@ -35,5 +33,5 @@ def matmul(kernel: Kernel, op: ops.MatMul) -> None:
     def finish(n: Index, i: Index, j: Index, total: Number) -> None:
         kernel.write([*unflatten(n, batch), *unflatten(i, rows), *unflatten(j, columns)], total)
 
-    shape = [math.prod(each) for each in (batch, rows, columns)]
+    shape = [product(each) for each in (batch, rows, columns)]
     nests.summed(shape, a_shape[-1:], working_type(dtype_of(op.a)), term, finish)

@@ -8,20 +8,31 @@ from dataclasses import dataclass
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.index import Index, dense_strides, dot
+from milliner.dialects.analysis.index import Index, IndexLike, as_index, dense_strides, dot
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+)
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.kernels.bufferize import buffer_type
 
 
-def nest(extents: Sequence[int], logic: Callable[..., object]) -> ops.Nest:
+def nest(extents: Sequence[Dim], logic: Callable[..., object]) -> ops.Nest:
     """Trace `logic`, which takes an `Index` for each extent."""
     with _before_schedule():
-        sizes = [emit.index_constant(extent) for extent in extents]
+        sizes = [as_index(extent).emit() for extent in extents]
     made = ops.Nest(sizes)
     with emit.inside(made.body):
         logic(*map(Index.variable, made.body.arguments))
     return made
+
+
+def number(size: IndexLike, dtype: ScalarType = ScalarType.int64) -> Number:
+    if (index := as_index(size)).is_constant:
+        return Number.constant(index.constant, dtype)
+    return Number(index.emit(), ScalarType.index).cast(dtype)
 
 
 def auto(*parts: ops.Nest | ops.Auto, shared: int) -> ops.Auto:
@@ -30,8 +41,8 @@ def auto(*parts: ops.Nest | ops.Auto, shared: int) -> ops.Auto:
 
 
 def summed(
-    shape: Sequence[int],
-    depth: Sequence[int],
+    shape: Sequence[Dim],
+    depth: Sequence[Dim],
     dtype: ScalarType,
     term: Callable[..., Number],
     finish: Callable[..., None],
@@ -57,10 +68,15 @@ class Scratch:
     dtype: ScalarType
 
     @staticmethod
-    def of(shape: Sequence[int], dtype: ScalarType, *, zeroed: bool = False) -> Scratch:
+    def of(shape: Sequence[Dim], dtype: ScalarType, *, zeroed: bool = False) -> Scratch:
         with _before_schedule():
-            made = ops.Temp(ir.MemRefType.get(list(shape), dtype.in_memory), zeroed=zeroed)
-        return Scratch(made.buffer, dtype)
+            return Scratch.here(shape, dtype, zeroed=zeroed)
+
+    @staticmethod
+    def here(shape: Sequence[Dim], dtype: ScalarType, *, zeroed: bool = False) -> Scratch:
+        """One that is private to each run of the logic that is being built."""
+        sizes = [as_index(size).emit() for size in shape if isinstance(size, Size)]
+        return Scratch(ops.Temp(buffer_type(shape, dtype), sizes, zeroed).buffer, dtype)
 
     def __getitem__(self, point: Sequence[Index]) -> Number:
         return Number.load(self.buffer, [index.emit() for index in point], self.dtype)

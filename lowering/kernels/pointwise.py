@@ -1,15 +1,14 @@
 """Kernels that compute each element on its own: elementwise ops, copies, gathers, joins, frames."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 
 from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.size import Dim, product
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of, rank_of
+from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import channels, nests
 from milliner.lowering.kernels.addressing import Point, any_point
@@ -27,7 +26,7 @@ def pointwise(kernel: Kernel) -> None:
 
 @anchor(ops.Concat, reads_once=lambda op, operand: True)
 def concat(kernel: Kernel, op: ops.Concat) -> None:
-    axis, start = shapes.axis(op.axis, rank_of(op.y)), [0] * rank_of(op.y)
+    axis, start = shapes.axis(op.axis, rank_of(op.y)), list[Dim]([0] * rank_of(op.y))
     for part in op.xs:
         _fill(kernel, op.y, tuple(start), shape_of(part), part)
         start[axis] += shape_of(part)[axis]
@@ -35,14 +34,14 @@ def concat(kernel: Kernel, op: ops.Concat) -> None:
 
 @anchor(ops.Pad, reads_once=lambda op, operand: True)
 def pad(kernel: Kernel, op: ops.Pad) -> None:
-    _fill(kernel, op.y, shapes.fixed(op.before), shape_of(op.x), op.x)
+    _fill(kernel, op.y, op.before, shape_of(op.x), op.x)
 
 
 def frame(kernel: Kernel, op: ops.Pad) -> None:
     """Write the padding itself, a slab on each side. Other nests write what lies within."""
-    start, size = [0] * rank_of(op.y), list(shape_of(op.y))
+    start, size = list[Dim]([0] * rank_of(op.y)), list(shape_of(op.y))
     for axis, (before, inner, after) in enumerate(
-        zip(map(int, op.before), shape_of(op.x), map(int, op.after), strict=True)
+        zip(op.before, shape_of(op.x), op.after, strict=True)
     ):
         for offset, thickness in (0, before), (before + inner, after):
             start[axis], size[axis] = offset, thickness
@@ -53,8 +52,8 @@ def frame(kernel: Kernel, op: ops.Pad) -> None:
 def _fill(
     kernel: Kernel,
     whole: ir.Value,
-    start: Sequence[int],
-    shape: Sequence[int],
+    start: Sequence[Dim],
+    shape: Sequence[Dim],
     source: ir.Value | float,
 ) -> None:
     """Write a box of `whole`, from a tensor of the box's shape or with one number."""
@@ -79,18 +78,18 @@ def _fill(
         read = kernel.addresses(source, inside(point)) if isinstance(source, ir.Value) else ()
         return [*read, *kernel.addresses(kernel.result, kernel.follow(whole, placed(point)))]
 
-    sweep(channels.blocked_shape(shape, block) if block else shape, copy, addresses)
+    sweep(channels.blocked_shape(tuple(shape), block) if block else shape, copy, addresses)
 
 
 def sweep(
-    shape: Sequence[int],
+    shape: Sequence[Dim],
     logic: Callable[[Point], None],
     addresses: Callable[[Point], Iterable[Index]],
 ) -> None:
     """Run `logic` at each point of `shape`, in as few loops as its `addresses` allow."""
     point, in_range = any_point(shape)
     runs = _runs(shape, [Facts(in_range).simplify(each) for each in addresses(point)])
-    sizes = [math.prod(run) for run in runs]
+    sizes = [product(run) for run in runs]
     made = nests.nest(
         sizes,
         lambda *at: logic(
@@ -100,16 +99,14 @@ def sweep(
     nests.auto(made, shared=len(sizes))
 
 
-def _runs(shape: Sequence[int], addresses: Sequence[Index]) -> list[list[int]]:
+def _runs(shape: Sequence[Dim], addresses: Sequence[Index]) -> list[list[Dim]]:
     """Group neighbouring axes along which every address moves by one fixed step."""
-    runs: list[list[int]] = [[]]
+    runs: list[list[Dim]] = [[]]
     previous = None
     for axis, size in enumerate(shape):
-        if size > 1:
+        if size not in (0, 1):
             if previous is not None and not all(
-                each.is_linear_in(previous)
-                and each.is_linear_in(axis)
-                and each.coefficient(previous) == each.coefficient(axis) * size
+                (step := each.step(axis)) is not None and each.step(previous) == step * size
                 for each in addresses
             ):
                 runs.append([])

@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.size import (
+    product,
+)
 from milliner.dialects.es import numerics, ops, shapes
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of, rank_of
+from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
-from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.addressing import typical_size
 from milliner.lowering.kernels.anchor import anchor
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
@@ -40,10 +42,12 @@ class Lines:
         end = max(axes, default=-1) + 1
         kept = [axis for axis in range(len(self.shape)) if axis not in axes]
         if kernel.is_scattered(op.x, axes):
-            end = min(end, max((axis for axis in kept if self.shape[axis] > 1), default=end))
+            end = min(
+                end, max((axis for axis in kept if self.shape[axis] not in (0, 1)), default=end)
+            )
         self.groups = [a for a in kept if a < end], [a for a in kept if a >= end], sorted(axes)
         self.rows, self.columns, self.length = (
-            math.prod(self.shape[axis] for axis in group) for group in self.groups
+            product(self.shape[axis] for axis in group) for group in self.groups
         )
         self.steps: list[plan.Nest] = []
 
@@ -52,6 +56,9 @@ class Lines:
         for group, index in zip(self.groups, (*line, position), strict=True):
             at.update(zip(group, unflatten(index, [self.shape[a] for a in group]), strict=True))
         return [at[axis] for axis in range(len(self.shape))]
+
+    def count(self) -> Number:
+        return nests.number(self.length, self.dtype)
 
     def per_line(self, *, zeroed: bool = False) -> Scratch:
         return Scratch.of([self.rows, self.columns], self.dtype, zeroed=zeroed)
@@ -99,7 +106,7 @@ def reduction(kernel: Kernel, op: ops.Reduction) -> None:
             i for a, i in enumerate(lines.point(line, Index())) if op.keepdims or a not in axes
         ]
         kernel.write(
-            point, total[line] / lines.length if isinstance(op, ops.ReduceMean) else total[line]
+            point, total[line] / lines.count() if isinstance(op, ops.ReduceMean) else total[line]
         )
 
     lines.schedule()
@@ -123,7 +130,7 @@ def softmax(kernel: Kernel, op: ops.Softmax) -> None:
     def exponentiate(line: Line, at: Index) -> None:
         weights[_within(line, at)] = weight = decay(weights[_within(line, at)] - peak[line])
         total[line] += weight
-        if lines.columns == 1 and size_of(op.x) * lines.dtype.bytes > kernel.machine.l2_bytes:
+        if lines.columns == 1 and typical_size(op.x) * lines.dtype.bytes > kernel.machine.l2_bytes:
             # The other steps wait on memory, and this one has time to fetch for them.
             kernel.prefetch(op.x, lines.point((line[0] + 1, line[1]), at))
             kernel.prefetch(kernel.result, kernel.follow(op.y, lines.point(line, at)))
@@ -146,7 +153,7 @@ def layer_norm(kernel: Kernel, op: ops.LayerNorm) -> None:
     )
 
     def deviation(line: Line, at: Index) -> Number:
-        return elements[_within(line, at)] - total[line] / lines.length
+        return elements[_within(line, at)] - total[line] / lines.count()
 
     @lines.along
     def add_up(line: Line, at: Index) -> None:
@@ -161,7 +168,7 @@ def layer_norm(kernel: Kernel, op: ops.LayerNorm) -> None:
     @lines.along
     def normalise(line: Line, at: Index) -> None:
         point = lines.point(line, at)
-        y = deviation(line, at) * (1 / (squares[line] / lines.length + op.epsilon).math("sqrt"))
+        y = deviation(line, at) * (1 / (squares[line] / lines.count() + op.epsilon).math("sqrt"))
         if op.scale is not None:
             y *= kernel.read(op.scale, point)
         kernel.write(point, y if op.bias is None else y + kernel.read(op.bias, point))
@@ -182,7 +189,7 @@ def rms_norm(kernel: Kernel, op: ops.RmsNorm) -> None:
 
     @lines.along
     def normalise(line: Line, at: Index) -> None:
-        point, radicand = lines.point(line, at), squares[line] / lines.length + op.epsilon
+        point, radicand = lines.point(line, at), squares[line] / lines.count() + op.epsilon
         y = elements[_within(line, at)] * (1 / radicand.math("sqrt"))
         kernel.write(point, y if op.scale is None else y * kernel.read(op.scale, point))
 

@@ -1,11 +1,9 @@
 """The scatter kernel, whose addresses depend on the data."""
 
-import math
-
 from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of
+from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point, address, size_of
 from milliner.lowering.kernels.anchor import anchor
@@ -35,8 +33,8 @@ def scatter(kernel: Kernel, op: ops.Scatter) -> None:
 
     if not kernel.overwrites:
         sweep(shape, copy, lambda at: [address(at, shape), *kernel.addresses(op.x, at)])
-    columns = math.prod(shape[1:])
-    if size_of(op.updates):
+    columns = product(shape[1:])
+    if size_of(op.updates) != 0:
         nests.auto(nests.nest([columns, size_of(op.indices)], update), shared=1)
     if not is_final:
         sweep(

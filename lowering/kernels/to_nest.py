@@ -1,11 +1,22 @@
 """Turns a fused graph into calls, on flat buffers, to kernels that are scheduled nests."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import as_index
+from milliner.dialects.analysis.size import (
+    Size,
+    always,
+    maximum,
+    typical,
+)
+from milliner.dialects.analysis.size_arguments import put_sizes_first, taking_sizes
 from milliner.dialects.attributes import encode
 from milliner.dialects.es import ops
-from milliner.dialects.es.values import dtype_of
+from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.interface import Status
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.naming import name_by_hash
 from milliner.dialects.navigate import (
@@ -18,6 +29,7 @@ from milliner.dialects.navigate import (
 )
 from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as nest
+from milliner.dialects.nest.scf import emit_condition
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.passes import rule_pass
@@ -28,8 +40,8 @@ from milliner.lowering.kernels import (
     signature,
     user_kernels,
 )
-from milliner.lowering.kernels.addressing import size_of
-from milliner.lowering.kernels.bufferize import as_tensor, flat_type
+from milliner.lowering.kernels.addressing import size_of, typical_size
+from milliner.lowering.kernels.bufferize import as_tensor, flat_type, new_buffer
 from milliner.lowering.kernels.catalogue import anchor_of, kind_of
 from milliner.lowering.kernels.kernel import Kernel
 
@@ -55,16 +67,18 @@ def group_to_call(group: ir.Operation) -> Replacement:
     if isinstance(anchor, ops.Scatter) and bufferize_scf.OVERWRITES in group.attributes:
         output = anchor.x.owner.operands[0]
     else:
-        output = nest.Temp(flat_type(group.result)).buffer
-    if size_of(group.result):
+        output = new_buffer(group.result)
+    if size_of(group.result) != 0:
+        name, sizes = _define_kernel(group, inputs)
         buffers = [value.owner.operands[0] for value in inputs]
-        call = emit.call(_define_kernel(group, inputs), [*buffers, output])
+        call = emit.call(name, [*(nest.OpenSize(size).value for size in sizes), *buffers, output])
         call.attributes[marks.OUTPUTS] = encode(1)
         call.attributes[marks.WORK] = encode(_work_of(group))
     return as_tensor(output, group.result.type)
 
 
-def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
+def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, list[Size]]:
+    """Its name, and the sizes that it takes before its buffers."""
     result, graph = operations(body(group))[-1].operands[0], enclosing(group, "func.func")
     assert graph
     anchor = anchor_of(group)
@@ -72,18 +86,25 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
         function = emit.function("kernel", [*map(flat_type, [*inputs, result])], public=False)
     *buffers, output = body(function).arguments
     with ir.InsertionPoint(body(function)):
-        schedule = nest.Schedule()
         emit.operation("func.return")
-    with emit.inside(schedule.body):
-        arguments = dict(zip(inputs, buffers, strict=True))
-        overwrites = bufferize_scf.OVERWRITES in group.attributes
-        kernel = Kernel(arguments, output, result, anchor, machine_of(group), overwrites)
-        for padding in find_all(group, ops.Pad):
-            pointwise.frame(kernel, padding)
-        if kind := kind_of(anchor):
-            kind.nests(kernel, anchor)
-        else:
-            pointwise.pointwise(kernel)
+    with (
+        taking_sizes(function) as sizes,
+        emit.inside(body(function)),
+        _unless_indexing_nothing(group),
+    ):
+        schedule = nest.Schedule()
+        with emit.inside(schedule.body):
+            arguments = dict(zip(inputs, buffers, strict=True))
+            overwrites = bufferize_scf.OVERWRITES in group.attributes
+            kernel = Kernel(arguments, output, result, anchor, machine_of(group), overwrites)
+            for padding in find_all(group, ops.Pad):
+                pointwise.frame(kernel, padding)
+            if kind := kind_of(anchor):
+                kind.nests(kernel, anchor)
+            else:
+                pointwise.pointwise(kernel)
+    if sizes:
+        put_sizes_first(function, [*sizes, *map(size_of, [*inputs, result])], len(buffers) + 1)
     if marks.PLAIN in graph.attributes:  # So the optimised graph never shares this kernel.
         function.attributes[marks.PLAIN] = ir.UnitAttr.get()
     if len(schedule.body.operations) == 1:
@@ -98,19 +119,38 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
         ir.InsertionPoint(graph).insert(function)
     if enclosing(group, "scf.while") is not None:
         ir.SymbolTable(graph.parent)[name].attributes[marks.REPEATED] = ir.UnitAttr.get()
-    return name
+    return name, list(sizes)
+
+
+def _unless_indexing_nothing(group: ir.Operation) -> AbstractContextManager[object]:
+    """A bad index goes on as 0, which an axis of an open length may not have."""
+    indexed = [(shape_of(op.x)[op.axis], op.y) for op in find_all(group, ops.Gather)]
+    indexed += [(shape_of(op.x)[0], op.updates) for op in find_all(group, ops.Scatter)]
+    tests = [
+        maximum(length - 1, -size_of(taken))
+        for length, taken in indexed
+        if isinstance(length, Size) and not always(length - 1)
+    ]
+    if not tests:
+        return nullcontext()
+    nest.Require(is_safe := emit_condition([*map(as_index, tests)]), Status.INDEX_OUT_OF_RANGE)
+    return emit.when(is_safe)
 
 
 def _work_of(group: ir.Operation) -> marks.Work:
-    traffic = size_of(group.result) * dtype_of(group.result).bytes
+    traffic = typical_size(group.result) * dtype_of(group.result).bytes
     for member in operations(body(group)):
         op = view(member)
         for used in member.operands:
             if not defined_within(used, group):
-                most = size_of(op.y) if isinstance(op, ops.Gather | ops.Slice) else size_of(used)
-                traffic += min(size_of(used), most) * dtype_of(used).bytes
+                most = (
+                    typical_size(op.y)
+                    if isinstance(op, ops.Gather | ops.Slice)
+                    else typical_size(used)
+                )
+                traffic += min(typical_size(used), most) * dtype_of(used).bytes
     kind = kind_of(anchor := anchor_of(group))
-    return marks.Work(2 * kind.multiply_adds(anchor) if kind else 0, traffic)
+    return marks.Work(2 * typical(kind.multiply_adds(anchor)) if kind else 0, traffic)
 
 
 rule_pass(

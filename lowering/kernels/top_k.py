@@ -12,19 +12,24 @@ from collections.abc import Callable
 
 from mlir import ir
 
-from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.index import Index, as_index, unflatten
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+    bounds,
+    product,
+    typical,
+)
 from milliner.dialects.es import numerics, ops
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of
+from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest import marks
-from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.anchor import anchor, never
 from milliner.lowering.kernels.kernel import Kernel
-from milliner.lowering.kernels.nests import Scratch
+from milliner.lowering.kernels.nests import Scratch, number
 
 _COUNT, _OFFSET = ScalarType.int64, ScalarType.int32
 _ENTRY_COST = 3  # Of a block to the tournament, against that of searching one vector.
@@ -41,13 +46,13 @@ def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
 
     def play(row: Index) -> None:
         tournament = _Tournament(blocks.count, blocks.dtype)
-        left, taken = _private(blocks.count, _COUNT), _private(blocks.count, _OFFSET)
-        with emit_loop([Index()], [Index(blocks.count)]) as block:
-            tournament.enter(block, peaks[row, block], _number(block, _COUNT))
-            left[[block]] = _number(blocks.length - block * blocks.size).binary("min", blocks.size)
+        left, taken = Scratch.here([blocks.count], _COUNT), Scratch.here([blocks.count], _OFFSET)
+        with emit_loop([Index()], [as_index(blocks.count)]) as block:
+            tournament.enter(block, peaks[row, block], number(block, _COUNT))
+            left[[block]] = number(blocks.length - block * blocks.size).binary("min", blocks.size)
             taken[[block]] = -1  # The last offset that gave up the block's present key.
         tournament.play()
-        with emit_loop([Index()], [Index(int(op.k))]) as rank:
+        with emit_loop([Index()], [as_index(op.k)]) as rank:
             best, winner = tournament.winner()
             block, nowhere = _index(winner), Number.constant(blocks.size, _OFFSET)
             previous, last_key = taken[[block]], blocks.last_key()
@@ -69,7 +74,7 @@ def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
             taken[[block]] = following.compare("==", best).select(found, -1)
             left[[block]] -= 1
             tournament.enter(
-                block, following, left[[block]].compare(">", 0).select(winner, blocks.count)
+                block, following, left[[block]].compare(">", 0).select(winner, number(blocks.count))
             )
             tournament.replay(winner)
 
@@ -86,9 +91,11 @@ class _Keys:
         self.dtype = ScalarType.int64 if dtype_of(op.x).bytes == 8 else ScalarType.int32
         is_scattered = kernel.is_scattered(op.x, [len(self.outer)])
         lanes = 1 if is_scattered else kernel.machine.lanes(self.dtype.bytes)
-        balanced = 2 ** round(math.log2(_ENTRY_COST * self.length * lanes / int(op.k)) / 2)
-        self.size = min(max(balanced, lanes, _SHORTEST), _LONGEST, self.length)
-        self.rows, self.count = math.prod(self.outer), -(-self.length // self.size)
+        longest = int(min(_LONGEST, bounds(self.length)[1]))
+        ratio = max(typical(self.length), 1) / max(typical(op.k), 1)
+        balanced = 2 ** round(math.log2(_ENTRY_COST * ratio * lanes) / 2)
+        self.size = min(max(balanced, lanes, _SHORTEST), longest)
+        self.rows, self.count = product(self.outer), -(-self.length // self.size)
 
     def last_key(self) -> Number:
         return Number.constant(numerics.extremes(self.dtype)[1], self.dtype)
@@ -97,12 +104,12 @@ class _Keys:
         self, row: Index, block: Index, start: Number, pick: Callable[[Number, Number], Number]
     ) -> Number:
         """The least of `start`, and of `pick(key, offset)` for each element of a block."""
-        found, at = _private(1, start.dtype), [Index()]
+        found, at = Scratch.here([1], start.dtype), [Index()]
         found[at], first = start, block * self.size
-        ends = [Index(self.size), self.length - first][: 1 + bool(self.length % self.size)]
+        ends = [Index(self.size), self.length - first][: 1 + (self.length % self.size != 0)]
         with emit_loop([Index()], ends, **{marks.VECTORIZE: ir.UnitAttr.get()}) as offset:
             element = self.kernel.read(self.op.x, [*unflatten(row, self.outer), first + offset])
-            found[at] = found[at].binary("min", pick(self._key(element), _number(offset, _OFFSET)))
+            found[at] = found[at].binary("min", pick(self._key(element), number(offset, _OFFSET)))
         return found[at]
 
     def _key(self, x: Number) -> Number:
@@ -123,9 +130,9 @@ class _Tournament:
     The lesser key wins, and then the lesser name.
     """
 
-    def __init__(self, count: int, dtype: ScalarType) -> None:
+    def __init__(self, count: Dim, dtype: ScalarType) -> None:
         self.count = count
-        self.keys, self.names = _private(2 * count, dtype), _private(2 * count, _COUNT)
+        self.keys, self.names = Scratch.here([2 * count], dtype), Scratch.here([2 * count], _COUNT)
 
     def enter(self, player: Index, key: Number, name: Number) -> None:
         self.keys[[player + self.count]], self.names[[player + self.count]] = key, name
@@ -134,13 +141,18 @@ class _Tournament:
         return self.keys[[Index(1)]], self.names[[Index(1)]]
 
     def play(self) -> None:
-        with emit_loop([Index(1)], [Index(self.count)]) as number:
+        with emit_loop([Index(1)], [as_index(self.count)]) as number:
             self._match(self.count - number)
 
     def replay(self, player: Number) -> None:
         """Some players are a round nearer the final, and play it twice."""
-        with emit_loop([Index(1)], [Index((2 * self.count - 1).bit_length())]) as height:
-            self._match(_index(((player + self.count) >> _number(height)).binary("max", 1)))
+        leaves = 2 * self.count - 1
+        if isinstance(leaves, Size):
+            levels = _index(64 - number(leaves).math("ctlz"))
+        else:
+            levels = Index(leaves.bit_length())
+        with emit_loop([Index(1)], [levels]) as height:
+            self._match(_index(((player + number(self.count)) >> number(height)).binary("max", 1)))
 
     def _match(self, node: Index) -> None:
         x, y = self.keys[[2 * node]], self.keys[[2 * node + 1]]
@@ -149,13 +161,5 @@ class _Tournament:
         self.keys[[node]], self.names[[node]] = x.binary("min", y), wins.select(a, b)
 
 
-def _private(size: int, dtype: ScalarType) -> Scratch:
-    return Scratch(plan.Temp(ir.MemRefType.get([size], dtype.in_memory)).buffer, dtype)
-
-
 def _index(number: Number) -> Index:
     return Index.variable(number.cast(ScalarType.index).value)
-
-
-def _number(index: Index, dtype: ScalarType = _COUNT) -> Number:
-    return Number(index.emit(), ScalarType.index).cast(dtype)

@@ -1,17 +1,16 @@
 """The Winograd kernel: transform patches, multiply at each position of a tile, transform back."""
 
-import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import reduce
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.size import Dim, Size, product
 from milliner.dialects.es import ops
 from milliner.dialects.es.ops.winograd import transforms
 from milliner.dialects.es.types import Array
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import dtype_of
+from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_condition
 from milliner.lowering.kernels import nests
@@ -28,12 +27,12 @@ Grid = Sequence[Sequence[Number]]
     ops.WinogradConv,
     reads_once=never,
     vectors=Vectors.CHANNELS,
-    multiply_adds=lambda op: shape_of(op.x)[0] * math.prod(op.tiles) * size_of(op.u),
+    multiply_adds=lambda op: shape_of(op.x)[0] * product(op.tiles) * size_of(op.u),
 )
 def winograd(kernel: Kernel, op: ops.WinogradConv) -> None:
-    side, _, channels, filters = shape_of(op.u)
-    dtype, grid = working_type(dtype_of(op.y)), (shape_of(op.x)[0], *map(int, op.tiles))
-    tiles, positions = math.prod(grid), side * side
+    side, _, channels, filters = map(int, shape_of(op.u))
+    dtype, grid = working_type(dtype_of(op.y)), (shape_of(op.x)[0], *op.tiles)
+    tiles, positions = product(grid), side * side
     before, _, after = transforms(op.tile)
     patches = Scratch.of([positions, tiles, channels], dtype)
     products = Scratch.of([positions, tiles, filters], dtype)
@@ -69,9 +68,7 @@ def winograd(kernel: Kernel, op: ops.WinogradConv) -> None:
             for x, value in enumerate(row):
                 pixel = start[0] + y, start[1] + x
                 axes = zip((y, x), pixel, op.size, strict=True)
-                edges = [
-                    int(end) - 1 - at for offset, at, end in axes if 0 < end % op.tile <= offset
-                ]
+                edges = [end - 1 - at for offset, at, end in axes if _may_cut(end, op.tile, offset)]
                 with emit.when(emit_condition(edges)) if edges else nullcontext():
                     kernel.write([image, channel, *pixel], value)
 
@@ -79,6 +76,11 @@ def winograd(kernel: Kernel, op: ops.WinogradConv) -> None:
     multiplying = nests.summed([tiles, filters, positions], [channels], dtype, term, keep)
     finishing = nests.auto(multiplying, nests.nest([tiles, filters], collect), shared=2)
     nests.auto(spreading, finishing, shared=1)
+
+
+def _may_cut(length: Dim, tile: int, offset: int) -> bool:
+    """Whether the last tile along an axis may end before `offset`."""
+    return offset > 0 if isinstance(rest := length % tile, Size) else 0 < rest <= offset
 
 
 def _both_ways(matrix: Array, grid: Grid) -> Grid:

@@ -4,11 +4,11 @@ One kernel ends with the change of layout and the next begin with a view that un
 kernel copies to convert.
 """
 
-import math
 from collections.abc import Callable
 
 from mlir import ir
 
+from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.kit import view
@@ -46,7 +46,7 @@ def stagger_rows(group: ir.Operation) -> Replacement:
     if not _is_private(group) or not isinstance(anchor_of(group), ops.MatMul):
         return None
     shape, size = shape_of(group.result), dtype_of(group.result).bytes
-    if math.prod(shape[:-1]) < 2 or 0 in shape or shape[-1] * size % _ALIASING_BYTES:
+    if product(shape[:-1]) == 1 or 0 in shape or shape[-1] * size % _ALIASING_BYTES != 0:
         return None
     if not _only_multiplied(group.result):
         return None
@@ -84,7 +84,8 @@ def _is_private(group: ir.Operation) -> bool:
 
 def _wants_blocking(group: ir.Operation, image: ir.Value) -> bool:
     shape, anchor = shape_of(image), anchor_of(group)
-    is_image = 3 <= len(shape) <= 5 and shape[0] and min(shape[1], math.prod(shape[2:])) > 1
+    is_image = 3 <= len(shape) <= 5 and 0 not in shape and isinstance(shape[1], int)
+    is_image = is_image and 1 not in (shape[1], product(shape[2:]))
     if not is_image or is_blocked(image) or vectors_of(anchor) is Vectors.LAST_AXIS:
         return False
     members = operations(body(group))
@@ -118,9 +119,9 @@ def _leads_to_image_anchor(group: ir.Operation) -> bool:
 def _only_multiplied(rows: ir.Value) -> bool:
     """Whether each user is a matmul that takes `rows` on its left, however they are grouped."""
     for user in users(rows):
-        reshape, product = ops.Reshape.match(user), ops.MatMul.match(user)
+        reshape, matmul = ops.Reshape.match(user), ops.MatMul.match(user)
         regroups = reshape and shape_of(reshape.y)[-1:] == shape_of(rows)[-1:]
-        if not (_only_multiplied(user.result) if regroups else product and product.b != rows):
+        if not (_only_multiplied(user.result) if regroups else matmul and matmul.b != rows):
             return False
     return True
 

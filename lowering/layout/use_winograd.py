@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from milliner.dialects.analysis.size import typical
 from milliner.dialects.es import ops
 from milliner.dialects.es.ops.winograd import POINTS, TAPS, transforms
-from milliner.dialects.es.types import fixed_shape_of as shape_of
-from milliner.dialects.es.values import constant, constant_value, dtype_of
+from milliner.dialects.es.values import constant, constant_value, dtype_of, shape_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
@@ -27,9 +27,9 @@ def use_winograd(op: ops.Conv) -> Replacement:
     if not is_plain or weights is None or weights.shape[2:] != (TAPS, TAPS) or 0 in shape_of(op.y):
         return None
     size, machine = shape_of(op.y)[2:], machine_of(op.operation)
-    filters, channels = weights.shape[:2]
-    direct = Product(math.prod(size), filters, [channels * TAPS**2]).cycles(machine, _FLOAT)
-    costs = {tile: _winograd_cycles(tile, size, filters, channels, machine) for tile in POINTS}
+    (filters, channels), usual = weights.shape[:2], [max(typical(each), 1) for each in size]
+    direct = Product(math.prod(usual), filters, [channels * TAPS**2]).cycles(machine, _FLOAT)
+    costs = {tile: _winograd_cycles(tile, usual, filters, channels, machine) for tile in POINTS}
     tile = min(costs, key=costs.__getitem__)
     if costs[tile] > _WORTH_IT * direct or not np.isfinite(weights).all():
         return None
@@ -44,7 +44,7 @@ def use_winograd(op: ops.Conv) -> Replacement:
 
 
 def _winograd_cycles(
-    tile: int, size: tuple[int, ...], filters: int, channels: int, machine: Machine
+    tile: int, size: list[int], filters: int, channels: int, machine: Machine
 ) -> float:
     tiles = math.prod(math.ceil(length / tile) for length in size)
     vectors = sum(math.ceil(count / machine.lanes(_FLOAT.bytes)) for count in (filters, channels))

@@ -13,11 +13,14 @@ from itertools import pairwise
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index, dense_strides, dot
+from milliner.dialects.analysis.size_arguments import TYPICAL
+from milliner.dialects.navigate import enclosing
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import Access
 from milliner.dialects.nest.loop_tree import Loop, Statement
-from milliner.dialects.nest.scf import ForLoop, enclosing_blocks
+from milliner.dialects.nest.scf import ForLoop, enclosing_blocks, facts_at
 from milliner.lowering.loops.footprint import IsOuter, axis_size, footprint, outside_of
 
 _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
@@ -62,7 +65,8 @@ class Layout:
                 layout.conditions += _limits(side.index, offsets, found, is_outer)
                 for position, offset in zip(layout.positions, offsets, strict=True):
                     position.append(offset)
-            layout.conditions += [layout.source[axis], size - 1 - layout.source[axis]]
+            if span.extent != 1 or not _is_read_throughout(cached, found, layout.conditions):
+                layout.conditions += [layout.source[axis], size - 1 - layout.source[axis]]
         layout.source = [subscript.substitute(as_axis) for subscript in layout.source]
         layout.conditions = [condition.substitute(as_axis) for condition in layout.conditions]
         return layout
@@ -91,6 +95,21 @@ class Layout:
         address = dot(self.source, strides)
         dense = dense_strides([size.constant for size in self.shape])
         return [address.coefficient(axis) for axis in self.axes] == dense
+
+
+def _is_read_throughout(
+    cached: ops.Cached, found: Sequence[Access], conditions: Sequence[Index]
+) -> bool:
+    """Whether a kernel of open sizes reads an element wherever `conditions` hold.
+
+    That keeps the copy within the array, which no solver could show from its subscripts.
+    """
+    function, outside = enclosing(cached.operation, "func.func"), facts_at(cached.operation)
+    if function is None or TYPICAL not in function.attributes:
+        return False
+    used = Facts(found[0].subscripts).variables()
+    limits = (c for c in found[0].facts.conditions if any(atom in used for atom in c.variables()))
+    return all(each in conditions or each in outside.conditions for each in limits)
 
 
 def _stored_order(array: ir.Value) -> list[int]:

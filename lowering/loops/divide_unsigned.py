@@ -5,7 +5,9 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, Quotient
+from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import facts_at
+from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 
@@ -19,6 +21,23 @@ def divide_unsigned(operation: ir.Operation) -> Replacement:
     facts = facts_at(operation)
     index = facts.simplify(index)
     return _lowered(index).emit() if _is_natural(index, facts) else None
+
+
+@rule("arith.divui")
+def multiply_by_reciprocal(operation: ir.Operation) -> Replacement:
+    """Division by an open size is slow, and LLVM dares not move it out of a loop.
+
+    In float64, `(n + 1/2) * (1 / size)` is on the right side of every integer below 2**50.
+    """
+    if not Index.of(operation.operands[1]).is_size:
+        return None
+    position, size = (
+        Number(x, ScalarType.index).cast(ScalarType.float64) for x in operation.operands
+    )
+    whole = emit.value(
+        "arith.fptosi", ScalarType.int64.in_register, ((position + 0.5) * (1 / size)).value
+    )
+    return Number(whole, ScalarType.int64).cast(ScalarType.index).value
 
 
 def _is_natural(index: Index, facts: Facts) -> bool:
@@ -40,4 +59,5 @@ rule_pass(
     "nest-divide-unsigned",
     "Divide subscripts that are never negative as unsigned.",
     divide_unsigned,
+    multiply_by_reciprocal,
 )

@@ -10,7 +10,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
-from milliner.dialects.analysis.index import Atom, Index, Quotient
+from milliner.dialects.analysis.index import Atom, Index, Quotient, Ratio, Scaled
 from milliner.dialects.navigate import producer
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.number import Number
@@ -149,6 +149,11 @@ class Lanes:
                 dividend = self._spread(atom.dividend)
                 operands = dividend.value, dividend.like(atom.divisor).value
                 atom = emit.value("arith.floordivsi", total.value.type, *operands)
+            elif isinstance(atom, Scaled):
+                left, right = (self._spread(Index.variable(x)) for x in (atom.atom, atom.size))
+                atom = (left * right).value
+            elif isinstance(atom, Ratio):
+                atom = (self._spread(atom.dividend) / self._spread(atom.divisor)).value
             elif atom is LANE:
                 atom = emit.value("vector.step", total.value.type)
             total += number(atom) * factor

@@ -41,7 +41,7 @@ class Varying:
                 for inner in blocks(operation):
                     self._visit(inner, masked or varies)
                 continue
-            if name.startswith(_MAY_TRAP) and not name.endswith("f"):
+            if name.startswith(_MAY_TRAP) and not name.endswith("f") and not _is_ratio(operation):
                 self.may_trap = True
                 self.fits_lanes &= not masked
             if name == "affine.apply" and operation.result in Index.of(operation.result).terms:
@@ -59,3 +59,8 @@ class Varying:
             if name == STORE or (name == LOAD and operation.result in self):
                 element = operation.operands[name == STORE].type.element_type
                 self.widest_bytes = max(self.widest_bytes, ScalarType.from_mlir(element).bytes)
+
+
+def _is_ratio(division: ir.Operation) -> bool:
+    """A kernel divides only by the size of an axis that it is on, which is then not 0."""
+    return division.name == "arith.divui" and Index.of(division.operands[1]).is_size

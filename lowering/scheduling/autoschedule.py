@@ -5,6 +5,7 @@ from operator import itemgetter
 
 from mlir import ir
 
+from milliner.dialects.analysis.size_arguments import TYPICAL
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.extensions import active
 from milliner.dialects.navigate import find_all, functions_in, users
@@ -42,7 +43,9 @@ def schedule_function(function: ir.Operation, chosen: Mapping[str, int]) -> dict
     for number, auto in enumerate(each for each in autos if not users(each.space)):
         choices.prefix = f"{number}." if number else ""
         with ir.InsertionPoint(auto.operation), auto.operation.location:
-            setting = Setting(machine, choices, auto.threads, is_pool_awake)
+            setting = Setting(
+                machine, choices, auto.threads, is_pool_awake, TYPICAL in function.attributes
+            )
             used += _schedule(Group.of(auto), setting)
     for auto in reversed(autos):
         auto.operation.erase()

@@ -4,7 +4,6 @@ import math
 
 from mlir import ir
 
-from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, as_map, dense_strides, dot
 from milliner.dialects.machine import CACHE_LINE
@@ -23,6 +22,8 @@ def lies_in_panels(stream: Stream, tiling: Tiling) -> bool:
     wanted = zip(axes.summed, dense_strides([*axes.product.summed, width]), strict=False)
     return (
         len(stream.subscripts) == 1
+        and all(axes.main.is_fixed[loop] for loop in [axes.column, *axes.summed])
+        and stream.is_affine
         and not stream.is_strided(axes.column)
         and all(stream.stride(k) == step or axes.main.extents[k] == 1 for k, step in wanted)
     )
@@ -39,10 +40,11 @@ def fetching(
     in_block, in_chunk = block_rows // tile.rows, [chunk or steps[0], *steps[1:]]
     size = math.prod(in_chunk) * tiling.unrolled * tile.columns
     share = math.ceil(size / in_block / math.prod(in_chunk))
-    tiles = math.ceil(axes.product.rows / tile.rows), -(-axes.product.columns // tile.columns)
-    batch = [axes.main.extents[loop] for loop in axes.batch]
+    spans = {axes.row: tile.rows, axes.column: tile.columns}
+    tiles = [axes.main.extent(loop).ceil_divide(span) for loop, span in spans.items()]
     with ir.InsertionPoint(axes.main.nest.operation.parent):
-        extents = [emit.index_constant(each) for each in (*tiles, *steps, *batch)]
+        lengths = [*tiles, *map(Index, steps), *map(axes.main.extent, axes.batch)]
+        extents = [each.emit() for each in lengths]
     made = ops.Nest(extents)
     down, across, first, *rest = map(Index.variable, range(len(extents)))
     start: dict[int | None, Index | int] = dict.fromkeys(axes.summed, 0)
@@ -66,7 +68,7 @@ def fetch_results(tiling: Tiling, setting: Setting) -> None:
     below = {loop: Index.variable(loop) + distance for loop, distance in ahead.items()}
     for each in last.writes:
         is_large = each.buffer_elements * each.dtype.bytes > setting.machine.l2_bytes // 2
-        if is_large and each.is_regular and each.stride(axes.row) > tile.columns:
+        if is_large and each.is_affine and each.stride(axes.row) > tile.columns:
             prefetch(last.nest, each.buffer, [at.substitute(below) for at in each.subscripts])
 
 

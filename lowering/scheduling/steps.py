@@ -41,6 +41,7 @@ class Setting:
     choices: Choices
     threads: int | None  # The most that will run, if that is known.
     is_pool_awake: bool = False
+    is_open: bool = False  # A kernel of open sizes, whose call decides what is worth the threads.
 
     @property
     def tasks(self) -> int:
@@ -49,12 +50,14 @@ class Setting:
 
     def is_worth_threads(self, cycles: float) -> bool:
         least = self.machine.costs.task if self.is_pool_awake else self.machine.costs.wake_pool
-        return self.threads != 1 and self.choices.flag("parallel", cycles >= least)
+        return self.threads != 1 and self.choices.flag("parallel", self.is_open or cycles >= least)
 
     def share(self, loops: Sequence[Loop], cycles: float) -> None:
         """Give `loops` to the threads, if there is enough work in all."""
         if present(*loops) and self.is_worth_threads(cycles):
             ops.Parallel(present(*loops), dynamic=True)
+            for loop in present(*loops) if self.is_open else ():  # No solver could prove it.
+                ops.Independent(loop)
 
     def cut_tasks(self, levels: Sequence[Level], cycles: float) -> tuple[list[ir.Value], int]:
         """Cut the first loop whose body is less than a task. `cycles` is the innermost's body.
@@ -119,6 +122,6 @@ def vectorize(nest: NestModel, position: int | None, loop: Loop) -> None:
 
 def vouch_for(nest: NestModel, *loops: ir.Value) -> None:
     """Mark free loops as such, where later passes could not prove it, or not quickly."""
-    is_hard = len(nest.writes) > _SLOW_TO_PROVE or not all(s.is_regular for s in nest.writes)
+    is_hard = len(nest.writes) > _SLOW_TO_PROVE or not all(s.is_affine for s in nest.writes)
     for loop in loops if is_hard and nest.asserted else ():
         ops.Independent(loop)

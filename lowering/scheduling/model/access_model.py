@@ -14,10 +14,18 @@ from typing import NamedTuple
 from mlir import ir
 
 from milliner.dialects.analysis.index import Index, dot
+from milliner.dialects.analysis.size_arguments import typical_arguments
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import blocks, defined_within, descendants, operations, users
+from milliner.dialects.navigate import (
+    blocks,
+    defined_within,
+    descendants,
+    enclosing,
+    operations,
+    users,
+)
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import Access, accesses
+from milliner.dialects.nest.accesses import Access, accesses, size_of
 from milliner.dialects.nest.scf import ForLoop
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.lanes import PICKED
@@ -41,6 +49,7 @@ class Stream:
     loops: frozenset[int]  # Those that move it.
     scattering: frozenset[int]  # Those that move it in ways that only the data or a run will tell.
     is_regular: bool  # Whether its subscripts are known before the nest runs, but for the counters.
+    buffer_elements: int
     writes: bool
 
     def stride(self, loop: int, steps: int = 1) -> float:
@@ -59,8 +68,8 @@ class Stream:
         return ScalarType.from_mlir(self.buffer.type.element_type)
 
     @property
-    def buffer_elements(self) -> int:
-        return math.prod(size if size >= 0 else NOMINAL for size in self.buffer.type.shape)
+    def is_affine(self) -> bool:
+        return self.is_regular and all(each.is_affine for each in self.subscripts)
 
     def is_linear_in(self, loop: int) -> bool:
         return all(each.is_linear_in(loop) for each in self.subscripts)
@@ -92,7 +101,9 @@ class NestModel:
         self.nest, self.loops, self.asserted, self.machine = nest, nest.loops, asserted, machine
         sizes = [Index.of(extent) for extent in nest.extents]
         self.is_fixed = [size.is_constant for size in sizes]
-        self.extents = [max(size.constant, 1) if size.is_constant else NOMINAL for size in sizes]
+        function = enclosing(nest.operation, "func.func")
+        self._typical = typical_arguments(function) if function is not None else {}
+        self.extents = [max(self._usual(size), 1) for size in sizes]
         self._positions = {counter: n for n, counter in enumerate(nest.body.arguments)}
         self._moved_by = {counter: frozenset([n]) for counter, n in self._positions.items()}
         self.arithmetic = list(self._arithmetic(nest.body, repeats=1))
@@ -124,6 +135,9 @@ class NestModel:
     def is_alone(self, stream: Stream) -> bool:
         """Whether no other stream is in its buffer."""
         return sum(each.buffer == stream.buffer for each in self.streams) == 1
+
+    def extent(self, loop: int | None) -> Index:
+        return Index(1) if loop is None else Index.of(self.nest.extents[loop])
 
     def size(self, loops: Iterable[int | None]) -> int:
         return math.prod(self.extents[loop] for loop in loops if loop is not None)
@@ -193,11 +207,27 @@ class NestModel:
         computed = [a for a in atoms if a in self._moved_by and a not in self._positions]
         named = {counter: Index.variable(n) for counter, n in self._positions.items()}
         subscripts = tuple(each.substitute(named) for each in access.subscripts)
-        address = dot(subscripts, _nominal_strides(access.root))
-        loops, scattering = self._loops_of(atoms), self._loops_of(computed)
+        shape = self._usual_shape(access.root)
+        usual = (each.substitute(self._typical) for each in subscripts)
         return Stream(
-            access.root, subscripts, address, loops, scattering, not computed, access.writes
+            access.root,
+            subscripts,
+            dot(usual, _nominal_strides(access.root, shape)),
+            self._loops_of(atoms),
+            self._loops_of(computed),
+            not computed,
+            math.prod(shape),
+            access.writes,
         )
+
+    def _usual(self, size: Index | None) -> int:
+        size = size and size.substitute(self._typical)
+        return size.constant if size and size.is_constant else NOMINAL
+
+    def _usual_shape(self, buffer: ir.Value) -> list[int]:
+        if buffer in self._typical:
+            return [self._typical[buffer]]
+        return [self._usual(size_of(buffer, axis)) for axis in range(buffer.type.rank)]
 
 
 def _instructions(operation: ir.Operation, machine: Machine) -> float:
@@ -215,9 +245,10 @@ def _instructions(operation: ir.Operation, machine: Machine) -> float:
     return next((cost for prefix, cost in _SLOW.items() if name.startswith(prefix)), 1)
 
 
-def _nominal_strides(buffer: ir.Value) -> list[int]:
+def _nominal_strides(buffer: ir.Value, shape: Sequence[int]) -> list[int]:
     strides, _ = buffer.type.get_strides_and_offset()
     dynamic, reach = ir.ShapedType.get_dynamic_stride_or_offset(), 1
     for axis in sorted(range(len(strides)), reverse=strides[:1] != [1]):
-        strides[axis] = reach = reach * NOMINAL if strides[axis] == dynamic else strides[axis]
+        strides[axis] = reach if strides[axis] == dynamic else strides[axis]
+        reach = strides[axis] * shape[axis]
     return list(strides)

@@ -20,6 +20,7 @@ from milliner.lowering.scheduling.model.register_tiles import (
 
 FEW_ROWS = 16  # For no more rows than these, it does not pay to pack the right operand.
 
+_OPEN_ROWS = 48  # However few are usual, a tile must suit so many rows of an open size.
 _STREAMS = 4  # Enough at once to keep memory busy.
 
 
@@ -114,8 +115,9 @@ class TileAxes:
             return stream in self.right or not (stream in self.left or self._is_window(stream))
 
         *outer, last = (self.main.extents[loop] for loop in self.summed)
+        is_open = self.row is not None and not self.main.is_fixed[self.row]
         return Product(
-            self.main.size([self.row]),
+            max(self.main.size([self.row]), _OPEN_ROWS * is_open),
             self.main.size([self.column]),
             [*outer, math.ceil(last / lanes) if self.along_sum else last],
             counts(self.main.arithmetic),
