@@ -25,6 +25,7 @@ _PRODUCTS = [
     *[(64, 1024, 1024), (1024, 64, 1024), (1024, 1024, 64), (8, 1024, 1024), (1024, 8, 1024)],
     *[(127, 129, 131), (511, 509, 513), (1000, 997, 1003)],
 ]
+_OPEN = [(n, n, n) for n in (96, 127, 160, 200, 256, 333, 512, 777, 1024)]
 _BATCHES = [(256, 16, 16, 16), (8, 256, 256, 256), (16, 512, 16, 64), (7, 127, 129, 131)]
 _GRIDS = [
     *[(n, n) for n in (512, 1024, 4096)],
@@ -40,6 +41,7 @@ WORK: dict[str, tuple[Callable[..., Problem], list]] = {
     "matmul, A transposed": (partial(nests.matmul, turned="A"), _PRODUCTS),
     "matmul, B transposed": (partial(nests.matmul, turned="B"), _PRODUCTS),
     "matmul, float64": (partial(nests.matmul, dtype=np.float64), _PRODUCTS),
+    "matmul, run-time sizes": (nests.open_matmul, _OPEN),
     "matmul, batched": (nests.batched_matmul, _BATCHES),
     "convolution, one channel": (nests.filter_2d, _FILTERS),
     "convolution, many channels": (nests.convolution, _LAYERS),
@@ -53,8 +55,12 @@ WORK: dict[str, tuple[Callable[..., Problem], list]] = {
 def speeds(problem: Problem, plans: list[milliner.Plan], seconds: float) -> tuple[str, list[float]]:
     """The fastest peer, and its time over each plan's. All are first checked against each other."""
     random = np.random.default_rng(0)
-    *inputs, out = (random.random(each.shape, each.element_type.numpy) for each in problem.args)
-    ours = {str(n): milliner.jit(plan, problem.args) for n, plan in enumerate(plans)}
+    *inputs, out = (
+        random.random([problem.sizes.get(n, n) for n in each.shape], each.element_type.numpy)
+        for each in problem.args
+    )
+    built = (milliner.jit(plan, (*problem.sizes, *problem.args)) for plan in plans)
+    ours = {str(n): partial(function, *problem.sizes.values()) for n, function in enumerate(built)}
     results = []
     for function in [*ours.values(), *problem.peers.values()]:
         returned = function(*inputs, filled := np.zeros_like(out))

@@ -102,14 +102,17 @@ def minilm(tokens: int) -> Case:
     return Case(f"MiniLM, {tokens} tokens", model, {"batch_size": 1, "sequence_length": tokens})
 
 
+def export(name: str, folder: Path) -> Path:
+    """A model that comes from PyTorch. If `folder` lacks it, it is exported into it."""
+    if not (model := folder / f"{name}.dynamo.onnx").exists():
+        script = Path(__file__).with_name("export_models.py")
+        command = [sys.executable, script, folder, "--models", name, "--exporters", "dynamo"]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return model
+
+
 def exported(folder: Path) -> Iterator[Case]:
-    """The models that come from PyTorch. Those that `folder` lacks are exported into it."""
-    for name, title in _EXPORTED.items():
-        if not (model := folder / f"{name}.dynamo.onnx").exists():
-            script = Path(__file__).with_name("export_models.py")
-            command = [sys.executable, script, folder, "--models", name, "--exporters", "dynamo"]
-            subprocess.run(command, check=True, stdout=sys.stderr)
-        yield Case(title, model)
+    return (Case(title, export(name, folder)) for name, title in _EXPORTED.items())
 
 
 def small(folder: Path) -> Iterator[Case]:

@@ -4,7 +4,7 @@ Numba is at its best: sizes are constants, sums may be reordered, and the loops 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numba
 import numpy as np
@@ -26,6 +26,7 @@ class Problem:
     nest: Nest
     args: tuple[Array, ...]
     peers: dict[str, Callable[..., object]]
+    sizes: dict[milliner.Dimension, int] = field(default_factory=dict)  # Known only at the call.
 
 
 def _arrays(*shapes: tuple[int, ...], dtype: type = np.float32) -> tuple[Array, ...]:
@@ -51,6 +52,11 @@ def matmul(m: int, n: int, depth: int, turned: str = "", dtype: type = np.float3
         np.matmul(x.T if a < 0 else x, y.T if b < 0 else y, out)
 
     return Problem(nest, args, {"OpenBLAS": blas})
+
+
+def open_matmul(*sizes: int) -> Problem:
+    M, N, K = milliner.create_dimensions()
+    return replace(matmul(M, N, K), sizes=dict(zip((M, N, K), sizes, strict=True)))
 
 
 def batched_matmul(batch: int, m: int, n: int, depth: int) -> Problem:

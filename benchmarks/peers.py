@@ -16,7 +16,7 @@ Inputs = Mapping[str, np.ndarray[Any, Any]]
 Runner = Callable[[], np.ndarray[Any, Any]]  # Returns the first output.
 
 
-def onnx_runtime(model: Path, inputs: Inputs, threads: int) -> Runner:
+def onnx_runtime(model: Path, inputs: Inputs, threads: int, *, is_open: bool = False) -> Runner:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
@@ -25,10 +25,11 @@ def onnx_runtime(model: Path, inputs: Inputs, threads: int) -> Runner:
     return lambda: session.run(None, feed)[0]
 
 
-def open_vino(model: Path, inputs: Inputs, threads: int) -> Runner:
+def open_vino(model: Path, inputs: Inputs, threads: int, *, is_open: bool = False) -> Runner:
     core = openvino.Core()
     network = core.read_model(model)
-    network.reshape({name: list(array.shape) for name, array in inputs.items()})
+    if not is_open:
+        network.reshape({name: list(array.shape) for name, array in inputs.items()})
     settings = {
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",

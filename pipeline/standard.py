@@ -47,6 +47,7 @@ LOOPS: Sequence[str] = (
     "nest-collapse-loops",
     "nest-specialize",
     "nest-shrink-temporaries",
+    "nest-pad-tiles",
     "nest-split-loops",
     "nest-transpose-loads",
     "nest-expand-math",
@@ -99,6 +100,7 @@ PLUGINS_GO_BEFORE = "es-expand-operators"
 # The lowering passes that a program can do without. `milliner verify` adds them back one by one.
 OPTIONAL = (
     "nest-specialize",
+    "nest-pad-tiles",
     "nest-split-loops",
     "nest-transpose-loads",
     "nest-vectorize",

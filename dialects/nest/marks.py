@@ -14,6 +14,7 @@ PARALLEL = "nest.parallel"  # Holds a `Sharing`.
 COLLAPSE = "nest.collapse"  # Joins the parallel loop directly around it.
 
 NAME = "nest.name"  # On a temporary or constant: what messages call it.
+PADDED = "nest.padded"  # On a temporary: the lanes past the end of a vector loop hold nothing.
 
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
 CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.

@@ -11,7 +11,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index, Quotient, Ratio, Scaled
-from milliner.dialects.navigate import producer
+from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import enclosing_blocks, facts_at
@@ -65,7 +65,7 @@ class Lanes:
         element = buffer.type.element_type
         vector = self.type_for(element)
         if row := as_row(buffer, indices):
-            if self.mask is None:
+            if self._is_whole(row):
                 return emit.value("vector.load", vector, *row)
             zeros = self.splat(_zero(element))
             if self._has_room_at(row):
@@ -83,7 +83,7 @@ class Lanes:
             for lane, (flag, at) in enumerate(self._each_lane(indices)):
                 with nullcontext() if flag is None else emit.when(flag):
                     emit.operation("memref.store", [_extract(stored, lane), buffer, *at])
-        elif self.mask is None:
+        elif self._is_whole(row):
             emit.operation("vector.store", [stored, *row])
         elif self._has_room_at(row):
             old = emit.value("vector.load", stored.type, *row)
@@ -107,6 +107,12 @@ class Lanes:
             halves.append(emit.value("vector.load", self.type_for(buffer.type.element_type), *row))
         picks = [at if at < self.width else at - last + self.width for at in places]
         return shuffle(halves[0], halves[-1], picks)
+
+    def _is_whole(self, row: Sequence[ir.Value]) -> bool:
+        if self.mask is None:
+            return True
+        temp = defining_op(row[0], ops.Temp.NAME)
+        return temp is not None and marks.PADDED in temp.attributes and self._has_room_at(row)
 
     def _has_room_at(self, row: Sequence[ir.Value]) -> bool:
         """Whether a whole vector lies within this thread's own temporary.

@@ -18,12 +18,21 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import blocks, defining_op, descendants, functions_in, operations
-from milliner.dialects.nest import marks
-from milliner.dialects.nest.scf import ForLoop, emit_condition, entry_conditions, read_condition
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.accesses import accesses
+from milliner.dialects.nest.scf import (
+    ForLoop,
+    emit_condition,
+    enclosing_blocks,
+    entry_conditions,
+    read_condition,
+)
+from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import counts
 from milliner.lowering.loops.footprint import visible_in
 from milliner.lowering.loops.unroll import unroll
+from milliner.lowering.loops.varying import Varying
 
 _MAX_COPIES = 48  # In one function.
 _MAX_PARTIAL_LENGTHS = 2
@@ -144,7 +153,26 @@ def _cut(
         return None
     edge = lookup(loop.operation, marks.UNROLL_BELOW, int)
     is_short_edge = edge is not None and length - (full - low) < edge
+    if cuts := [int(full - length + rung + 1) for rung in _ladder(loop, int(length), known)]:
+        return next((cut for cut in cuts if low < cut <= high), None)
     return int(low) + 1 if is_short_edge or _few_values(known, facts) else None
+
+
+def _ladder(loop: ForLoop, length: int, known: Index) -> list[int]:
+    """The lengths of the narrower register tiles for what a run-time size leaves over.
+
+    `nest-pad-tiles` then makes each serve all the lengths down to the next.
+    """
+    entry = enclosing_blocks(loop.operation)[0]
+    is_at_run_time = any(atom in list(entry.arguments) for atom in known.variables())
+    stores = (each for each in accesses(loop.operation) if each.writes)
+    tiles = (each.root for each in stores if Index.variable(loop.counter) in each.subscripts)
+    if not is_at_run_time or not any(defining_op(each, ops.Temp.NAME) for each in tiles):
+        return []
+    if not loop.has(marks.VECTORIZE):
+        return [length // 2]
+    lanes = machine_of(loop.operation).lanes(Varying(loop.counter).widest_bytes)
+    return [rung for rung in (2 * lanes, lanes) if rung < length]
 
 
 def _few_values(index: Index, facts: Facts) -> bool:

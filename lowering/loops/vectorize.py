@@ -101,7 +101,8 @@ class _Strips:
             Widener().widen(self.loop.body, self._cut(start, count))
 
     def masked(self, start: Index, stop: Index, vectors: int = 1) -> None:
-        with emit.when(emit_condition([stop - start - 1])):
+        is_sure = facts_at(self.loop.operation).implies(stop - start - 1)
+        with nullcontext() if is_sure else emit.when(emit_condition([stop - start - 1])):
             group = self._cut(start, max(vectors, 1) * self.width)
             for lanes in group:
                 lanes.mask = lanes.below(stop)
