@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from milliner.dialects.es import ops
-from milliner.dialects.es.meanings import Kernel
-from milliner.dialects.es.operators import give_meaning, name_of
+from milliner.dialects.es.custom.meanings import Kernel
+from milliner.dialects.es.custom.operators import give_meaning, name_of
 from milliner.dialects.es.types import Array, types_in
 from milliner.dialects.scalar_type import ScalarType
 

@@ -3,10 +3,10 @@
 # ruff: noqa: E501, I001
 from collections.abc import Sequence
 
-from milliner.dialects.es.arguments import DType as DType
+from milliner.dialects.es.coercion import DType as DType
 from milliner.dialects.es.builder import GraphBuilder as GraphBuilder
 from milliner.dialects.es.graph import Graph as Graph
-from milliner.dialects.es.operators import operators_in as operators_in
+from milliner.dialects.es.custom.operators import operators_in as operators_in
 from milliner.dialects.es.prototypes.model import REQUIRED
 from milliner.dialects.es.tensor import Subgraph as Subgraph, Tensor as Tensor, TensorLike as TensorLike
 

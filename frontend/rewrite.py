@@ -9,7 +9,7 @@ def drop_relu(x):
 """
 
 from milliner._kernel import kernel
-from milliner.dialects.es.operators import Operator, expansion, operator
+from milliner.dialects.es.custom.operators import Operator, expansion, operator
 from milliner.lowering.framework.guards import RuleError
 from milliner.lowering.framework.passes import Pass, module_pass, rule_pass
 from milliner.lowering.framework.patterns import (

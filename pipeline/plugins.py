@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from milliner.dialects.errors import InputError
-from milliner.dialects.es.operators import Operator
+from milliner.dialects.es.custom.operators import Operator
 from milliner.dialects.extensions import Extension
 from milliner.dialects.text import decode, printable
 from milliner.lowering.framework.guards import RuleError, answerable, is_unapplied

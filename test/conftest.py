@@ -28,8 +28,8 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True)
 def _forget_operators():
     """Users' operators are known by name to the whole process, so each test's go with it."""
-    from milliner.dialects.es.meanings import MEANINGS
-    from milliner.dialects.es.operators import OPERATORS
+    from milliner.dialects.es.custom.meanings import MEANINGS
+    from milliner.dialects.es.custom.operators import OPERATORS
 
     before = dict(MEANINGS), dict(OPERATORS)
     yield

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.arguments import as_attribute, as_integers
-from milliner.dialects.es.builder import GraphBuilder, any_unshaped
-from milliner.dialects.es.calls import build_call, by_port, checked_count
-from milliner.dialects.es.functions import bind, builder_of, mistake
+from milliner.dialects.es.coercion import as_attribute, as_integers
+from milliner.dialects.es.custom.call_builder import build_call, by_port, checked_count
+from milliner.dialects.es.emitter import Emitter
+from milliner.dialects.es.functions import bind, emitter_of, mistake
 from milliner.dialects.es.prototypes.model import Prototype
-from milliner.dialects.es.prototypes.signatures import built_in_prototype, signature_of
-from milliner.dialects.es.tensor import Tensor, TensorLike
+from milliner.dialects.es.signatures import built_in_prototype, signature_of
+from milliner.dialects.es.tensor import Tensor, TensorLike, any_unshaped, tensors_in
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -23,9 +23,9 @@ class Composite(NamedTuple):
     prototype: Prototype
     function: Callable[..., Any]
 
-    def build(self, builder: GraphBuilder, given: dict[str, Any]) -> Any:
+    def build(self, emitter: Emitter, given: dict[str, Any]) -> Any:
         prototype, (output,) = self.prototype, self.prototype.outputs
-        with builder._building(prototype.name):
+        with emitter.building(prototype.name):
             for name, each in prototype.named(prototype.attributes).items():
                 given[name] = as_attribute(name, given[name], each.kind)
             for name in prototype.named(prototype.subgraphs):
@@ -34,9 +34,9 @@ class Composite(NamedTuple):
             counter = output.counted_by
             is_counted = counter and not prototype.subgraphs
             count = checked_count(counter, given[counter]) if is_counted else 1
-        if prototype.subgraphs or not any(map(any_unshaped, given.values())):
-            return self.function(**_with_a_tensor(builder, prototype, given))
-        return by_port(prototype, build_call(builder, prototype, given, [count]))[0]
+        if prototype.subgraphs or not any_unshaped(given.values()):
+            return self.function(**_with_a_tensor(emitter, prototype, given))
+        return by_port(prototype, build_call(emitter, prototype, given, [count]))[0]
 
 
 COMPOSITES: dict[str, Composite] = {}
@@ -54,9 +54,9 @@ def composite(counted_by: str = "") -> Callable[[Callable[_P, _T]], Callable[_P,
         @functools.wraps(function)
         def checked(*positional: Any, **named: Any) -> Any:
             given = defaults | bind(f"es.{name}", signature, positional, named)
-            if not isinstance(builder := builder_of(name, given), GraphBuilder):
+            if not isinstance(emitter := emitter_of(name, *given.values()), Emitter):
                 raise mistake(no_op_message(name))
-            return declared.build(builder, given)
+            return declared.build(emitter, given)
 
         return checked
 
@@ -72,24 +72,18 @@ def no_op_message(name: str) -> str:
     return f"es.{name} is no op of its own: match the ops that it builds, which print(graph) shows"
 
 
-def _with_a_tensor(
-    builder: GraphBuilder, prototype: Prototype, given: dict[str, Any]
-) -> dict[str, Any]:
+def _with_a_tensor(emitter: Emitter, prototype: Prototype, given: dict[str, Any]) -> dict[str, Any]:
     """A call from C may have only numbers for inputs. The first then becomes a constant."""
-    if any(isinstance(each, Tensor) for value in given.values() for each in _listed(value)):
+    if tensors_in(given.values()):
         return given
     name, port = next(iter(prototype.named(prototype.inputs).items()))
-    with builder._building(prototype.name):
+    with emitter.building(prototype.name):
         if port.is_dynamic and not given[name]:
             raise InputError(f"'{name}' needs at least one tensor")
     made = (
-        [*map(builder.constant, given[name])] if port.is_dynamic else builder.constant(given[name])
+        [*map(emitter.constant, given[name])] if port.is_dynamic else emitter.constant(given[name])
     )
     return given | {name: made}
-
-
-def _listed(given: Any) -> Sequence[Any]:
-    return given if isinstance(given, list | tuple) else [given]
 
 
 @composite()
@@ -106,16 +100,16 @@ def Conv2D(
 
     `pads` is top, left, bottom, right. One number stands for all of a list.
     """
-    builder = builder_of("Conv2D", {"x": x, "w": w, "bias": bias})
+    emitter = emitter_of("Conv2D", x, w, bias)
     lists = {"strides": (strides, 2), "dilations": (dilations, 2), "pads": (pads, 4)}
     spelled = {key: _repeated(given, length) for key, (given, length) in lists.items()}
-    y = builder._apply(ops.Conv, x=x, w=w, group=group, **spelled)
-    with builder._building("Conv2D"):
+    y = emitter.apply(ops.Conv, x=x, w=w, group=group, **spelled)
+    with emitter.building("Conv2D"):
         if y.ndim != 4:
             raise InputError(f"takes an image of 4 axes, not {y.ndim}")
         if bias is None:
             return y
-        shifts = builder._borrowed(builder._operand(bias, y.dtype))
+        shifts = emitter.borrowed(emitter.operand(bias, y.dtype))
         if shifts.shape != y.shape[1:2]:
             raise InputError(f"needs a bias of shape [{y.shape[1]}], not {list(shifts.shape)}")
     return y + shifts.reshape(-1, 1, 1)
@@ -124,7 +118,7 @@ def Conv2D(
 @composite(counted_by="count")
 def Split(x: Tensor, count: int, axis: int = 0, sizes: int | Sequence[int] = ()) -> list[Tensor]:
     """Cut `x` along `axis` into `count` parts, which are equal unless `sizes` lists them."""
-    with x.builder._building("Split"):
+    with emitter_of("Split", x).building("Split"):
         along, lengths = shapes.axis(axis, x.ndim), as_integers(sizes)
         whole = x.shape[along]
         lengths = lengths or (whole // max(count, 1),) * count

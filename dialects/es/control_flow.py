@@ -9,10 +9,10 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
-from milliner.dialects.es.builder import GraphBuilder
-from milliner.dialects.es.calls import build_call
 from milliner.dialects.es.composites import COMPOSITES, composite
-from milliner.dialects.es.functions import builder_of
+from milliner.dialects.es.custom.call_builder import build_call
+from milliner.dialects.es.emitter import Emitter
+from milliner.dialects.es.functions import emitter_of
 from milliner.dialects.es.tensor import Subgraph, Tensor, TensorLike
 from milliner.dialects.es.types import dtype_of, is_unshaped, shape_of, tensor_type
 from milliner.dialects.scalar_type import ScalarType
@@ -31,18 +31,18 @@ def If(condition: Tensor, then: Subgraph, otherwise: Subgraph) -> list[Tensor]:
 
     Only the chosen branch runs. Both must give the same shapes and element types.
     """
-    builder = condition.builder
-    with builder._building("If"):
-        branches = builder._subgraph(then, []), builder._subgraph(otherwise, [])
+    emitter = emitter_of("If", condition)
+    with emitter.building("If"):
+        branches = emitter.subgraph(then, []), emitter.subgraph(otherwise, [])
         first, second = (branch.returned for branch in branches)
-        test = builder._operand(condition, None)
+        test = emitter.operand(condition, None)
         if _any_unshaped([test, *first, *second]):
-            return _deferred(builder, "If", [condition, *branches], len(first))
+            return _deferred(emitter, "If", [condition, *branches], len(first))
         _require_alike(first, second, "one branch gives {}, and the other {}")
         made = emit.operation("scf.if", [_holds(test)], [x.type for x in first], 2)
         for branch, region in zip(branches, made.regions, strict=True):
             _move(branch, region, "scf.yield", branch.returned)
-        return [builder._tensor(each) for each in made.results]
+        return [emitter.tensor(each) for each in made.results]
 
 
 @composite(counted_by="state")
@@ -51,14 +51,14 @@ def While(state: Sequence[TensorLike], condition: Subgraph, step: Subgraph) -> l
 
     The state keeps its shapes and element types.
     """
-    builder = builder_of("While", {"state": state})
-    with builder._building("While"):
+    emitter = emitter_of("While", state)
+    with emitter.building("While"):
         if not isinstance(state, list | tuple):
             raise InputError("the state must be a list of tensors")
-        first = [builder._operand(each, None) for each in state]
+        first = [emitter.operand(each, None) for each in state]
         types = [each.type for each in first]
-        before, after = builder._subgraph(condition, types), builder._subgraph(step, types)
-        return _loop(builder, first, before, after)
+        before, after = emitter.subgraph(condition, types), emitter.subgraph(step, types)
+        return _loop(emitter, first, before, after)
 
 
 def open_while(state: Sequence[Tensor], condition: Subgraph, step: Subgraph) -> list[Tensor]:
@@ -66,36 +66,36 @@ def open_while(state: Sequence[Tensor], condition: Subgraph, step: Subgraph) -> 
 
     `step` takes a `Carry` before the state. It is traced before `condition`.
     """
-    builder, added = state[0].builder, []
+    emitter, added = emitter_of("While", state), []
 
     def carry(shape: Sequence[int], dtype: ScalarType) -> Tensor:
         added.append((shape, dtype))
         type_ = tensor_type(shape, dtype)
-        return builder._tensor(builder._block.add_argument(type_, ir.Location.current))
+        return emitter.tensor(emitter.place.add_argument(type_, ir.Location.current))
 
-    with builder._building("While"):
-        first = [builder._operand(each, None) for each in state]
-        after = builder._subgraph(partial(step, carry), [each.type for each in first])
-        first += [ops.Expand(builder.constant(0, dtype)._value, shape).y for shape, dtype in added]
-        before = builder._subgraph(condition, [each.type for each in first])
-        return _loop(builder, first, before, after)
+    with emitter.building("While"):
+        first = [emitter.operand(each, None) for each in state]
+        after = emitter.subgraph(partial(step, carry), [each.type for each in first])
+        first += [ops.Expand(emitter.operand(0, dtype), shape).y for shape, dtype in added]
+        before = emitter.subgraph(condition, [each.type for each in first])
+        return _loop(emitter, first, before, after)
 
 
 def _loop(
-    builder: GraphBuilder, first: list[ir.Value], before: ops.Subgraph, after: ops.Subgraph
+    emitter: Emitter, first: list[ir.Value], before: ops.Subgraph, after: ops.Subgraph
 ) -> list[Tensor]:
     if len(tests := before.returned) != 1:
         raise InputError(f"a condition is one tensor, not {len(tests)}")
     if _any_unshaped([*first, *tests, *after.returned]):
-        held = [*map(builder._borrowed, first)]
-        return _deferred(builder, "While", [held, before, after], len(first))
+        held = [*map(emitter.borrowed, first)]
+        return _deferred(emitter, "While", [held, before, after], len(first))
     _require_alike(first, after.returned, "the state is {} before a step, and {} after it")
     with emit.inside(before.body):
         holds = _holds(tests[0])
     made = emit.operation("scf.while", first, [each.type for each in first], 2)
     _move(before, made.regions[0], "scf.condition", [holds, *before.body.arguments])
     _move(after, made.regions[1], "scf.yield", after.returned)
-    return [builder._tensor(each) for each in made.results]
+    return [emitter.tensor(each) for each in made.results]
 
 
 def _holds(condition: ir.Value) -> ir.Value:
@@ -108,10 +108,10 @@ def _any_unshaped(values: Sequence[ir.Value]) -> bool:
     return any(is_unshaped(each.type) for each in values)
 
 
-def _deferred(builder: GraphBuilder, name: str, given: list[object], count: int) -> list[Tensor]:
+def _deferred(emitter: Emitter, name: str, given: list[object], count: int) -> list[Tensor]:
     prototype = COMPOSITES[name].prototype
     arguments = dict(zip(prototype.parameters, given, strict=True))
-    return build_call(builder, prototype, arguments, [count])[0]
+    return build_call(emitter, prototype, arguments, [count])[0]
 
 
 def _move(subgraph: ops.Subgraph, region: ir.Region, end: str, values: list[ir.Value]) -> None:

@@ -4,10 +4,10 @@ from mlir import ir
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
-from milliner.dialects.es.calls import count_arguments
+from milliner.dialects.es.custom.call_builder import count_arguments
+from milliner.dialects.es.custom.meanings import expanded, meaning_of, meaningless, naming
 from milliner.dialects.es.inference import Splicer, infer_shapes, lacks_shapes, replace_outputs
 from milliner.dialects.es.liveness import erase_dead_ops
-from milliner.dialects.es.meanings import expanded, meaning_of, meaningless, naming
 from milliner.dialects.es.prototypes.model import BUILDER
 from milliner.dialects.es.tensor import UnknownShapeError
 from milliner.dialects.es.types import is_unshaped, types_in
@@ -65,7 +65,7 @@ def _expand(stale: ops.Custom, plainly: bool) -> bool:
     if op.built_in or not _is_ready(op) or (meaning_of(op.declared).kernel and not plainly):
         return False
     splicer = Splicer(op.operation)
-    with naming(op.name), splicer._building():
+    with naming(op.name), splicer.building():
         offered = splicer.arguments(op) | count_arguments(op.declared, op.output_counts)
         offered.setdefault(BUILDER, splicer)
         try:
@@ -78,7 +78,7 @@ def _expand(stale: ops.Custom, plainly: bool) -> bool:
             return False
         if list(map(len, groups)) != list(op.output_counts):
             raise InputError(f"it expands to {sum(map(len, groups))} tensors, not as declared")
-        values = [splicer._operand(each, None) for group in groups for each in group]
+        values = [splicer.operand(each, None) for group in groups for each in group]
         for value, wanted in zip(values, types_in(op.type), strict=True):
             if value.type != wanted and not is_unshaped(wanted) and not is_unshaped(value.type):
                 raise InputError(f"it expands to a {value.type}, but its shape rule gave {wanted}")

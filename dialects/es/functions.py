@@ -4,20 +4,20 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
-from milliner.dialects.es.builder import GraphBuilder
+from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.prototypes.model import REQUIRED, Arity, Attribute, Port, Prototype
-from milliner.dialects.es.prototypes.signatures import KINDS, signature_of
-from milliner.dialects.es.tensor import Tensor
+from milliner.dialects.es.signatures import KINDS, signature_of
+from milliner.dialects.es.tensor import Tensor, tensors_in
 from milliner.dialects.kit import OPS, Field, Kind
 from milliner.dialects.locations import user_line
 
 
 def callable_ops() -> list[type[ops.TensorOp]]:
-    """The ops that have a function. The builder, users' operators and passes make the rest."""
+    """The ops that have a function. The emitter, users' operators and passes make the rest."""
     found = [cls for cls in OPS.values() if issubclass(cls, ops.TensorOp)]
     return sorted(
         (cls for cls in found if cls not in (ops.Constant, ops.Custom, ops.WinogradConv)),
@@ -51,7 +51,7 @@ def function_of(cls: type[ops.TensorOp]) -> Callable[..., Tensor]:
 
     def function(*positional: Any, **named: Any) -> Tensor:
         arguments = bind(f"es.{name}", signature, positional, named)
-        return builder_of(name, arguments)._apply(cls, **arguments)
+        return emitter_of(name, *arguments.values()).apply(cls, **arguments)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = inspect.getdoc(cls)
@@ -73,12 +73,10 @@ def bind(
     return arguments
 
 
-def builder_of(name: str, arguments: Mapping[str, Any]) -> GraphBuilder:
-    """The builder of the first tensor among `arguments`."""
-    for given in arguments.values():
-        for each in given if isinstance(given, list | tuple) else [given]:
-            if isinstance(each, Tensor):
-                return each.builder
+def emitter_of(name: str, *arguments: Any) -> Emitter:
+    """The emitter of the first tensor among `arguments`."""
+    if tensors := tensors_in(arguments):
+        return cast(Emitter, tensors[0].emitter)
     raise mistake(f"{name}: one operand must be a tensor; GraphBuilder.constant makes one")
 
 

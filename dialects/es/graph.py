@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError
+from milliner.dialects.es.inference import infer_shapes
+from milliner.dialects.es.interpreter import interpret
 from milliner.dialects.es.liveness import is_graph
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.navigate import symbol_name
@@ -25,8 +27,6 @@ class Graph:
     @staticmethod
     def read(path: str | os.PathLike[str]) -> "Graph":
         """The graph in a file of `es` text, such as the C builder saves, with shapes inferred."""
-        from milliner.dialects.es.inference import infer_shapes  # It builds graphs in turn.
-
         program = Program.read(Path(path))
         with program.active():
             functions = list(program.functions().values())
@@ -45,8 +45,6 @@ class Graph:
 
     def evaluate(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
         """Compute with NumPy, without compiling. Gives an array, or a tuple of several."""
-        from milliner.dialects.es.interpreter import interpret  # It builds graphs in turn.
-
         names = [parameter.name for parameter in self.inputs]
         if len(arrays) > len(names) or set(named) != set(names[len(arrays) :]):
             raise InputError(f"{self.name} takes each of these inputs once: {', '.join(names)}")

@@ -11,11 +11,12 @@ from milliner.dialects.attributes import encode
 from milliner.dialects.constants import INLINE_ELEMENTS, active_store
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
-from milliner.dialects.es.builder import GraphBuilder, parameter_for
-from milliner.dialects.es.calls import build_call
+from milliner.dialects.es.canonical_order import sort_operations
 from milliner.dialects.es.catalogue import COMPOSITES
+from milliner.dialects.es.custom.call_builder import build_call
+from milliner.dialects.es.draft import parameter_for
+from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.liveness import erase_dead_ops
-from milliner.dialects.es.order import sort_operations
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import is_unshaped, subgraph_type, types_in
 from milliner.dialects.es.values import constant
@@ -105,12 +106,12 @@ def _rebuild(op: ops.TensorOp) -> None:
     splicer = Splicer(op.operation)
     arguments = splicer.arguments(op)
     if not isinstance(op, ops.Custom):
-        groups = [[splicer._apply(type(op), **arguments)]]
+        groups = [[splicer.apply(type(op), **arguments)]]
     elif not op.built_in:
         groups = build_call(splicer, op.declared, arguments, op.output_counts)
     else:
         groups = [_built_in_results(op, splicer, arguments)]
-    values = [each._value for group in groups for each in group]
+    values = [each.ir_value for group in groups for each in group]
     if not is_unshaped(op.y.type):  # Its users rely on that type.
         if any(is_unshaped(each.type) for each in values):
             return
@@ -121,13 +122,13 @@ def _rebuild(op: ops.TensorOp) -> None:
 
 
 def _built_in_results(op: ops.Custom, splicer: "Splicer", given: dict[str, Any]) -> list[Tensor]:
-    with splicer._building(op.name):
+    with splicer.building(op.name):
         known = COMPOSITES.get(op.name)
         if known is None or list(known.prototype.parameters) != list(op.declared.parameters):
             raise InputError("there is no such built-in operator")
     made = known.build(splicer, given)
     results: list[Tensor] = made if isinstance(made, list) else [made]
-    with splicer._building(op.name):
+    with splicer.building(op.name):
         if len(results) != sum(op.output_counts):
             raise InputError(f"it gives {len(results)} tensors, not {sum(op.output_counts)}")
     return results
@@ -138,7 +139,7 @@ def _infer_through(operation: ir.Operation) -> None:
     if not len(operation.results):
         for number, value in enumerate(operation.operands):
             if literal := producer(value, ops.Literal):
-                operation.operands[number] = Splicer(operation).constant(literal.numbers)._value
+                operation.operands[number] = Splicer(operation).constant(literal.numbers).ir_value
     for block in blocks(operation):
         if any(map(is_unshaped, [*block.arguments.types, *operation.results.types])):
             with blaming(operation):
@@ -146,14 +147,12 @@ def _infer_through(operation: ir.Operation) -> None:
         _infer(operations(block))
 
 
-class Splicer(GraphBuilder):
+class Splicer(Emitter):
     """Builds just before an op, at its location."""
 
     def __init__(self, operation: ir.Operation) -> None:
-        self.name, self._node_name = "graph", ""
-        self._draft = Program(constants=active_store.get())
-        self._block, self._where = operation, operation.location
-        self._known, self._finished = {}, set()
+        super().__init__(Program(constants=active_store.get()), operation)
+        self._where = operation.location
         self._calls: list[ops.Custom] = []
 
     def arguments(self, op: ops.TensorOp) -> dict[str, Any]:
@@ -170,7 +169,7 @@ class Splicer(GraphBuilder):
 
     build = input
 
-    def _made(self, value: ir.Value) -> ir.Value:
+    def made(self, value: ir.Value) -> ir.Value:
         self._calls += filter(None, [producer(value, ops.Custom)])
         return value
 
@@ -181,33 +180,33 @@ class Splicer(GraphBuilder):
             return given
         if literal := producer(given, ops.Literal):
             return literal.numbers
-        return Replay(self, given) if given.type == subgraph_type() else Tensor(self, given)
+        return Replay(self, given) if given.type == subgraph_type() else self.borrowed(given)
 
-    def _location(self) -> ir.Location:
+    def location(self) -> ir.Location:
         return self._where
 
 
 class Replay:
     """A subgraph, as the function that it was traced from. A call copies its ops."""
 
-    def __init__(self, builder: GraphBuilder, value: ir.Value) -> None:
+    def __init__(self, emitter: Emitter, value: ir.Value) -> None:
         self.subgraph = ops.Subgraph.of(value)
-        self._builder, self._body = builder, self.subgraph.body
+        self._emitter, self._body = emitter, self.subgraph.body
 
     def __call__(self, *arguments: Any) -> Tensor | list[Tensor]:
-        builder, parameters = self._builder, list(self._body.arguments)
+        emitter, parameters = self._emitter, list(self._body.arguments)
         if len(arguments) != len(parameters):
             counts = f"its {len(arguments)} argument(s): it has {len(parameters)} parameter(s)"
             raise InputError(f"a subgraph cannot take {counts}")
-        with builder._building():
+        with emitter.building():
             copies = {
-                x: builder._operand(y, None) for x, y in zip(parameters, arguments, strict=True)
+                x: emitter.operand(y, None) for x, y in zip(parameters, arguments, strict=True)
             }
             for parameter, value in copies.items():
                 if not is_unshaped(parameter.type) and parameter.type != value.type:
                     raise InputError(f"a subgraph of a {parameter.type} got a {value.type}")
             children = [emit.clone(child, copies) for child in operations(self._body)]
             _infer(children)
-            results = [builder._borrowed(each) for each in children[-1].operands]
+            results = [emitter.borrowed(each) for each in children[-1].operands]
             children[-1].erase()
             return results[0] if len(results) == 1 else results

@@ -6,10 +6,10 @@ from mlir import ir
 
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import ops
+from milliner.dialects.es.custom.meanings import run_kernel
 from milliner.dialects.es.expansion import expand_operators
 from milliner.dialects.es.inference import lacks_shapes
 from milliner.dialects.es.liveness import is_graph
-from milliner.dialects.es.meanings import run_kernel
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.kit import PACK, view

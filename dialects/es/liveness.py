@@ -1,12 +1,14 @@
-"""Erasing the dead ops of a graph.
+"""Finding the live ops of a graph, and erasing the dead ones.
 
 Upstream's passes and drivers take any op declared in IRDL to have effects, and keep it.
 """
 
+from collections.abc import Iterable
+
 from mlir import ir
 
 from milliner.dialects.kit import PACK
-from milliner.dialects.navigate import descendants
+from milliner.dialects.navigate import blocks, defining_op, descendants
 
 _TENSORS = ir.RankedTensorType, ir.UnrankedTensorType
 
@@ -41,3 +43,15 @@ def erase_dead_ops(root: ir.Operation) -> None:
     for operation in reversed(es_ops(root)):
         if not is_used(operation):
             operation.erase()
+
+
+def dependencies(results: Iterable[ir.Value]) -> tuple[set[ir.Value], set[ir.Operation]]:
+    """The values and the operations that `results` are computed from."""
+    values, live, pending = set(), set(), list(results)
+    while pending:
+        values.add(value := pending.pop())
+        if (source := defining_op(value)) is not None and source not in live:
+            for each in source, *(block.operations[-1].operation for block in blocks(source)):
+                live.add(each)
+                pending += each.operands
+    return values, live

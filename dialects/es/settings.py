@@ -9,7 +9,7 @@ from mlir import ir
 
 from milliner.dialects.attributes import decode, encode
 from milliner.dialects.errors import InputError
-from milliner.dialects.es.arguments import as_attribute
+from milliner.dialects.es.coercion import as_attribute
 from milliner.dialects.es.prototypes.model import REQUIRED, Prototype
 from milliner.dialects.es.types import ANY, Array
 from milliner.dialects.scalar_type import ScalarType

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn, Protocol, TypeAlias
 
+import numpy as np
 from mlir import ir
 from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.arguments import DType, as_integers
+from milliner.dialects.es.coercion import DType, as_dtype, as_integers, as_list
 from milliner.dialects.es.types import Array, is_unshaped, known_dtype, shape_of
 from milliner.dialects.scalar_type import ScalarType
-
-if TYPE_CHECKING:
-    from milliner.dialects.es.builder import GraphBuilder
 
 _Operator: TypeAlias = Callable[["Tensor", "TensorLike"], "Tensor"]
 _UNKNOWN = "this tensor's {} is not known: load the plugin that gives each operator its meaning"
@@ -25,11 +24,29 @@ class UnknownShapeError(InputError):
     """A tensor was asked for what no shape rule has given it."""
 
 
+class Emits(Protocol):
+    """What a tensor's operators need of an `Emitter`."""
+
+    def apply(self, cls: type[ops.TensorOp], **arguments: Any) -> Tensor: ...
+    def building(self) -> AbstractContextManager[None]: ...
+    def known_value(self, value: ir.Value) -> Array | None: ...
+
+
+class Builder(Protocol):
+    """A `GraphBuilder`, or what stands in for one in an expansion or a rule."""
+
+    name: str
+
+    @property
+    def emitter(self) -> Emits: ...
+    def constant(self, value: ArrayLike, dtype: DType | None = None) -> Tensor: ...
+
+
 def _operators(cls: type[ops.Binary | ops.MatMul]) -> tuple[_Operator, _Operator]:
     """An operator method, and its reflection."""
     return (
-        lambda self, other: self.builder._apply(cls, a=self, b=other),
-        lambda self, other: self.builder._apply(cls, a=other, b=self),
+        lambda self, other: self.emitter.apply(cls, a=self, b=other),
+        lambda self, other: self.emitter.apply(cls, a=other, b=self),
     )
 
 
@@ -40,9 +57,8 @@ class Tensor:
     _shape: shapes.Shape | None = None
     _dtype: ScalarType | None = None
 
-    def __init__(self, builder: GraphBuilder, value: ir.Value) -> None:
-        self.builder = builder
-        self._value = value
+    def __init__(self, builder: Builder, value: ir.Value) -> None:
+        self.builder, self.emitter, self.ir_value = builder, builder.emitter, value
         self._shape = None if is_unshaped(value.type) else shape_of(value)
         self._dtype = known_dtype(value)
 
@@ -67,19 +83,19 @@ class Tensor:
         return self.transpose(range(self.ndim)[::-1])
 
     def transpose(self, *perm: int | Sequence[int]) -> Tensor:
-        return self.builder._apply(ops.Transpose, x=self, perm=_spread(perm))
+        return self.emitter.apply(ops.Transpose, x=self, perm=_spread(perm))
 
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
-        return self.builder._apply(ops.Reshape, x=self, shape=_spread(shape))
+        return self.emitter.apply(ops.Reshape, x=self, shape=_spread(shape))
 
     def astype(self, dtype: DType) -> Tensor:
         if self._dtype is not None and dtype is self._dtype:
             return self
-        return self.builder._apply(ops.Cast, x=self, to=dtype)
+        return self.emitter.apply(ops.Cast, x=self, to=dtype)
 
     def known_value(self) -> Array | None:
         """The elements, if they depend on no input."""
-        array = self.builder._known_value(self._value)
+        array = self.emitter.known_value(self.ir_value)
         return None if array is None else array.copy()
 
     __add__, __radd__ = _operators(ops.Add)
@@ -97,7 +113,7 @@ class Tensor:
     __le__, __ge__ = _operators(ops.LessOrEqual)
 
     def __eq__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
-        return self.builder._apply(ops.Equal, a=self, b=other)
+        return self.emitter.apply(ops.Equal, a=self, b=other)
 
     def __ne__(self, other: TensorLike) -> Tensor:  # type: ignore[override]
         return ~(self == other)
@@ -105,22 +121,22 @@ class Tensor:
     __hash__ = object.__hash__
 
     def __neg__(self) -> Tensor:
-        return self.builder._apply(ops.Neg, x=self)
+        return self.emitter.apply(ops.Neg, x=self)
 
     def __abs__(self) -> Tensor:
-        return self.builder._apply(ops.Abs, x=self)
+        return self.emitter.apply(ops.Abs, x=self)
 
     def __invert__(self) -> Tensor:
-        return self.builder._apply(ops.Not, x=self)
+        return self.emitter.apply(ops.Not, x=self)
 
     def __getitem__(self, key: Any) -> Tensor:
         """NumPy's basic indexing: integers, slices, `None` and `...`."""
-        with self.builder._building():
+        with self.emitter.building():
             ranges, shape = _index(self.shape, list(key) if isinstance(key, tuple) else [key])
         x = self
         if ranges != [range(size) for size in self.shape]:
             starts, sizes, steps = shapes.window_of(ranges)
-            x = self.builder._apply(ops.Slice, x=x, starts=starts, sizes=sizes, steps=steps)
+            x = self.emitter.apply(ops.Slice, x=x, starts=starts, sizes=sizes, steps=steps)
         return x if x.shape == shape else x.reshape(shape)
 
     def __iter__(self) -> Iterator[Tensor]:
@@ -135,7 +151,7 @@ class Tensor:
         self._refuse("a tensor is not an array: use the es functions on it, not NumPy's")
 
     def _refuse(self, message: str, error: type[InputError] = InputError) -> NoReturn:
-        with self.builder._building():
+        with self.emitter.building():
             raise error(message)
 
     def __repr__(self) -> str:
@@ -146,6 +162,30 @@ class Tensor:
 
 TensorLike: TypeAlias = Tensor | ArrayLike
 Subgraph: TypeAlias = Callable[..., Tensor | Sequence[TensorLike]]
+
+
+def tensors_in(arguments: Iterable[Any]) -> list[Tensor]:
+    """The tensors among `arguments`, and in their lists."""
+    return [each for given in arguments for each in as_list(given) if isinstance(each, Tensor)]
+
+
+def any_unshaped(arguments: Iterable[Any]) -> bool:
+    return any(each._shape is None for each in tensors_in(arguments))
+
+
+def is_array(given: Any) -> bool:
+    return isinstance(given, np.ndarray) and given.ndim > 0
+
+
+def shared_dtype(operands: Sequence[Any]) -> ScalarType | None:
+    """The element type that the numbers among `operands` should take."""
+    flat = [x for given in operands for x in as_list(given)]
+    for given in flat:
+        if isinstance(given, Tensor):
+            return given._dtype
+        if is_array(given):
+            return as_dtype(given.dtype)
+    return ScalarType.float32 if any(isinstance(given, float) for given in flat) else None
 
 
 def _spread(arguments: tuple[Any, ...]) -> Any:

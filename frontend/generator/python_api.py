@@ -8,7 +8,7 @@ from typing import Any
 
 from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.prototypes.printer import text_of
-from milliner.dialects.es.prototypes.signatures import signature_of
+from milliner.dialects.es.signatures import signature_of
 from milliner.generator.names import Names
 
 

@@ -6,7 +6,7 @@ from inspect import getdoc
 from typing import Any, TypeVar, cast
 
 from milliner.dialects.errors import UnsupportedError
-from milliner.dialects.es.operators import Operator
+from milliner.dialects.es.custom.operators import Operator
 from milliner.dialects.es.prototypes.model import REQUIRED
 from milliner.dialects.es.prototypes.parser import parse_prototype
 

@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 
 from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es.operators import OPERATORS, Operator
+from milliner.dialects.es.custom.operators import OPERATORS, Operator
 from milliner.dialects.es.prototypes.model import BUILDER, AttributeKind, Prototype
 from milliner.es import GraphBuilder, Tensor
 

@@ -99,7 +99,7 @@ class _Importer:
                 else:
                     dtype = dtype_from_onnx(each.type.tensor_type.elem_type)
                     tensor = self.builder.input(each.name, fixed[each.name], dtype)
-                scope.values[each.name], names[tensor._value] = tensor, each.name
+                scope.values[each.name], names[tensor.ir_value] = tensor, each.name
         try:
             results = self.graph(graph, scope)
         except RefusalError as error:

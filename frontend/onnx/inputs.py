@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es.arguments import as_array, as_integers
+from milliner.dialects.es.coercion import as_array, as_integers
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.types import Array
 from milliner.onnx.model import dtype_from_onnx

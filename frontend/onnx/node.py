@@ -10,6 +10,7 @@ from mlir import ir
 from onnx.defs import OpSchema
 
 from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es.functions import emitter_of
 from milliner.dialects.es.types import Array
 from milliner.es import GraphBuilder, Tensor
 from milliner.onnx.model import read_tensor
@@ -19,7 +20,7 @@ MAX_KNOWN_ELEMENTS = 2**24
 
 
 def sources_of(tensor: Tensor) -> frozenset[ir.Value]:
-    return tensor.builder._sources(tensor)
+    return emitter_of("sources_of", tensor).sources(tensor)
 
 
 def unknown(subject: str, sources: Iterable[ir.Value], decides_shape: bool = True) -> RefusalError:

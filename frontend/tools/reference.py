@@ -7,7 +7,7 @@ from pathlib import Path
 from milliner.dialects.es import ops
 from milliner.dialects.es.catalogue import built_in_prototypes
 from milliner.dialects.es.prototypes.model import Prototype
-from milliner.dialects.es.prototypes.signatures import signature_of
+from milliner.dialects.es.signatures import signature_of
 from milliner.dialects.kit import OPS
 from milliner.generator.names import names_for
 from milliner.generator.python_api import Function

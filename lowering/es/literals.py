@@ -10,7 +10,7 @@ from mlir import ir
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.arguments import as_dtype
+from milliner.dialects.es.coercion import as_dtype
 from milliner.dialects.es.types import is_unshaped
 from milliner.dialects.es.values import constant_value, rank_of, shape_of
 from milliner.dialects.kit import Op

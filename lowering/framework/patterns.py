@@ -20,7 +20,7 @@ import numpy as np
 from mlir import ir
 
 from milliner.dialects.es import ops
-from milliner.dialects.es.arguments import as_attribute
+from milliner.dialects.es.coercion import as_attribute
 from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.values import constant_value
@@ -61,15 +61,15 @@ class _Match(NamedTuple):
         )
 
 
-class _Builder:
-    """Takes a `GraphBuilder`'s place, so that ES functions and operators make patterns."""
+class _PatternEmitter:
+    """Takes an `Emitter`'s place, so that ES functions and operators make patterns."""
 
-    def _apply(self, cls: type[ops.TensorOp], **arguments: Any) -> Pattern:
+    def apply(self, cls: type[ops.TensorOp], **arguments: Any) -> Pattern:
         fields = cls.fields(Kind.OPERAND, Kind.PACKED, Kind.ATTRIBUTE)
         defaults = {field.name: field.default for field in fields if field.default is not MISSING}
         return _Op(cls, cls.NAME, defaults | arguments)
 
-    def _apply_operator(
+    def apply_operator(
         self, prototype: Prototype, arguments: dict[str, Any], counts: Sequence[int | None]
     ) -> list[list[Pattern]]:
         for name, each in prototype.named(prototype.attributes).items():
@@ -89,14 +89,15 @@ class _Builder:
             for length in counts
         ]
 
-    def _building(self) -> None:
+    def building(self) -> None:
         raise guards.misuse("a pattern has no value yet: test it with `where`, or in the rule")
 
 
 class Pattern(Tensor):
     """A capture, or a formula over captures."""
 
-    builder: Any = _Builder()
+    emitter: Any = _PatternEmitter()
+    builder = emitter
 
     def __init__(self, matches: Callable[[Any, Any, _Match], Iterator[_Match]]) -> None:
         self.matches = matches  # Takes an operand or attribute, its op, and the match so far.

@@ -22,11 +22,11 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.es import ops
-from milliner.dialects.es.builder import GraphBuilder
+from milliner.dialects.es.custom.meanings import by_output
+from milliner.dialects.es.custom.operators import Operator
+from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.functions import function_of
 from milliner.dialects.es.inference import Replay, replace_outputs
-from milliner.dialects.es.meanings import by_output
-from milliner.dialects.es.operators import Operator
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array, is_unshaped, subgraph_type, types_in
 from milliner.dialects.es.values import constant_value
@@ -87,7 +87,7 @@ class Node:
         self.function = function
         if isinstance(op, ops.Custom):
             declared = op.declared
-            outputs = op.by_output([*map(scope._borrowed, scope.outputs_of(op))])
+            outputs = op.by_output([*map(scope.borrowed, scope.outputs_of(op))])
             self.y = outputs[0] if len(outputs) == 1 else tuple(outputs)  # type: ignore[assignment]
             self.__dict__.update(zip(declared.results_beside_parameters, outputs, strict=True))
         else:
@@ -102,8 +102,8 @@ class Node:
 def producer(tensor: Tensor, *functions: Callable[..., Any]) -> Node | None:
     """The op that makes `tensor`, if it is one of `functions`."""
     scope = _scope_of(tensor)
-    output = ops.Output.match(defining_op(tensor._value))
-    operation = defining_op(output.results if output else tensor._value)
+    output = ops.Output.match(defining_op(tensor.ir_value))
+    operation = defining_op(output.results if output else tensor.ir_value)
     for function in functions:
         if op := read(operation, function):
             return Node(function, op, scope)
@@ -112,13 +112,13 @@ def producer(tensor: Tensor, *functions: Callable[..., Any]) -> Node | None:
 
 def constant_of(tensor: Tensor) -> Array | None:
     """The elements of a constant, read-only. None for any other tensor."""
-    return _scope_of(tensor)._known_value(tensor._value)
+    return _scope_of(tensor).known_value(tensor.ir_value)
 
 
 def has_one_user(tensor: Tensor) -> bool:
     """Whether one op alone uses `tensor`, however often. Being an output counts as a use."""
     _scope_of(tensor)
-    return is_private(tensor._value)
+    return is_private(tensor.ir_value)
 
 
 def is_private(value: ir.Value) -> bool:
@@ -134,11 +134,14 @@ def _scope_of(tensor: Tensor) -> Scope:
     return tensor.builder
 
 
-class Scope(GraphBuilder):
-    """The builder for one call of a rule. It builds at the insertion point."""
+class Scope(Emitter):
+    """The emitter for one call of a rule. It builds at the insertion point."""
+
+    name = "rule"
 
     def __init__(self, root: ir.Operation | None) -> None:
-        self.name, self._node_name = "rule", ""
+        self.builder = self.emitter = self
+        self._node_name = ""
         self._root = root
         self._tensors: dict[ir.Value, Tensor] = {}
         self._built: list[ir.Value] = []
@@ -149,14 +152,14 @@ class Scope(GraphBuilder):
             return tuple(map(self.wrap, given))
         if not isinstance(given, ir.Value):
             return given
-        return Replay(self, given) if given.type == subgraph_type() else self._borrowed(given)
+        return Replay(self, given) if given.type == subgraph_type() else self.borrowed(given)
 
     def outputs_of(self, op: ops.Custom) -> list[ir.Value]:
         """Every tensor that `op` gives, whether or not the graph reads it."""
         found = dict(op.outputs())
         with ir.InsertionPoint.after(op.operation):
             count = len(types_in(op.type))
-            return [found.get(n) or self._made(ops.Output(op.y, n).y) for n in range(count)]
+            return [found.get(n) or self.made(ops.Output(op.y, n).y) for n in range(count)]
 
     def call(self, function: Callable[[], Any]) -> ir.Value | None:
         """The replacement that `function` builds. Whatever else it builds is erased."""
@@ -192,7 +195,7 @@ class Scope(GraphBuilder):
                 raise RuleError(f"it returned a {kind}: return a tensor, or None for no match")
         if root and list(map(len, groups)) != list(root.output_counts):
             raise RuleError(f"it returned {len(tensors)} tensors for {sum(root.output_counts)}")
-        return [self._operand(each, None) for each in tensors]
+        return [self.operand(each, None) for each in tensors]
 
     def _standing_for(self, values: list[ir.Value]) -> ir.Value:
         """What the driver is to put in the place of the root's one result."""
@@ -210,7 +213,7 @@ class Scope(GraphBuilder):
         return value
 
     @contextmanager
-    def _inside(self, block: ir.Block) -> Iterator[None]:
+    def inside(self, block: ir.Block) -> Iterator[None]:
         """What is built in a block lives and dies with the op that holds it."""
         outer, self._built = self._built, []
         try:
@@ -223,27 +226,27 @@ class Scope(GraphBuilder):
     def _close(self) -> None:
         for value in self._built:
             if (tensor := self._tensors.pop(value, None)) is not None:
-                tensor.builder = _CLOSED
+                tensor.builder = tensor.emitter = _CLOSED
         self._built.clear()
 
-    def _made(self, value: ir.Value) -> ir.Value:
+    def made(self, value: ir.Value) -> ir.Value:
         self._built.append(value)
         return value
 
-    def _borrowed(self, value: ir.Value) -> Tensor:
+    def borrowed(self, value: ir.Value) -> Tensor:
         if value not in self._tensors:
             self._tensors[value] = Tensor(self, value)
         return self._tensors[value]
 
-    def _require_own(self, tensor: Tensor) -> None:
+    def require_own(self, tensor: Tensor) -> None:
         _scope_of(tensor)
 
-    def _known_value(self, value: ir.Value) -> Array | None:
+    def known_value(self, value: ir.Value) -> Array | None:
         self.require_open()
         return constant_value(value)
 
     @contextmanager
-    def _building(self, operator: str = "") -> Iterator[None]:
+    def building(self, operator: str = "") -> Iterator[None]:
         self.require_open()
         try:
             yield

@@ -16,9 +16,9 @@ from milliner.dialects.attributes import encode
 from milliner.dialects.constants import active_store
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import ops
-from milliner.dialects.es.calls import count_arguments
+from milliner.dialects.es.custom.call_builder import count_arguments
+from milliner.dialects.es.custom.meanings import invoke, meaning_of, meaningless, naming
 from milliner.dialects.es.inference import replace_outputs
-from milliner.dialects.es.meanings import invoke, meaning_of, meaningless, naming
 from milliner.dialects.es.types import dtype_of, is_unshaped, shape_of, types_in
 from milliner.dialects.interface import Interface
 from milliner.dialects.kit import PACK

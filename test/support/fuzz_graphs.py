@@ -21,6 +21,7 @@ from support.rule_cases import CASES, inputs_of
 
 from milliner import MillinerError, es
 from milliner.dialects.es import ops
+from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.numerics import is_float, wide
 from milliner.dialects.es.types import ANY
 from milliner.dialects.es.values import constant_value, tensor_op
@@ -55,15 +56,15 @@ class NearMisses(RandomGraph):
         if isinstance(self.cls, type):
             return super()._add_op()
         given = [self._input(shape, dtype) for shape, dtype in inputs_of(self.cls)]
-        self.arrays = {x.tensor._value: [x.array] * (1 + DISTURBED_RUNS) for x in given}
+        self.arrays = {x.tensor.ir_value: [x.array] * (1 + DISTURBED_RUNS) for x in given}
         self.made, self.shared, self.rate = [given[0].tensor], [], self._pick([0, 0.1, 0.2, 0.4])
-        self.builder._apply = self._apply_bent
+        self.builder.emitter.apply = self._apply_bent
         try:
             results = listed(self.cls(*(x.tensor for x in given)))
         except MillinerError:  # A bend left a later op with shapes that do not fit.
             results = self.made[-1:]
         finally:
-            del self.builder._apply
+            del self.builder.emitter.apply
         *others, last = [given[0], *filter(None, map(self._known, [*self.shared, *results]))]
         self.extra_users += others[1:]
         if last.magnitude < 1e4:
@@ -95,9 +96,9 @@ class NearMisses(RandomGraph):
             )
             with suppress(MillinerError):
                 if bent := bend(cls, dict(arguments)):
-                    made = es.GraphBuilder._apply(self.builder, bent[0], **bent[1])
+                    made = Emitter.apply(self.builder.emitter, bent[0], **bent[1])
                     self.bends[bend.__name__] += 1
-        made = es.GraphBuilder._apply(self.builder, cls, **arguments) if made is None else made
+        made = Emitter.apply(self.builder.emitter, cls, **arguments) if made is None else made
         self.made.append(made)
         if self._chance(self.rate / 4):
             self.shared.append(made)
@@ -172,13 +173,13 @@ class NearMisses(RandomGraph):
         return names and (cls, arguments | {(name := self._pick(names)): change(arguments[name])})
 
     def _plain(self, cls, **arguments):
-        return es.GraphBuilder._apply(self.builder, cls, **arguments)
+        return Emitter.apply(self.builder.emitter, cls, **arguments)
 
     def _known(self, tensor):
         """None if it fails, or disturbed roundings move a NaN, an infinity or a whole number."""
         try:
-            with self.builder._building():
-                array, *disturbed = self._evaluated(tensor._value)
+            with self.builder.emitter.building():
+                array, *disturbed = self._evaluated(tensor.ir_value)
         except ops.IndexOutOfRangeError:
             return None
         if not is_float(array):

@@ -7,8 +7,9 @@ import numpy as np
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
+from milliner.dialects.es.tensor import Builder
 from milliner.dialects.scalar_type import ScalarType
-from milliner.es import GraphBuilder, Tensor
+from milliner.es import Tensor
 from milliner.onnx.node import MAX_KNOWN_ELEMENTS
 
 
@@ -19,7 +20,7 @@ def counting(count: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
     return np.arange(count, dtype=np.int64)
 
 
-def iota(builder: GraphBuilder, count: int) -> Tensor:
+def iota(builder: Builder, count: int) -> Tensor:
     """0, 1, 2 and so on. A long one is the sum of two short tables."""
     if count <= MAX_KNOWN_ELEMENTS:
         return builder.constant(counting(count))

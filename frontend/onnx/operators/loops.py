@@ -90,7 +90,7 @@ def _blaming(first: Sequence[Tensor], variables: Sequence[Tensor]) -> Iterator[N
     try:
         yield
     except RefusalError as error:
-        origins = {x._value: sources_of(start) for x, start in zip(variables, first, strict=True)}
+        origins = {x.ir_value: sources_of(start) for x, start in zip(variables, first, strict=True)}
         remaining = [
             each._replace(unknowns=outer)
             for each in error.refusals
@@ -110,17 +110,17 @@ def _trip_count(
     following: Sequence[Tensor],
 ) -> int:
     """Run, with NumPy, the part of the loop that its condition depends on."""
-    places = {each._value: at for at, each in enumerate(variables)}
+    places = {each.ir_value: at for at, each in enumerate(variables)}
     needed, pending = set[ir.Value](), set(sources_of(goes_on))
     while pending:
         needed.add(value := pending.pop())
         if value in places:
             pending |= sources_of(following[places[value]]) - needed
-    carried = {x: following[places[x]]._value for x in needed & places.keys()}
+    carried = {x: following[places[x]].ir_value for x in needed & places.keys()}
 
-    wanted = goes_on._value, *carried.values()
+    wanted = goes_on.ir_value, *carried.values()
     known = {x: first[places[x]].known_value() for x in carried}
-    with goes_on.builder._building():
+    with goes_on.emitter.building():
         if any(known_value(x, known) is None for x in wanted):
             raise unknown(_CONDITION, needed)
         states = _states({x: y for x, y in known.items() if y is not None}, carried, wanted[0])

@@ -11,7 +11,7 @@ import pytest
 from support.graphs import compiled, normal, op_counts, traced
 
 from milliner import InputError, UnsupportedError, es, from_onnx, jit
-from milliner.dialects.es.operators import Operator
+from milliner.dialects.es.custom.operators import Operator
 from milliner.dialects.es.prototypes.parser import parse_prototype
 from milliner.dialects.es.prototypes.printer import text_of
 from milliner.pipeline import Pipeline

@@ -11,14 +11,22 @@ from mlir import ir
 from milliner.dialects.constants import active_store
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
-from milliner.dialects.es.arguments import as_array, as_attribute, as_dtype, as_integers
-from milliner.dialects.es.builder import GraphBuilder, any_unshaped
-from milliner.dialects.es.meanings import Meaning, by_output, expanded, invoke, meaning_of, naming
-from milliner.dialects.es.port_types import PortTypes
+from milliner.dialects.es.coercion import as_array, as_attribute, as_dtype, as_integers
+from milliner.dialects.es.custom.meanings import (
+    Meaning,
+    by_output,
+    expanded,
+    invoke,
+    meaning_of,
+    naming,
+)
+from milliner.dialects.es.custom.port_types import PortTypes
+from milliner.dialects.es.draft import Draft
+from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.prototypes.model import BUILDER, Arity, AttributeKind, Port, Prototype
 from milliner.dialects.es.prototypes.printer import text_of
 from milliner.dialects.es.settings import encode_settings
-from milliner.dialects.es.tensor import Tensor, UnknownShapeError
+from milliner.dialects.es.tensor import Tensor, UnknownShapeError, any_unshaped
 from milliner.dialects.es.types import (
     dtype_of,
     is_unshaped,
@@ -37,14 +45,14 @@ _Types = list[list[ir.Type]]  # For each output.
 
 
 def build_call(
-    builder: GraphBuilder,
+    emitter: Emitter,
     prototype: Prototype,
     arguments: Mapping[str, Any],
     counts: Sequence[int | None],
 ) -> list[list[Tensor]]:
     """The tensors of each output. `counts` has the length of each, if the caller knows it."""
-    with naming(prototype.name), builder._building():
-        return _Call(builder, prototype, arguments, counts).build()
+    with naming(prototype.name), emitter.building():
+        return _CallBuilder(emitter, prototype, arguments, counts).build()
 
 
 def by_port(prototype: Prototype, groups: Sequence[list[Tensor]]) -> list[Any]:
@@ -66,24 +74,24 @@ def checked_count(name: str, given: Any) -> int:
     return count
 
 
-class _Call:
+class _CallBuilder:
     def __init__(
         self,
-        builder: GraphBuilder,
+        emitter: Emitter,
         prototype: Prototype,
         arguments: Mapping[str, Any],
         counts: Sequence[int | None],
     ) -> None:
-        self.builder, self.prototype, self.counts = builder, prototype, counts
+        self.emitter, self.prototype, self.counts = emitter, prototype, counts
         self.types = PortTypes(prototype)
         self.ports = prototype.named([*prototype.inputs, *prototype.subgraphs])
         given = {name: _listed(name, port, arguments[name]) for name, port in self.ports.items()}
-        self.waits = any(map(any_unshaped, given.values()))
+        self.waits = any_unshaped(given.values())
         self.inputs = self._inputs(
             {name: given[name] for name in prototype.named(prototype.inputs)}
         )
         self.subgraphs = {
-            name: [_Tracer(builder, name, each) for each in given[name]]
+            name: [_Tracer(emitter, name, each) for each in given[name]]
             for name in prototype.named(prototype.subgraphs)
         }
         self.settings = {
@@ -106,9 +114,9 @@ class _Call:
             prototype.is_built_in or None,
         )
         if prototype.has_one_output:
-            return [[self.builder._tensor(made.y)]]
-        self.builder._made(made.y)
-        results = (self.builder._tensor(ops.Output(made.y, n).y) for n in range(len(flat)))
+            return [[self.emitter.tensor(made.y)]]
+        self.emitter.made(made.y)
+        results = (self.emitter.tensor(ops.Output(made.y, n).y) for n in range(len(flat)))
         return [[next(results) for _ in group] for group in types]
 
     def _inputs(self, given: Mapping[str, list[Any]]) -> dict[str, list[ir.Value]]:
@@ -121,7 +129,7 @@ class _Call:
             port, dtype = self.ports[name], None
             if not isinstance(x, Tensor):
                 dtype = self.types.likeliest(port, ScalarType.from_numpy(as_array(x, None).dtype))
-            values[name, n] = value = self.builder._operand(x, dtype, self.waits)
+            values[name, n] = value = self.emitter.operand(x, dtype, self.waits)
             if found := known_dtype(value):
                 self.types.admit(port, found)
         return {name: [values[name, n] for n in range(len(group))] for name, group in given.items()}
@@ -151,7 +159,7 @@ class _Call:
         """The user's functions see stand-ins, so that they add nothing to the graph."""
         if meaning.shape is None and meaning.expansion is None:
             return None
-        scratch = GraphBuilder()
+        scratch = Draft()
         groups: dict[str, list[Any]] = {
             **{k: [self._stand_in(scratch, x) for x in xs] for k, xs in self.inputs.items()},
             **{k: [x.within(scratch) for x in xs] for k, xs in self.subgraphs.items()},
@@ -166,7 +174,7 @@ class _Call:
             return self._by_rules(meaning.shape, meaning.dtype, offered)
         if (results := expanded(self.prototype, offered)) is None:
             raise InputError("return a tensor from its body, or give it a rule: shape=...")
-        return [[each._value.type for each in group] for group in results]
+        return [[each.ir_value.type for each in group] for group in results]
 
     def _by_rules(self, shape: Any, dtype: Any, offered: Mapping[str, Any]) -> _Types:
         outputs = self.prototype.outputs
@@ -187,28 +195,28 @@ class _Call:
             raise InputError(f"the element type of '{port.name}' is open: give a rule, dtype=...")
         return dtype
 
-    def _stand_in(self, scratch: GraphBuilder, value: ir.Value) -> Tensor:
+    def _stand_in(self, scratch: Draft, value: ir.Value) -> Tensor:
         is_small = not dtype_of(value).is_float and math.prod(shape_of(value)) <= _MAX_KNOWN
-        if is_small and (array := self.builder._known_value(value)) is not None:
+        if is_small and (array := self.emitter.known_value(value)) is not None:
             return scratch.constant(array)
-        return _argument(scratch, value.type)
+        return scratch.argument(value.type)
 
 
 class _Tracer:
     """A subgraph learns its types from the operator's meaning, which calls it on stand-ins."""
 
-    def __init__(self, builder: GraphBuilder, name: str, function: Any) -> None:
+    def __init__(self, emitter: Emitter, name: str, function: Any) -> None:
         if not callable(function) and not isinstance(function, ops.Subgraph):
             raise InputError(f"'{name}' must be a function that builds tensors")
-        self._builder, self._function = builder, function
+        self._emitter, self._function = emitter, function
         self._here = ir.InsertionPoint.current, ir.Location.current, active_store.get()
         self._traced: dict[tuple[ir.Type, ...], ops.Subgraph] = {}
 
-    def within(self, scratch: GraphBuilder) -> Any:
+    def within(self, scratch: Draft) -> Any:
         def call(*arguments: Any) -> Tensor | list[Tensor]:
             tensors = [x if isinstance(x, Tensor) else scratch.constant(x) for x in arguments]
-            traced = self._trace(tuple(x._value.type for x in tensors))
-            results = [_argument(scratch, each.type) for each in traced.returned]
+            traced = self._trace(tuple(x.ir_value.type for x in tensors))
+            results = [scratch.argument(each.type) for each in traced.returned]
             return results[0] if len(results) == 1 else results
 
         return call
@@ -229,12 +237,8 @@ class _Tracer:
         point, location, constants = self._here
         if types not in self._traced:
             with Program(constants=constants).active(), point, location:
-                self._traced[types] = self._builder._subgraph(self._function, types)
+                self._traced[types] = self._emitter.subgraph(self._function, types)
         return self._traced[types]
-
-
-def _argument(scratch: GraphBuilder, type_: ir.Type) -> Tensor:
-    return Tensor(scratch, scratch._top.add_argument(type_, ir.Location.current))
 
 
 def _arity(function: Any, inputs: int) -> int:

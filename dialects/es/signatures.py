@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError
-from milliner.dialects.es.arguments import as_attribute, kind_of
+from milliner.dialects.es.coercion import as_attribute, kind_of
 from milliner.dialects.es.prototypes.model import (
     BUILDER,
     REQUIRED,

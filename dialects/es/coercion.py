@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +24,11 @@ _SCALARS: dict[AttributeKind, tuple[type, Any]] = {
     AttributeKind.BOOL: (bool, numbers.Integral | np.bool_),
     AttributeKind.STRING: (str, str),
 }
+
+
+def as_list(given: Any) -> Sequence[Any]:
+    """A list or a tuple as it is, and anything else as a list of one."""
+    return given if isinstance(given, list | tuple) else [given]
 
 
 def as_dtype(given: DType) -> ScalarType:

@@ -21,13 +21,14 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, overload
 
 from milliner.dialects.errors import InputError
-from milliner.dialects.es.builder import GraphBuilder
-from milliner.dialects.es.calls import build_call, by_port, checked_count
-from milliner.dialects.es.functions import bind, builder_of, mistake
-from milliner.dialects.es.meanings import MEANINGS, Meaning
+from milliner.dialects.es.custom.call_builder import build_call, by_port, checked_count
+from milliner.dialects.es.custom.meanings import MEANINGS, Meaning
+from milliner.dialects.es.emitter import Emitter
+from milliner.dialects.es.functions import bind, emitter_of, mistake
 from milliner.dialects.es.prototypes.model import BUILDER, Prototype, distinct, is_python_word
 from milliner.dialects.es.prototypes.reader import read_headers
-from milliner.dialects.es.prototypes.signatures import prototype_of_function, signature_of
+from milliner.dialects.es.signatures import prototype_of_function, signature_of
+from milliner.dialects.es.tensor import Tensor
 
 _Function = Callable[..., Any]
 _F = TypeVar("_F", bound=_Function)
@@ -54,9 +55,12 @@ class Operator:
         defaults = {key: each.default for key, each in self.__signature__.parameters.items()}
         given = defaults | bind(name, self.__signature__, positional, named)
         builder = given.pop(BUILDER) if prototype.may_lack_tensors else None
-        if not isinstance(builder, GraphBuilder) and (builder is not None or not prototype.inputs):
+        if builder is None and prototype.inputs:
+            emitter: Any = emitter_of(name, *given.values())
+        elif isinstance(builder, Tensor) or not isinstance(
+            emitter := getattr(builder, "emitter", None), Emitter
+        ):
             raise mistake(f"{name}: '{BUILDER}' must be a GraphBuilder, not {builder!r}")
-        builder = builder or builder_of(name, given)
         try:
             lengths = {
                 port: None if (count := given.pop(key)) is None else checked_count(key, count)
@@ -65,10 +69,10 @@ class Operator:
         except InputError as error:
             raise mistake(f"{name}: {error}") from None
         counts = [lengths.get(port, 1) for port in prototype.outputs]
-        if isinstance(builder, GraphBuilder):
-            groups = build_call(builder, prototype, given, counts)
+        if isinstance(emitter, Emitter):
+            groups = build_call(emitter, prototype, given, counts)
         else:
-            groups = builder._apply_operator(prototype, given, counts)  # It is a pattern.
+            groups = emitter.apply_operator(prototype, given, counts)  # It is a pattern.
         results = by_port(prototype, groups)
         return self._tuple(*results) if len(results) > 1 else next(iter(results), None)
 

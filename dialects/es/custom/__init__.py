@@ -1,0 +1,1 @@
+"""Operators that users declare: how they are called, and what they compute."""
