@@ -4,6 +4,7 @@ from milliner._autoschedule import autoschedule
 from milliner._jit import jit
 from milliner._tune import tune
 from milliner._version import __version__
+from milliner.dialects.analysis.size import Size
 from milliner.dialects.errors import InputError, MillinerError, ScheduleWarning, UnsupportedError
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
@@ -102,6 +103,7 @@ __all__ = [
     "ScalarType",
     "Schedule",
     "ScheduleWarning",
+    "Size",
     "Target",
     "Tuning",
     "TuningError",

@@ -8,11 +8,12 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from milliner.dialects.analysis.size import Dim, Size, maximum, minimum, product
+from milliner.dialects.analysis.size import Dim, Size, maximum, product
 from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es.conditions import Complaint, agreed, demand
+from milliner.dialects.es.conditions import Complaint, agreed, demand, equality
 
 Shape: TypeAlias = tuple[Dim, ...]
+Axes: TypeAlias = tuple[int, ...]
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**40
@@ -89,9 +90,7 @@ def expand(shape: Shape, target: Sequence[Dim]) -> Shape:
         raise InputError(complaint())
     for size, full in zip(padded(shape, len(target)), target, strict=True):
         if size not in (1, full):
-            demand(
-                complaint, maximum(minimum(size - full, full - size), minimum(size - 1, 1 - size))
-            )
+            demand(complaint, maximum(equality(size, full), equality(size, 1)))
     return tuple(target)
 
 

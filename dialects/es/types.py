@@ -11,7 +11,7 @@ from milliner.dialects.analysis.size import Dim, Size
 from milliner.dialects.attributes import decode, encode
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
-from milliner.dialects.es.conditions import collecting
+from milliner.dialects.es.conditions import collecting, may_equal
 from milliner.dialects.kit import Constraint
 from milliner.dialects.scalar_type import ScalarType
 
@@ -83,6 +83,13 @@ def shape_in(tensor: ir.Type) -> shapes.Shape:
     """MLIR's `?` does not say which sizes are equal, so the encoding has a formula for each."""
     opened = iter(decode(tensor.encoding, Sequence[Size]) if tensor.encoding else ())
     return tuple(size if size >= 0 else next(opened) for size in tensor.shape)
+
+
+def may_be_alike(a: ir.Type, b: ir.Type) -> bool:
+    """Whether two types of tensors with shapes are the same at some sizes."""
+    if a.element_type != b.element_type or a.rank != b.rank:
+        return False
+    return all(map(may_equal, shape_in(a), shape_in(b)))
 
 
 def dtype_of(value: ir.Value) -> ScalarType:

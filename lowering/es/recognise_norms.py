@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from milliner.dialects.analysis.size import product
 from milliner.dialects.es import shapes
-from milliner.dialects.es.shapes import Shape
+from milliner.dialects.es.shapes import Axes
 from milliner.dialects.es.tensor import Tensor
 from milliner.lowering.es.algebra import restored_axes
 from milliner.lowering.framework.passes import rule_pass
@@ -15,9 +16,9 @@ from milliner.lowering.framework.scope import constant_of, es
 
 
 @pattern(lambda x, axes, keep, count: es.ReduceSum(x, axes, keep) / number(count))
-def mean(x: Tensor, axes: Shape, keep: bool, count: float) -> Tensor | None:
+def mean(x: Tensor, axes: Axes, keep: bool, count: float) -> Tensor | None:
     """A sum over the number of its terms."""
-    is_mean = x.dtype.is_float and count == math.prod(x.shape[axis] for axis in axes) > 0
+    is_mean = x.dtype.is_float and 0 < count == product(x.shape[axis] for axis in axes)
     return es.ReduceMean(x, axes, keep) if is_mean else None
 
 
@@ -42,7 +43,7 @@ def _over_its_rms(x: Any, axes: Any, epsilon: Any) -> Tensor:
 @pattern(
     lambda x, axes, epsilon: _over_its_rms(x - es.ReduceMean(x, axes, keepdims=True), axes, epsilon)
 )
-def layer_norm(x: Tensor, axes: Shape, epsilon: float) -> Tensor | None:
+def layer_norm(x: Tensor, axes: Axes, epsilon: float) -> Tensor | None:
     """`(x - mean) / sqrt(variance + epsilon)`, over the last axes."""
     return es.LayerNorm(x, axis=-len(axes), epsilon=epsilon) if _are_last(axes, x) else None
 
@@ -59,7 +60,7 @@ def _as_tensorflow_has_it(x: Any, axes: Any, epsilon: Any, scale: Any, bias: Any
 
 @pattern(_as_tensorflow_has_it)
 def distributed_layer_norm(
-    x: Tensor, axes: Shape, epsilon: float, scale: Tensor, bias: Tensor
+    x: Tensor, axes: Axes, epsilon: float, scale: Tensor, bias: Tensor
 ) -> Tensor | None:
     """`x * factor + (bias - mean * factor)`, where `factor` is `scale / deviation`."""
     if _are_last(axes, x) and all(_is_one_row(each, x, axes[0]) for each in (scale, bias)):
@@ -68,7 +69,7 @@ def distributed_layer_norm(
 
 
 @pattern(_over_its_rms)
-def rms_norm(x: Tensor, axes: Shape, epsilon: float) -> Tensor | None:
+def rms_norm(x: Tensor, axes: Axes, epsilon: float) -> Tensor | None:
     """`x / sqrt(mean(x * x) + epsilon)`, over the last axes."""
     return es.RmsNorm(x, axis=-len(axes), epsilon=epsilon) if _are_last(axes, x) else None
 
@@ -100,7 +101,7 @@ def bias_into_norm(
     return es.LayerNorm(x, scale, bias, axis - x.ndim, epsilon) if fits else None
 
 
-def _are_last(axes: Shape, x: Tensor) -> bool:
+def _are_last(axes: Axes, x: Tensor) -> bool:
     return bool(axes) and axes == tuple(range(x.ndim - len(axes), x.ndim))
 
 

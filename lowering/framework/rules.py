@@ -8,6 +8,7 @@ A rule gets its root (a typed view if it named a declared op, else the operation
 insertion point before it and its location current. It returns the values that replace the root's
 results, `IN_PLACE` if it changed the IR and the root stays, or None for no match. It may move
 operations, but only the driver erases: return `[]` for a root without results, or call `erase`.
+A rule on es ops that asks what only the call can tell, such as `n < 5` of an open size, declines.
 
 Rules on graphs are easier to write on tensors: see `es/scope.py` and `es/patterns.py`.
 '''
@@ -23,6 +24,7 @@ from typing import Any, Final, TypeAlias
 
 from mlir import ir, rewrite
 
+from milliner.dialects.analysis.size import UndecidedError
 from milliner.dialects.es.composites import composite_name, no_op_message
 from milliner.dialects.kit import OPS, Op
 from milliner.dialects.locations import describe
@@ -253,7 +255,12 @@ class _Run:
             if callable(each.roots) and not each.roots(root):
                 return False
             with guards.lent(root, erase) if watched else nullcontext(root) as handle:
-                replacement = each.apply(handle)
+                try:
+                    replacement = each.apply(handle)
+                except UndecidedError:
+                    if not each.is_for_graphs:
+                        raise
+                    replacement = None
         if replacement is None:
             self.tally.declined[each.name] += 1
             return False

@@ -79,7 +79,11 @@ def _fill(
         read = kernel.addresses(source, inside(point)) if isinstance(source, ir.Value) else ()
         return [*read, *kernel.addresses(kernel.result, kernel.follow(whole, placed(point)))]
 
-    sweep(channels.blocked_shape(shape, block) if block else shape, copy, addresses)
+    sweep(
+        shapes.fixed(channels.blocked_shape(tuple(shape), block) if block else shape),
+        copy,
+        addresses,
+    )
 
 
 def sweep(

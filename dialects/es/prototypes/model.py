@@ -75,6 +75,7 @@ class Attribute:
     name: str
     kind: AttributeKind
     default: Any = REQUIRED  # A list is a tuple, a type is its name, and `Tensor()` is None.
+    takes_sizes: bool = False  # Whether its integers may be open sizes.
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,114 @@
+"""Simplifying a graph's sizes by the conditions that it tests."""
+
+from collections.abc import Callable
+from functools import cache
+
+from mlir import ir
+
+from milliner.dialects.analysis.size import Dim, Size, Symbol, always, evaluate, symbols_in
+from milliner.dialects.attributes import encode
+from milliner.dialects.es import ops
+from milliner.dialects.es.conditions import complexity
+from milliner.dialects.es.knowledge import Knowledge
+from milliner.dialects.es.size_names import (
+    check_names,
+    hoist_requirements,
+    input_symbols,
+    symbols_of,
+)
+from milliner.dialects.es.types import shape_in, tensor_type, types_in
+from milliner.dialects.es.values import retyped
+from milliner.dialects.kit import PACK, view
+from milliner.dialects.navigate import blocks, body, descendants, find_all, operations
+from milliner.dialects.program import blaming
+from milliner.dialects.scalar_type import ScalarType
+
+
+def settle_sizes(function: ir.Operation) -> None:
+    """Check its names, and simplify its formulas. An input's size that has one value becomes it.
+
+    The caller brings the function's signature up to date.
+    """
+    check_names(function)
+    if not descendants(function, ops.Require.NAME):
+        return
+    block, inputs = body(function), set(input_symbols(function))
+    hoist_requirements(block)
+    known = Knowledge().within(block)
+    forced = {
+        x: size for x, size in known.narrower.items() if x in inputs and isinstance(size, int)
+    }
+    for op in find_all(function, ops.Require):
+        size = evaluate(op.size, lambda symbol: forced.get(symbol, Size.of(symbol)))
+        op.operation.attributes["size"] = encode(size)
+    _drop_repeats(block, set())
+    for argument in block.arguments:
+        argument.set_type(_changed(argument.type, known.simplified))
+    _retype(block, _simplifier(known, inputs), {})
+
+
+def _drop_repeats(block: ir.Block, tested: set[Dim]) -> None:
+    for operation in operations(block):
+        for inner in blocks(operation):
+            _drop_repeats(inner, set(tested))
+        if op := ops.Require.match(operation):
+            if op.size in tested or always(op.size):
+                operation.erase()
+            tested.add(op.size)
+
+
+def _simplifier(known: Knowledge, inputs: set[Symbol]) -> Callable[[Dim], Dim]:
+    """A formula gives way to a simpler one that must equal it, and needs no later name."""
+    differences = [x for x in known.tested if isinstance(x, Size) and -x in known.tested]
+
+    @cache
+    def simplified(size: Dim) -> Dim:
+        if not isinstance(size, Size) or isinstance(size.atom, Symbol):
+            return known.simplified(size)
+        ready = inputs.union(symbols_in(size))
+        equals = [size - each for each in differences if ready.issuperset(symbols_in(each))]
+        return min(map(known.simplified, [size, *equals]), key=complexity)
+
+    return simplified
+
+
+def _changed(found: ir.Type, change: Callable[[Dim], Dim]) -> ir.Type:
+    if not symbols_of(found):
+        return found
+    if isinstance(found, ir.TupleType):
+        return ir.TupleType.get_tuple([_changed(each, change) for each in types_in(found)])
+    return tensor_type([*map(change, shape_in(found))], ScalarType.from_mlir(found.element_type))
+
+
+def _retype(block: ir.Block, change: Callable[[Dim], Dim], was: dict[ir.Value, ir.Type]) -> None:
+    """Ops infer their types again. What goes round a loop or out of a branch is made to match."""
+    for operation in operations(block):
+        was.update((result, result.type) for result in operation.results)
+        op = view(operation)
+        with blaming(operation):
+            if operation.name == PACK:
+                types = [ir.TupleType.get_tuple([each.type for each in operation.operands])]
+            elif isinstance(op, ops.TensorOp) and not isinstance(op, ops.Custom):
+                types = _inferred_again(op, change)
+            elif isinstance(op, ops.Output):
+                types = op.infer()
+            else:
+                types = [_changed(each, change) for each in operation.results.types]
+        for result, each in zip(operation.results, types, strict=True):
+            result.set_type(each)
+        if op is None and operation.name not in (PACK, "func.return"):
+            for number, value in enumerate(operation.operands):
+                if (wanted := _changed(was.get(value, value.type), change)) != value.type:
+                    with ir.InsertionPoint(operation), operation.location:
+                        operation.operands[number] = retyped(value, shape_in(wanted))
+        for inner in blocks(operation):
+            for argument in inner.arguments:
+                argument.set_type(_changed(argument.type, change))
+            _retype(inner, change, was)
+
+
+def _inferred_again(op: ops.TensorOp, change: Callable[[Dim], Dim]) -> list[ir.Type]:
+    op = op.with_sizes(change)
+    for field in op.size_fields():
+        op.operation.attributes[field.name] = encode(getattr(op, field.name))
+    return op.infer() if symbols_of(op.y.type) else [op.y.type]
