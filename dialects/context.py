@@ -5,8 +5,10 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from mlir import ir
 from mlir.dialects import irdl
@@ -79,3 +81,13 @@ def _constraints(cls: type[Op]) -> Iterator[str]:
         yield "irdl.attributes {" + ", ".join(f'"{f.name}" = %{f.name}' for f in required) + "}"
     if regions:
         yield "irdl.regions(" + ", ".join(f"{f.name}: %{f.name}" for f in regions) + ")"
+
+
+@contextmanager
+def setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    """Give a context variable a value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)

@@ -70,6 +70,12 @@ class Interface:
         interface: Interface | None = lookup(function, INTERFACE, Interface)
         return interface
 
+    @staticmethod
+    def required(function: ir.Operation) -> Interface:
+        interface = Interface.of(function)
+        assert interface is not None
+        return interface
+
     def attach(self, function: ir.Operation) -> None:
         function.attributes[INTERFACE] = encode(self)
 

@@ -1,6 +1,8 @@
-"""Naming a function after its contents."""
+"""Choosing names."""
 
 import hashlib
+from collections.abc import Container
+from itertools import chain, count
 
 from mlir import ir
 
@@ -23,3 +25,9 @@ def name_by_hash(
     name = f"{base_name}_{digest[:digits]}"
     function.attributes["sym_name"] = encode(name)
     return name
+
+
+def unused_name(wanted: str, taken: Container[str], separator: str, first: int) -> str:
+    """`wanted`, or if that is taken, `wanted` with the lowest free number from `first` up."""
+    numbered = (f"{wanted}{separator}{n}" for n in count(first))
+    return next(name for name in chain([wanted], numbered) if name not in taken)

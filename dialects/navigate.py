@@ -80,10 +80,14 @@ def defining_op(value: ir.Value, *names: str) -> ir.Operation | None:
     return owner.operation
 
 
+def block_of(value: ir.Value) -> ir.Block:
+    owner = value.owner
+    return owner if isinstance(owner, ir.Block) else owner.operation.block
+
+
 def defined_within(value: ir.Value, root: ir.Operation) -> bool:
     """Whether `value` is made in a region of `root`, or is an argument of one."""
-    owner = value.owner
-    holder = owner.owner.operation if isinstance(owner, ir.Block) else owner.operation.parent
+    holder = block_of(value).owner.operation
     return bool(holder == root) or root in ancestors(holder)
 
 

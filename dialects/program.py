@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.constants import DIGEST, ConstantStore, active_store
-from milliner.dialects.context import mlir_context
+from milliner.dialects.context import mlir_context, setting
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.kit import OPS, view
 from milliner.dialects.limits import check_text, read_limited
@@ -98,12 +98,8 @@ class Program:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Enter the MLIR context, and make this program's constants the ones in use."""
-        token = active_store.set(self.constants)
-        try:
-            with mlir_context():
-                yield
-        finally:
-            active_store.reset(token)
+        with setting(active_store, self.constants), mlir_context():
+            yield
 
     def functions(self) -> dict[str, ir.Operation]:
         return {
@@ -123,6 +119,18 @@ class Program:
         """Free the large constants that newer ones have replaced."""
         if self.constants.has_grown:
             self.constants.keep_only(self.digests())
+
+    def copy(self, only: Collection[str] | None = None) -> Program:
+        """A program with the same attributes, and all the functions or `only` some."""
+        made = Program()
+        with made.active(), ir.InsertionPoint(made.module.body):
+            for name in self.operation.attributes:
+                made.operation.attributes[name] = self.operation.attributes[name]
+            for child in operations(self.module.body):
+                if only is None or symbol_name(child) in only:
+                    emit.clone(child, {})
+            made.constants.share(self.constants, made.digests())
+        return made
 
     def merge(self, other: Program) -> None:
         """Copy in the functions of `other`, but for those whose name is already here."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from mlir import ir
 
@@ -13,16 +12,15 @@ from milliner.dialects.errors import InputError
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import ops
+from milliner.dialects.nest.language.definition import Values
 from milliner.dialects.nest.language.indices import LoopIndex
+from milliner.dialects.nest.language.memrefs import constants
 from milliner.dialects.nest.language.nest import Nest
-from milliner.dialects.nest.language.parameters import DelayedParameter
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.survey import Survey, surveyed
 from milliner.dialects.target import Target
 from milliner.lowering.scheduling.autoschedule import schedule_function
 from milliner.lowering.scheduling.choices import Knob
-
-Values = Mapping[DelayedParameter, Any]
 
 
 def autoschedule(
@@ -69,9 +67,8 @@ class _Reader:
         for step in map(view, operations(self.survey.schedule.body)):
             match step:
                 case ops.Nest():
-                    sizes = map(Index.of, step.extents)
-                    fixed = (size.constant if size.is_constant else None for size in sizes)
-                    self.trips = dict(zip(step.loops, fixed, strict=True))
+                    sizes = constants(map(Index.of, step.extents))
+                    self.trips = dict(zip(step.loops, sizes, strict=True))
                 case ops.Split():
                     self._split(step)
                 case ops.Order():

@@ -1,7 +1,6 @@
 """Checking Python values against a function's parameters, and turning them into C's."""
 
 import ctypes
-import math
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milliner.dialects.errors import InputError
-from milliner.package.manifest import Argument
+from milliner.package.manifest import Argument, dense_strides
 
 Sizes: TypeAlias = dict[str, int]
 Converter: TypeAlias = Callable[[Any, Sizes], Any]
@@ -99,10 +98,7 @@ def _check_layout(argument: Argument, array: NDArray[Any]) -> None:
     dense = array.flags.f_contiguous if argument.column_major else array.flags.c_contiguous
     if dense and argument.strides is None:
         return
-    strides = argument.strides or [
-        math.prod(shape[:axis] if argument.column_major else shape[axis + 1 :])
-        for axis in range(len(shape))
-    ]
+    strides = argument.strides or dense_strides(shape, argument.column_major)
     wanted = tuple(stride * array.itemsize for stride in strides)
     if array.size and any(
         n > 1 and a != b for n, a, b in zip(shape, wanted, array.strides, strict=True)

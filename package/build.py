@@ -72,9 +72,7 @@ class Build:
     platform: Platform
     tolerance: float | None = None
     description: Description = field(default_factory=Description)
-    pipeline: Pipeline | None = (
-        None  # One that is given runs in this process, on the whole program.
-    )
+    pipeline: Pipeline | None = None  # A given one runs in this process, on the whole program.
     profile: bool = False
 
     def __post_init__(self) -> None:
@@ -146,10 +144,8 @@ class Build:
 
     def libraries(self, system: System) -> dict[str, str]:
         """The files to link, by kind."""
-        dynamic, static = (
-            Format.DYNAMIC_LIBRARY in self.format,
-            Format.STATIC_LIBRARY in self.format,
-        )
+        dynamic = Format.DYNAMIC_LIBRARY in self.format
+        static = Format.STATIC_LIBRARY in self.format
         if not dynamic and not static:
             dynamic = self.platform is Platform.HOST
             static = not dynamic or Format.DEFAULT in self.format

@@ -45,12 +45,13 @@ def cached(root: Path | None, key: str, fill: Callable[[Path], object], scratch:
 def _is_intact(entry: Path) -> bool:
     try:
         digest, *names = (entry / _SEAL).read_text(encoding="utf-8").split()
-        return digest == _digest(entry.name, (entry / name for name in names))
+        return digest == fingerprint(entry.name, (entry / name for name in names))
     except (OSError, ValueError):
         return False
 
 
-def _digest(key: str, files: Iterable[Path]) -> str:
+def fingerprint(key: str, files: Iterable[Path]) -> str:
+    """A digest of `key`, and of the names and contents of `files`."""
     digest = hashlib.sha256(key.encode())
     for file in files:
         with file.open("rb") as stream:
@@ -66,7 +67,7 @@ def _store(source: Path, entry: Path) -> None:
     with tempfile.TemporaryDirectory(dir=entry) as private:
         for file in files:
             shutil.copy(file, private)
-        Path(private, _SEAL).write_text("\n".join([_digest(entry.name, files), *names]))
+        Path(private, _SEAL).write_text("\n".join([fingerprint(entry.name, files), *names]))
         for name in (*names, _SEAL):
             Path(private, name).replace(entry / name)
 
@@ -74,10 +75,7 @@ def _store(source: Path, entry: Path) -> None:
 @cache
 def compiler_digest() -> str:
     """The sources count too, as a checkout changes while its version stays."""
-    digest = hashlib.sha256(repr([version(tool) for tool in _TOOLS]).encode())
-    for part in _PARTS:
-        folder = Path(import_module(f"milliner.{part}").__path__[0])
-        for file in sorted(folder.rglob("*")):
-            if file.suffix in (".py", ".c", ".h"):
-                digest.update(file.read_bytes())
-    return digest.hexdigest()
+    folders = [Path(import_module(f"milliner.{part}").__path__[0]) for part in _PARTS]
+    files = [file for folder in folders for file in sorted(folder.rglob("*"))]
+    sources = [file for file in files if file.suffix in (".py", ".c", ".h")]
+    return fingerprint(repr([version(tool) for tool in _TOOLS]), sources)

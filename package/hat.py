@@ -1,7 +1,6 @@
 """Writing a HAT file, which is TOML to one reader and a C header to another."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -13,7 +12,7 @@ from milliner.lowering.llvm.instructions import used_features
 from milliner.package import toml
 from milliner.package.exports import Contents, Export
 from milliner.package.header import declarations
-from milliner.package.manifest import FORMAT_VERSION
+from milliner.package.manifest import FORMAT_VERSION, dense_strides
 from milliner.package.platform import System
 
 # The quote and the comment mark keep C from seeing an unfinished string.
@@ -117,10 +116,6 @@ def _function_tables(export: Export) -> list[str]:
     return [toml.table(path, entry), toml.table([*path, "auxiliary"], auxiliary)]
 
 
-def _is_sized_late(parameter: Parameter) -> bool:
-    return any(isinstance(size, str) for size in parameter.shape)
-
-
 def _typed(name: str, logical: str, declared: str, element: str, usage: str) -> dict[str, Any]:
     return {
         "name": name,
@@ -138,13 +133,10 @@ def _parameter(parameter: Parameter, names: Mapping[str, str]) -> dict[str, Any]
     entry = _typed(names[parameter.name], "element", declared, element, parameter.usage.name)
     if parameter.form is not Form.array:
         return entry
-    if _is_sized_late(parameter):
+    if any(isinstance(size, str) for size in parameter.shape):
         axes = (names[size] if isinstance(size, str) else str(size) for size in parameter.shape)
         return {**entry, "logical_type": "runtime_array", "size": "*".join(axes)}
     shape = [int(size) for size in parameter.shape]
-    dense = [
-        math.prod(shape[:axis] if parameter.column_major else shape[axis + 1 :])
-        for axis in range(len(shape))
-    ]
+    dense = dense_strides(shape, parameter.column_major)
     layout = {"affine_map": parameter.strides or dense, "affine_offset": parameter.offset}
     return {**entry, "logical_type": "affine_array", "shape": shape, **layout}

@@ -24,21 +24,14 @@ class Linker:
 
     def link(self, libraries: Mapping[str, str]) -> None:
         with ThreadPoolExecutor() as pool:
-            archive = (
-                pool.submit(self._static, libraries["static"]) if "static" in libraries else None
-            )
-            if "dynamic" in libraries:
-                self._dynamic(libraries["dynamic"], libraries.get("import"))
+            static = libraries.get("static")
+            archive = pool.submit(self._static, static) if static else None
+            if "import" in libraries:
+                self._dll(libraries["dynamic"], libraries["import"])
+            elif "dynamic" in libraries:
+                (self._dylib if self.system.is_apple else self._shared_object)(libraries["dynamic"])
             if archive:
                 archive.result()
-
-    def _dynamic(self, library: str, import_library: str | None) -> None:
-        if self.system.os == "windows":
-            self._dll(library, import_library)
-        elif self.system.is_apple:
-            self._dylib(library)
-        else:
-            self._shared_object(library)
 
     def _shared_object(self, library: str) -> None:
         options = ("-shared", "-soname", library, "-o", library, "--no-undefined", "-Bsymbolic")
@@ -52,7 +45,7 @@ class Linker:
         runtime = self.root / sysroot.RUNTIME
         toolchain.zig_library(target, *self.objects, runtime, *options, folder=self.folder)
 
-    def _dll(self, library: str, import_library: str | None) -> None:
+    def _dll(self, library: str, import_library: str) -> None:
         names = [self.contents.thread_setter, *(export.name for export in self.contents.exports)]
         (self.folder / "exports.def").write_text("EXPORTS\n" + "".join(f'"{n}"\n' for n in names))
         options = ("/dll", "/nodefaultlib", "/entry:milliner_dll_main", "/def:exports.def")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -96,6 +98,10 @@ class Manifest:
             raise InputError(f"this is not a HAT file: it lacks {error}", str(path)) from None
         except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"this is not a HAT file: {error}", str(path)) from None
+
+
+def dense_strides(shape: Sequence[int], column_major: bool) -> list[int]:
+    return [math.prod(shape[:n] if column_major else shape[n + 1 :]) for n in range(len(shape))]
 
 
 def _manifest(tables: dict[str, Any], path: Path) -> Manifest:

@@ -10,16 +10,20 @@ from milliner.dialects.errors import InputError
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
-# The keywords of both languages, and the macros that their compilers and usual headers define.
-_RESERVED = """
+# Of both languages, but for those like `_Bool`, whose form is reserved.
+KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
-    co_return co_yield compl complex concept const const_cast consteval constexpr constinit
-    continue decltype default delete do double dynamic_cast else enum errno explicit export extern
-    false far float for friend goto if imaginary inline int linux long main mutable namespace near
-    new noexcept not not_eq nullptr operator or or_eq private protected public register
-    reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast
-    stderr stdin stdout struct switch template this thread_local throw true try typedef typeid
-    typename typeof typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq
+    co_return co_yield compl concept const const_cast consteval constexpr constinit continue
+    decltype default delete do double dynamic_cast else enum explicit export extern false float for
+    friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or
+    or_eq private protected public register reinterpret_cast requires restrict return short signed
+    sizeof static static_assert static_cast struct switch template this thread_local throw true try
+    typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile while
+    xor xor_eq
+"""
+# The other names that their compilers and usual headers take.
+_RESERVED = f"""
+    {KEYWORDS} complex errno far imaginary linux main near stderr stdin stdout unix
     EOF I INFINITY NAN NULL TOML
 """
 _MATH = """

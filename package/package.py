@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
-import json
 import os
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass, replace
 from enum import Enum, Flag, auto
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -19,7 +18,7 @@ from milliner.dialects.interface import Interface
 from milliner.dialects.naming import name_by_hash
 from milliner.dialects.navigate import callee_name, descendants
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.language.definition import define
+from milliner.dialects.nest.language.definition import auxiliary_text, define
 from milliner.dialects.nest.language.function import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
@@ -34,7 +33,7 @@ from milliner.package.toolchain import BuildError
 from milliner.pipeline import Pipeline
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class BuiltPackage:
     """Where a build put its files. Only the MLIR formats have stages."""
 
@@ -122,9 +121,7 @@ class Package:
         merged = {**self._description.auxiliary, **(other or {})}
         auxiliary = {key: item for key, item in merged.items() if item is not None}
         toml.value([texts, auxiliary])
-        self._description = dataclasses.replace(
-            self._description, **texts, auxiliary=deepcopy(auxiliary)
-        )
+        self._description = replace(self._description, **texts, auxiliary=deepcopy(auxiliary))
 
     def build(
         self,
@@ -196,9 +193,7 @@ def _graph_function(
     program.merge(graph.program)
     with program.active():
         (function,) = program.functions().values()
-        interface = Interface.of(function)
-        assert interface is not None
-        text = json.dumps(auxiliary, default=toml.plain)
-        dataclasses.replace(interface, base_name=base_name, auxiliary=text).attach(function)
+        text = auxiliary_text(auxiliary)
+        replace(Interface.required(function), base_name=base_name, auxiliary=text).attach(function)
         name = name_by_hash(function, base_name, target.machine, target.name)
     return Function(name, base_name, program, target, (), dict(auxiliary), {})

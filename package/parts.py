@@ -12,9 +12,6 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from mlir import ir
-
-from milliner.dialects import emit
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import MillinerError
 from milliner.dialects.interface import Interface
@@ -64,14 +61,10 @@ def _part(program: Program, public: Sequence[str]) -> Program:
         callees = set(map(callee_name, descendants(functions[pending.pop()], "func.call")))
         pending += callees - needed
         needed |= callees
-    part = Program(constants=program.constants)
-    for name in program.operation.attributes:
-        part.operation.attributes[name] = program.operation.attributes[name]
-    with ir.InsertionPoint(part.module.body):
-        for name in filter(needed.__contains__, functions):
-            copy = emit.clone(functions[name], {})
-            if name not in public:
-                copy.attributes["sym_visibility"] = encode("private")
+    part = program.copy(only=needed)
+    for name, function in part.functions().items():
+        if name not in public:
+            function.attributes["sym_visibility"] = encode("private")
     return part
 
 
@@ -105,10 +98,7 @@ def compile_parts(
 
 def _ask(folder: Path) -> bytes:
     """Forking is unsafe beside threads, and `multiprocessing` would run the user's script again."""
-    command = [
-        *python_command(f"from {__name__} import _answer; _answer(sys.argv[1])"),
-        str(folder),
-    ]
+    command = [*python_command(f"from {__name__} import _answer; _answer(sys.argv[1])"), folder]
     finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if finished.returncode:
         said = finished.stderr.decode(errors="replace").strip() or f"status {finished.returncode}"

@@ -1,13 +1,12 @@
 """What every package for a system links with: the runtime, and stand-ins for the C library."""
 
-import hashlib
 import re
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from milliner.package import toolchain
-from milliner.package.cache import cache_folder, cached
+from milliner.package.cache import cache_folder, cached, fingerprint
 from milliner.package.names import C_FUNCTIONS
 from milliner.package.platform import System
 
@@ -28,16 +27,10 @@ _ARCHITECTURE_FLAGS = {"aarch64": ["-mno-outline-atomics"], "arm": ["-mcpu=arm11
 
 def sysroot(system: System, scratch: Path) -> Path:
     """The folder of those files. It is made once, in `scratch` if there can be no cache."""
-    key = f"runtime/{system.triple}-{_fingerprint()}"
+    sources = [Path(__file__), *sorted(_SOURCES.glob("*.[ch]"))]
+    digest = fingerprint(repr((version("ziglang"), C_FUNCTIONS)), sources)
+    key = f"runtime/{system.triple}-{digest[:16]}"
     return cached(cache_folder(), key, partial(_build, system), scratch / "sysroot")
-
-
-@cache
-def _fingerprint() -> str:
-    digest = hashlib.sha256(repr((version("ziglang"), C_FUNCTIONS)).encode())
-    for source in (Path(__file__), *sorted(_SOURCES.glob("*.[ch]"))):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
 
 
 def _build(system: System, folder: Path) -> None:

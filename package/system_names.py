@@ -1,13 +1,12 @@
 """The names that the headers of ISO C, POSIX and GNU take, as a compiler finds them in glibc's."""
 
-import hashlib
 import json
 import re
 from importlib.metadata import version
 from pathlib import Path
 
 from milliner.package import toolchain
-from milliner.package.cache import cache_folder, cached
+from milliner.package.cache import cache_folder, cached, fingerprint
 
 # Each comes before those that include it.
 _HEADERS = """
@@ -30,7 +29,7 @@ _NAMES = "names.json"
 
 def system_names(scratch: Path) -> dict[str, str]:
     """A function's name gives its header, and any other nothing. No host or platform has a say."""
-    digest = hashlib.sha256(version("ziglang").encode() + Path(__file__).read_bytes()).hexdigest()
+    digest = fingerprint(version("ziglang"), [Path(__file__)])
     folder = cached(cache_folder(), f"names/{digest[:16]}", _find, scratch / "names")
     return dict(json.loads((folder / _NAMES).read_bytes()))
 

@@ -53,11 +53,6 @@ def value(item: Any) -> str:
     raise InputError(f"a HAT file cannot hold {item!r}: give text, numbers, lists or dictionaries")
 
 
-def plain(item: Any) -> Any:
-    """NumPy's numbers and arrays as Python's, and anything else as text."""
-    return item.tolist() if hasattr(item, "tolist") else str(item)
-
-
 def _key(key: object) -> str:
     return str(key) if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(key)) else value(str(key))
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from mlir import ir
 
+from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import lookup
@@ -118,6 +119,14 @@ def size_of(buffer: ir.Value, axis: int) -> Index | None:
         ):
             return Index.variable(found)
     return None
+
+
+def axis_size(buffer: ir.Value, axis: int) -> Index:
+    """The length of an axis; asks the buffer only if no other value is known to hold it."""
+    if (size := size_of(buffer, axis)) is not None:
+        return size
+    position = emit.index_constant(axis)
+    return Index.variable(emit.value("memref.dim", position.type, buffer, position))
 
 
 def buffer_name(buffer: ir.Value) -> str:

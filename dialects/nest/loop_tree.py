@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
-from milliner.dialects.analysis.index import Index, IndexLike
+from milliner.dialects.analysis.index import Atom, Index, IndexLike
 from milliner.dialects.nest import ops
 
 
@@ -109,7 +109,9 @@ def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: F
             chosen = [each.substitute({loop: choice}) for each in statements]
             nodes += scan(inner, [each for each in chosen if _can_run(each, inner, facts)], facts)
     else:
-        lower, upper = _bounds(loop, _shared([[*_limits(s, inner)] for s in statements]), facts)
+        starts, stops = as_bounds(loop, _shared([[*_limits(s, inner)] for s in statements]))
+        lower = facts.tightest([Index(0), *starts], "max")
+        upper = facts.tightest([loop.extent, *stops], "min")
         inside = [loop.index - low for low in lower] + [high - loop.index - 1 for high in upper]
         nodes = [For(loop, lower, upper, scan(inner, statements, facts.assuming(inside)))]
     for request, depth in reversed(loop.caches):
@@ -126,16 +128,17 @@ def _limits(statement: Statement, inner: Sequence[Loop]) -> Iterator[Index]:
             yield limit // (math.gcd(*limit.terms.values()) or 1)  # So that like limits are equal.
 
 
-def _bounds(loop: Loop, limits: Sequence[Index], facts: Facts) -> tuple[list[Index], list[Index]]:
-    lower, upper = [Index(0)], [loop.extent]
-    for limit in limits:
-        factor = limit.coefficient(loop) if limit.is_linear_in(loop) else 0
-        rest = limit - loop.index * factor
+def as_bounds(counter: Atom, conditions: Sequence[Index]) -> tuple[list[Index], list[Index]]:
+    """The starts and the stops of `counter` that follow from the conditions linear in it."""
+    starts, stops = [], []
+    for condition in conditions:
+        factor = condition.coefficient(counter) if condition.is_linear_in(counter) else 0
+        rest = condition - Index.variable(counter) * factor
         if factor > 0:
-            lower.append((-rest).ceil_divide(factor))
+            starts.append((-rest).ceil_divide(factor))
         elif factor < 0:
-            upper.append(rest // -factor + 1)
-    return facts.tightest(lower, "max"), facts.tightest(upper, "min")
+            stops.append(rest // -factor + 1)
+    return starts, stops
 
 
 def _can_run(statement: Statement, inner: Sequence[Loop], facts: Facts) -> bool:

@@ -87,6 +87,21 @@ class Number:
             raise TypeError(f"'{name}' takes integers, not {self.dtype.name}")
         return self._apply(f"arith.{arith_name}", self.dtype, self, self.like(other))
 
+    def shift(self, name: str, count: Number) -> Number:
+        """`shl` or `shr`. A count out of range, which is poison in LLVM, shifts every bit out."""
+        last = 0 if self.dtype is ScalarType.bool else 8 * self.dtype.bytes - 1
+        within = count.compare(">=", 0) & count.compare("<=", last)
+        shifted = self.binary(name, within.select(count, last))
+        keeps_sign = name == "shr" and not self.dtype.is_unsigned
+        return shifted if keeps_sign else within.select(shifted, 0)
+
+    def as_divisor(self) -> Number:
+        """This integer, with 1 in place of 0 and -1, on which a processor may trap."""
+        traps = self.compare("==", 0)
+        if not self.dtype.is_unsigned:
+            traps |= self.compare("==", -1)
+        return traps.select(self.like(1), self)
+
     def compare(self, relation: str, other: Operand) -> Number:
         name = "arith.cmpf" if self.dtype.is_float else "arith.cmpi"
         operands = self.value, self.like(other).value

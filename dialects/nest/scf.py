@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -49,7 +49,7 @@ class ForLoop:
 
     @property
     def marks(self) -> dict[str, ir.Attribute]:
-        return {name: self.operation.attributes[name] for name in self.operation.attributes}
+        return dict(self.operation.attributes)
 
     def has(self, mark: str) -> bool:
         return mark in self.operation.attributes
@@ -146,10 +146,8 @@ def entry_conditions(block: ir.Block) -> tuple[list[Index], bool]:
 def guard_of(nest: ops.Nest) -> list[Index]:
     """Conditions on a nest's counters, and on values from outside it, for it to do anything."""
     block, found = nest.body, []
-    while len(work := [each for each in operations(block)[:-1] if not is_pure(each)]) == 1:
-        if work[0].name != "scf.if" or len(work[0].regions[1].blocks):
-            break
-        block = body(work[0])
+    while (work := sole_work(block)) and work.name == "scf.if" and not len(work.regions[1].blocks):
+        block = body(work)
         found += entry_conditions(block)[0]
     counters = list(nest.body.arguments)
 
@@ -164,6 +162,12 @@ def is_pure(operation: ir.Operation) -> bool:
     return bool(operation.name.startswith(_PURE))
 
 
+def sole_work(block: ir.Block) -> ir.Operation | None:
+    """The operation of `block` that is not pure, if there is just one before its terminator."""
+    work = [each for each in operations(block)[:-1] if not is_pure(each)]
+    return work[0] if len(work) == 1 else None
+
+
 def enclosing_blocks(operation: ir.Operation) -> list[ir.Block]:
     """The blocks around `operation`, from its function's inward."""
     found = []
@@ -171,6 +175,12 @@ def enclosing_blocks(operation: ir.Operation) -> list[ir.Block]:
         found.append(operation.block)
         operation = operation.parent
     return found[::-1]
+
+
+def shared_blocks(outer: ir.Operation, inner: Iterable[ir.Operation]) -> list[ir.Block]:
+    """The blocks around all of `inner` that are deeper than that of `outer`, outermost first."""
+    levels = zip(*map(enclosing_blocks, inner), strict=False)
+    return [level[0] for level in levels if len(set(level)) == 1][len(enclosing_blocks(outer)) :]
 
 
 def facts_at(operation: ir.Operation, known: dict[ir.Block, Facts] | None = None) -> Facts:

@@ -188,11 +188,9 @@ class Spaces:
         )
 
 
-def build_loop_tree(schedule: ops.Schedule | ir.Operation) -> list[Node]:
+def build_loop_tree(schedule: ops.Schedule) -> list[Node]:
     """The loops that a schedule asks for."""
-    typed = schedule if isinstance(schedule, ops.Schedule) else ops.Schedule.match(schedule)
-    assert typed is not None
-    return Spaces.of(typed).loop_tree(Facts())
+    return Spaces.of(schedule).loop_tree(Facts())
 
 
 def _mark(loop: Loop, step: ops.Step, mark: str, value: marks.Sharing | None = None) -> None:

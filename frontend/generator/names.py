@@ -6,17 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from milliner.dialects.es.prototypes.model import Prototype, distinct, is_python_word
+from milliner.package.names import KEYWORDS
 
-_KEYWORDS = """
-    alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await
-    co_return co_yield compl concept const const_cast consteval constexpr constinit continue
-    decltype default delete do double dynamic_cast else enum explicit export extern false float for
-    friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or
-    or_eq private protected public register reinterpret_cast requires restrict return short signed
-    sizeof static static_assert static_cast struct switch template this thread_local throw true try
-    typedef typeid typename typeof typeof_unqual union unsigned using virtual void volatile while
-    xor xor_eq _Alignas _Alignof _Atomic _BitInt _Bool _Complex _Generic _Imaginary _Noreturn
-    _Pragma _Static_assert _Thread_local
+_KEYWORDS = f"""
+    {KEYWORDS}
+    _Alignas _Alignof _Atomic _BitInt _Bool _Complex _Generic _Imaginary _Noreturn _Pragma
+    _Static_assert _Thread_local
 """
 _MACROS = """
     BIG_ENDIAN BUFSIZ BYTE_ORDER EOF I INFINITY LITTLE_ENDIAN NAN NDEBUG NULL WEOF alloca assert

@@ -62,8 +62,7 @@ def examples_for(program: Program, name: str, given: Mapping[str, Any]) -> Examp
     """Check the values that are `given` for a function's parameters, and make up the rest."""
     with program.active():
         function = program.functions()[name]
-        interface = Interface.of(function)
-        assert interface is not None
+        interface = Interface.required(function)
         parameters = {each.name: each for each in interface.parameters}
         if unknown := given.keys() - parameters.keys():
             raise InputError(f"inputs names '{min(unknown)}', not one of {', '.join(parameters)}")

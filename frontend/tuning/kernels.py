@@ -22,7 +22,7 @@ from milliner.lowering.tasks.kernel_calls import KernelCall, kernel_calls
 from milliner.pipeline import Pipeline
 from milliner.tuning.examples import Examples, examples_for
 from milliner.tuning.record import Choices
-from milliner.tuning.source import ENTRY, Source, copy_of, plain_version
+from milliner.tuning.source import ENTRY, Source, plain_version
 from milliner.tuning.spaces import Candidate, Neighbourhood
 from milliner.tuning.tasks import Contender
 
@@ -32,7 +32,7 @@ _COLDEST_BYTES = 96 << 20  # More than the last cache that one core can use.
 
 def with_tuning(program: Program, tuning: Mapping[str, Choices]) -> Program:
     """A copy whose graphs carry these choices for their kernels, and no others."""
-    copy = copy_of(program)
+    copy = program.copy()
     with copy.active():
         for function in _graphs(copy).values():
             set_tuning(function, {kernel: _whole(choices) for kernel, choices in tuning.items()})
@@ -79,7 +79,7 @@ class Model:
         reference = Contender(Source.of(plain), replace(examples, cold=frozenset()))
 
         def trace(choices: Choices) -> Candidate:
-            program = copy_of(alone)
+            program = alone.copy()
             with program.active():
                 knobs = schedule_function(program.functions()[kernel], _whole(choices))
             return Candidate(choices, Contender(Source.of(program), examples), reference, knobs)

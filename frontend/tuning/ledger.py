@@ -43,8 +43,8 @@ class Ledger:
     def join(self, cpu: str) -> Entry:
         """Take up a CPU's entry, to add to it."""
         if cpu not in self.entries:
-            entry, setup = self._session.record.edit(self._key._replace(cpu=cpu)), self._setup
-            if entry.setup != setup:
+            entry = self._session.record.edit(self._key._replace(cpu=cpu))
+            if entry.setup != (setup := self._session.settings.setup):
                 entry.setup, entry.spent, entry.candidates, entry.heats = setup, 0, {}, []
             self._adopt(cpu, entry)
         return self.entries[cpu]
@@ -132,10 +132,6 @@ class Ledger:
                 (others if seconds is None else timed).append(trial)
         timed.sort(key=lambda each: (cpus.index(each.cpu), each.seconds))
         return timed + sorted(others, key=lambda each: (not each.cpu, not each.reason))
-
-    @property
-    def _setup(self) -> str:
-        return self._session.settings.setup
 
     def _adopt(self, cpu: str, entry: Entry) -> None:
         self.entries[cpu] = entry

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from mlir import ir
 
 from milliner._autoschedule import plan_with
+from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.interface import Interface
 from milliner.dialects.machine import Machine
@@ -34,7 +35,7 @@ from milliner.tuning.record import Choices
 from milliner.tuning.result import Tuning, describe
 from milliner.tuning.search import Search
 from milliner.tuning.session import Session
-from milliner.tuning.source import ENTRY, Source, copy_of, digest_of, make_entry, plain_version
+from milliner.tuning.source import ENTRY, Source, digest_of, plain_version
 from milliner.tuning.spaces import Candidate, Grid, Identity, Neighbourhood, Space, identity
 from milliner.tuning.tasks import Contender
 
@@ -179,22 +180,22 @@ def _name(first: Candidate, *parameter_names: str) -> str:
 
 
 def _as_entry(function: Function) -> Program:
-    program = copy_of(function.program)
+    """A copy to measure, without the notes that set equal code apart."""
+    program = function.program.copy()
     with program.active():
-        operation = program.functions()[function.name]
-        interface = Interface.of(operation)
-        assert interface is not None
-        make_entry(operation, interface)
+        entry = program.functions()[function.name]
+        entry.attributes["sym_name"] = encode(ENTRY)
+        if "sym_visibility" in entry.attributes:
+            del entry.attributes["sym_visibility"]
+        replace(Interface.required(entry), base_name="", auxiliary="{}").attach(entry)
     return program
 
 
 def _packers(program: Program) -> dict[str, str]:
     with program.active():
         entry = program.functions()[ENTRY]
-        interface = Interface.of(entry)
-        assert interface is not None
         return {
-            interface.parameters[pack.array.arg_number].name: pack.pack_function
+            Interface.required(entry).parameters[pack.array.arg_number].name: pack.pack_function
             for pack in find_all(entry, ops.Pack)
             if pack.pack_function and isinstance(pack.array, ir.BlockArgument)
         }

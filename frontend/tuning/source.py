@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
-from milliner.dialects import emit
-from milliner.dialects.attributes import encode
 from milliner.dialects.context import mlir_context
-from milliner.dialects.interface import Interface
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import find_all, operations
+from milliner.dialects.navigate import find_all
 from milliner.dialects.nest import ops
 from milliner.dialects.program import Program, machine_of
 
@@ -48,28 +45,9 @@ def digest_of(*things: object) -> str:
     return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
 
 
-def copy_of(original: Program) -> Program:
-    program = Program()
-    with program.active(), ir.InsertionPoint(program.module.body):
-        for name in original.operation.attributes:
-            program.operation.attributes[name] = original.operation.attributes[name]
-        for operation in operations(original.module.body):
-            emit.clone(operation, {})
-        program.constants.share(original.constants, original.digests())
-    return program
-
-
-def make_entry(function: ir.Operation, interface: Interface) -> None:
-    """Make a function the one to measure, without the notes that would set equal code apart."""
-    function.attributes["sym_name"] = encode(ENTRY)
-    if "sym_visibility" in function.attributes:
-        del function.attributes["sym_visibility"]
-    replace(interface, base_name="", auxiliary="{}").attach(function)
-
-
 def plain_version(program: Program) -> Program:
     """A copy whose nests run as they were written."""
-    plain = copy_of(program)
+    plain = program.copy()
     with plain.active():
         for schedule in find_all(plain.operation, ops.Schedule):
             schedule.drop_transformations()

@@ -19,9 +19,8 @@ from milliner.tuning.helper import last_line
 from milliner.tuning.messages import Answer, Request, TuningError
 
 _IDLE_SECONDS = 30  # Nothing tells a remote worker that a search is over.
-_START = (
-    "from milliner.tuning import helper, tasks, candidate_builder as c; helper.serve(c.warm_up)"
-)
+_START = """from milliner.tuning import candidate_builder, helper, tasks
+helper.serve(candidate_builder.warm_up)"""
 
 
 class _Helper:

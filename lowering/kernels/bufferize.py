@@ -1,5 +1,7 @@
 """While a graph is converted, a buffer poses as a tensor until its users are converted too."""
 
+import math
+
 from mlir import ir
 
 from milliner.dialects import emit
@@ -10,11 +12,12 @@ from milliner.dialects.es.values import dtype_of, tensor_op
 from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import ops as nest
-from milliner.lowering.kernels.addressing import size_of
+from milliner.dialects.scalar_type import ScalarType
 
 
-def flat_type(tensor: ir.Value) -> ir.Type:
-    return ir.MemRefType.get([size_of(tensor)], dtype_of(tensor).in_memory)
+def flat_type(tensor: ir.Type) -> ir.Type:
+    element = ScalarType.from_mlir(tensor.element_type).in_memory
+    return ir.MemRefType.get([math.prod(tensor.shape)], element)
 
 
 def as_tensor(buffer: ir.Value, tensor: ir.Type) -> ir.Value:

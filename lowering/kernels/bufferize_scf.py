@@ -81,7 +81,7 @@ def copy_buffers(copy: ir.Operation) -> Replacement:
 def _buffers_for(holder: ir.Operation) -> list[ir.Value]:
     if not all(isinstance(x, ir.RankedTensorType) for x in holder.results.types):
         raise UnsupportedError("a branch or loop that gives tensors can give nothing else")
-    return [nest.Temp(flat_type(result)).buffer for result in holder.results]
+    return [nest.Temp(flat_type(each)).buffer for each in holder.results.types]
 
 
 def _move(block: ir.Block, region: ir.Region, targets: Sequence[ir.Value]) -> None:

@@ -49,32 +49,14 @@ def _relu(x: Number) -> Number:
     return x.compare("<", 0).select(x.like(0), x)
 
 
-def _divide(name: str) -> Callable[[Number, Number], Number]:
-    """Integer division must not trap: by zero it gives zero, and by minus one it wraps."""
-
-    def divide(a: Number, b: Number) -> Number:
-        if a.dtype.is_float:
-            return a.binary(name, b)
-        by_zero = b.compare("==", 0)
-        by_minus_one = by_zero if a.dtype.is_unsigned else b.compare("==", -1)
-        result = a.binary(name, (by_zero | by_minus_one).select(b.like(1), b))
-        if name == "div":
-            result = by_zero.select(a.like(0), by_minus_one.select(-a, result))
-        return result
-
-    return divide
-
-
-def _shift(name: str) -> Callable[[Number, Number], Number]:
-    """LLVM's shifts are poison from the width up; here they shift everything out."""
-
-    def shift(a: Number, count: Number) -> Number:
-        bits = 8 * a.dtype.bytes
-        within = count.compare(">=", 0) & count.compare("<", bits)
-        shifted = a.binary(name, within.select(count, bits - 1))
-        return shifted if name == "shr" and not a.dtype.is_unsigned else within.select(shifted, 0)
-
-    return shift
+def _divide(a: Number, b: Number) -> Number:
+    """Integer division by zero gives zero, and by minus one it wraps."""
+    if a.dtype.is_float:
+        return a / b
+    by_zero = b.compare("==", 0)
+    by_minus_one = by_zero if a.dtype.is_unsigned else b.compare("==", -1)
+    quotient = a / b.as_divisor()
+    return by_zero.select(a.like(0), by_minus_one.select(-a, quotient))
 
 
 def _math(name: str) -> Callable[..., Number]:
@@ -107,16 +89,16 @@ _FUNCTIONS: dict[type[ops.Elementwise], Callable[..., Number]] = {
     ops.Add: operator.add,
     ops.Sub: operator.sub,
     ops.Mul: operator.mul,
-    ops.Div: _divide("div"),
-    ops.Rem: _divide("rem"),
+    ops.Div: _divide,
+    ops.Rem: lambda a, b: a.binary("rem", b if b.dtype.is_float else b.as_divisor()),
     ops.Pow: _math("powf"),
     ops.Max: _method(Number.binary, "max"),
     ops.Min: _method(Number.binary, "min"),
     ops.And: operator.and_,
     ops.Or: operator.or_,
     ops.Xor: operator.xor,
-    ops.ShiftLeft: _shift("shl"),
-    ops.ShiftRight: _shift("shr"),
+    ops.ShiftLeft: _method(Number.shift, "shl"),
+    ops.ShiftRight: _method(Number.shift, "shr"),
     ops.Equal: _method(Number.compare, "=="),
     ops.Less: _method(Number.compare, "<"),
     ops.LessOrEqual: _method(Number.compare, "<="),

@@ -51,7 +51,7 @@ def constant_to_buffer(op: ops.Constant) -> Replacement:
     """A constant that is not a kernel's literal becomes read-only data."""
     if op.operation.parent.name == GROUP:
         return None
-    flat = flat_type(op.y)
+    flat = flat_type(op.y.type)
     if isinstance(op.value, ir.StringAttr):  # A digest names bytes, whatever their type.
         return as_tensor(nest.Constant(op.value, flat).buffer, op.type)
     elements = op.evaluate().reshape(-1).view(ScalarType.from_mlir(flat.element_type).numpy)

@@ -55,7 +55,7 @@ def group_to_call(group: ir.Operation) -> Replacement:
     if isinstance(anchor, ops.Scatter) and bufferize_scf.OVERWRITES in group.attributes:
         output = anchor.x.owner.operands[0]
     else:
-        output = nest.Temp(flat_type(group.result)).buffer
+        output = nest.Temp(flat_type(group.result.type)).buffer
     if size_of(group.result):
         buffers = [value.owner.operands[0] for value in inputs]
         call = emit.call(_define_kernel(group, inputs), [*buffers, output])
@@ -69,7 +69,9 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
     assert graph
     anchor = anchor_of(group)
     with ir.InsertionPoint(graph):
-        function = emit.function("kernel", [*map(flat_type, [*inputs, result])], public=False)
+        function = emit.function(
+            "kernel", [flat_type(x.type) for x in (*inputs, result)], public=False
+        )
     *buffers, output = body(function).arguments
     with ir.InsertionPoint(body(function)):
         schedule = nest.Schedule()

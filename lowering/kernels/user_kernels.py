@@ -4,7 +4,6 @@ One that only loads its inputs, and stores each element of its one output once, 
 group as a built-in op does. Any other is called as it is, on whole buffers.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import count
 
@@ -39,7 +38,7 @@ from milliner.lowering.framework.graphs import GROUP, graphs_in
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.framework.rules import Replacement, erase, rule
 from milliner.lowering.kernels.anchor import anchor, never
-from milliner.lowering.kernels.bufferize import as_tensor, buffer_of
+from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, flat_type
 from milliner.lowering.kernels.kernel import Kernel
 
 
@@ -82,8 +81,7 @@ def traced_kernel(op: ops.Custom, *, plain: bool) -> Function:
     assert isinstance(function, Function)
     with function.program.active():
         made = function.program.functions()[function.name]
-        interface = Interface.of(made)
-        assert interface
+        interface = Interface.required(made)
         if written := [x.name for x in interface.parameters[: len(inputs)] if not x.read_only]:
             raise InputError(f"the kernel of {op.name} writes to its input '{written[0]}'")
         for output in list(body(made).arguments)[len(inputs) :]:
@@ -207,7 +205,7 @@ def call_users_kernel(op: ops.Custom) -> Replacement:
         return None
     _definition(op, enclosing(op.operation, "builtin.module"))
     types = types_in(op.type)
-    outputs = [nest.Temp(_flat(each)).buffer for each in types]
+    outputs = [nest.Temp(flat_type(each)).buffer for each in types]
     shapes = [*(x.type.shape for x in op.xs), *(each.shape for each in types)]
     call = emit.call(str(op.kernel), list(map(emit.reinterpret, [*flat, *outputs], shapes)))
     call.attributes[marks.OUTPUTS] = encode(len(outputs))
@@ -218,8 +216,3 @@ def call_users_kernel(op: ops.Custom) -> Replacement:
     for reader in [use.owner.operation for use in op.y.uses]:
         erase(reader)
     return emit.value(PACK, op.type, *tensors)
-
-
-def _flat(tensor: ir.Type) -> ir.Type:
-    element = ScalarType.from_mlir(tensor.element_type).in_memory
-    return ir.MemRefType.get([math.prod(tensor.shape)], element)

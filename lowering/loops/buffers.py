@@ -10,6 +10,7 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import defining_op
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access
+from milliner.dialects.nest.language.memrefs import constants, memref_type
 from milliner.dialects.nest.loop_tree import Loop
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
@@ -17,17 +18,11 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.rules import erase
 from milliner.lowering.loops.footprint import IsOuter
 
-_DYNAMIC = ir.ShapedType.get_dynamic_size()
-
-
-def memref_type(shape: Sequence[Index], element: ir.Type) -> ir.Type:
-    return ir.MemRefType.get([n.constant if n.is_constant else _DYNAMIC for n in shape], element)
-
 
 def temporary(shape: Sequence[Index], element: ir.Type, zeroed: bool = False) -> ir.Value:
     zero = emit.index_constant(0)  # An empty loop may have a negative extent.
     sizes = [emit.value("arith.maxsi", zero.type, n.emit(), zero) for n in shape if n.terms]
-    return ops.Temp(memref_type(shape, element), sizes, zeroed).buffer
+    return ops.Temp(memref_type(constants(shape), element), sizes, zeroed).buffer
 
 
 def redirect(

@@ -15,10 +15,10 @@ from mlir import ir
 
 from milliner.dialects.analysis.index import Atom, Index, dense_strides, dot
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import Access
+from milliner.dialects.nest.accesses import Access, axis_size
 from milliner.dialects.nest.loop_tree import Loop, Statement
-from milliner.dialects.nest.scf import ForLoop, enclosing_blocks
-from milliner.lowering.loops.footprint import IsOuter, axis_size, footprint, outside_of
+from milliner.dialects.nest.scf import ForLoop, shared_blocks
+from milliner.lowering.loops.footprint import IsOuter, footprint, outside_of
 
 _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
 
@@ -105,11 +105,8 @@ def _digits(cached: ops.Cached, found: Sequence[Access], packed: bool) -> Digits
     """Digits may hold an element twice, so only a cache that is never written has any."""
     if any(access.writes for access in found):
         return {}
-    depth = len(enclosing_blocks(cached.operation))
-    paths = [enclosing_blocks(access.operation)[depth:] for access in found]
-    owners = [
-        level[0].owner.operation for level in zip(*paths, strict=False) if len(set(level)) == 1
-    ]
+    around = shared_blocks(cached.operation, (access.operation for access in found))
+    owners = [block.owner.operation for block in around]
     loops = [ForLoop.of(owner) for owner in owners if owner.name == "scf.for"]
     is_outside = outside_of(cached.operation)
     if packed and all(access.subscripts == found[0].subscripts for access in found):

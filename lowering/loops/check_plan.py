@@ -11,7 +11,7 @@ from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import Access
 from milliner.dialects.nest.scf import ForLoop, facts_at
 from milliner.lowering.framework.passes import module_pass
-from milliner.lowering.loops.dependence import Reduction, carried_by
+from milliner.lowering.loops.dependence import Reduction, carried_by, is_one_reduction
 from milliner.lowering.loops.varying import Varying
 
 MAX_UNROLLED_OPS = 50_000
@@ -19,7 +19,7 @@ MAX_UNROLLED_OPS = 50_000
 
 @module_pass("nest-check-plan")
 def check_plan(module: ir.Operation) -> None:
-    """Run serially the loops that would race, and refuse to unroll without measure."""
+    """Run serially the loops that would race, and refuse to unroll past the limit."""
     for loop in map(ForLoop.of, descendants(module, "scf.for")):
         if not loop.is_plain:
             loop.unmark(marks.PARALLEL, marks.COLLAPSE, marks.VECTORIZE, marks.UNROLL)
@@ -49,15 +49,11 @@ def _check_vectorize(loop: ForLoop) -> None:
     varying = Varying(loop.counter)
     precise = marks.is_precise(loop.operation)
 
-    def is_one_reduction(first: Access, second: Access) -> bool:
+    def reduces_lanes(first: Access, second: Access) -> bool:
         found = Reduction.around(first.operation)
-        return (
-            found is not None
-            and varying.reduces_lanes(found)
-            and second.operation in (found.load, found.store)
-        )
+        return bool(found and varying.reduces_lanes(found)) and is_one_reduction(first, second)
 
-    if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop, harmless=is_one_reduction)):
+    if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop, harmless=reduces_lanes)):
         warn(loop.operation.location, f"this loop is not vectorized: {_explain(*race)}")
         loop.unmark(marks.VECTORIZE)
     elif precise and any(r.gathered_by in ("arith.addf", "arith.mulf") for r in varying.reductions):

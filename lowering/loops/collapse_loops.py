@@ -11,7 +11,14 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.number import Number
-from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, is_pure
+from milliner.dialects.nest.scf import (
+    ForLoop,
+    emit_condition,
+    emit_loop,
+    facts_at,
+    is_pure,
+    sole_work,
+)
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
@@ -34,13 +41,10 @@ def collapse(operation: ir.Operation) -> Replacement:
     if len(loops) < 2:
         return None
     lengths = [length for _, length in sides]
-    carried = {name: operation.attributes[name] for name in operation.attributes}
-    with emit_loop([Index(0)], [_product(lengths)], **carried) as position:
-        values = {}
-        guards = []
-        for each, (start, length), step in zip(
-            loops, sides, _digits(position, lengths), strict=True
-        ):
+    with emit_loop([Index(0)], [_product(lengths)], **loops[0].marks) as position:
+        values, guards = {}, []
+        steps = _digits(position, lengths)
+        for each, (start, length), step in zip(loops, sides, steps, strict=True):
             values[each.counter] = (start + step).emit()
             counter = Index.variable(each.counter)
             box = facts_at(operation).assuming([counter - start, start + length - 1 - counter])
@@ -65,8 +69,8 @@ def leave_serial(operation: ir.Operation) -> Replacement:
 
 
 def _joined_to(loop: ForLoop) -> ForLoop | None:
-    work = [child for child in operations(loop.body)[:-1] if not is_pure(child)]
-    return ForLoop.of(work[0]) if len(work) == 1 and marks.COLLAPSE in work[0].attributes else None
+    work = sole_work(loop.body)
+    return ForLoop.of(work) if work and marks.COLLAPSE in work.attributes else None
 
 
 def _side(loop: ForLoop, outermost: ir.Operation) -> Side | None:

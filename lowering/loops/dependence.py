@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -9,26 +10,33 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from milliner.dialects.analysis.facts import equal
+from milliner.dialects.analysis.facts import Facts, equal
 from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.navigate import defined_within, defining_op, users
 from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses
 from milliner.dialects.nest.scf import ForLoop
 
-# For each update that may be regrouped, the op that gathers the operands of several.
-_GATHERED_BY = {
-    **{
-        f"arith.{name}": f"arith.{name}"
-        for name in "addf addi mulf muli andi ori xori maxsi minsi maxui minui".split()  # noqa: SIM905
-    },
-    **{
-        f"arith.{end}{nan}f": f"arith.{end}{nan}f"
-        for end in ("max", "min")
-        for nan in ("imum", "num")
-    },
-    "arith.subf": "arith.addf",
-    "arith.subi": "arith.addi",
+# For each `arith` op that is associative and commutative: its `vector.reduction`, and its identity.
+COMBINERS: dict[str, tuple[str, float | str]] = {
+    "addf": ("add", -0.0),
+    "addi": ("add", 0),
+    "mulf": ("mul", 1),
+    "muli": ("mul", 1),
+    "andi": ("and", -1),
+    "ori": ("or", 0),
+    "xori": ("xor", 0),
+    "maxui": ("maxui", 0),
+    "minui": ("minui", -1),
+    "maxsi": ("maxsi", "least"),
+    "minsi": ("minsi", "greatest"),
+    "maximumf": ("maximumf", -math.inf),
+    "minimumf": ("minimumf", math.inf),
+    "maxnumf": ("maxnumf", math.nan),
+    "minnumf": ("minnumf", math.nan),
 }
+# For each update that may be reordered, the op that combines the operands of several.
+_COMBINER_OF = {f"arith.{name}": f"arith.{name}" for name in COMBINERS}
+_COMBINER_OF |= {"arith.subf": "arith.addf", "arith.subi": "arith.addi"}
 
 
 @dataclass
@@ -42,7 +50,7 @@ class Reduction:
 
     @property
     def gathered_by(self) -> str:
-        return _GATHERED_BY[self.update.name]
+        return _COMBINER_OF[self.update.name]
 
     @staticmethod
     def around(access: ir.Operation) -> Reduction | None:
@@ -59,11 +67,11 @@ class Reduction:
     @staticmethod
     def _ending_in(store: ir.Operation) -> Reduction | None:
         stored, buffer, *subscripts = store.operands
-        update = defining_op(stored, *_GATHERED_BY)
+        update = defining_op(stored, *_COMBINER_OF)
         if update is None or len(users(stored)) != 1 or update.block != store.block:
             return None
         left, right = update.operands
-        commutes = _GATHERED_BY[update.name] == update.name
+        commutes = _COMBINER_OF[update.name] == update.name
         for old, operand in [(left, right), (right, left)][: 1 + commutes]:
             load = defining_op(old, LOAD)
             if load and load.block == store.block and len(users(old)) == 1:
@@ -71,6 +79,12 @@ class Reduction:
                 if source == buffer and [*map(Index.of, at)] == [*map(Index.of, subscripts)]:
                     return Reduction(load, update, store, operand)
         return None
+
+
+def is_one_reduction(first: Access, second: Access) -> bool:
+    """Whether both belong to one reduction, so that its iterations may run in any order."""
+    found = Reduction.around(first.operation)
+    return found is not None and second.operation in (found.load, found.store)
 
 
 class Other(NamedTuple):
@@ -82,6 +96,18 @@ class Other(NamedTuple):
 def elsewhere(index: Index, is_local: Callable[[Atom], bool]) -> Index:
     """`index` as another iteration sees it."""
     return index.substitute({a: Index.variable(Other(a)) for a in index.variables() if is_local(a)})
+
+
+def local_to(scope: ir.Operation) -> Callable[[Atom], bool]:
+    """True of the atoms that may differ between two iterations of `scope`."""
+    return lambda atom: not isinstance(atom, ir.Value) or defined_within(atom, scope)
+
+
+def meeting(first: Access, second: Access, is_local: Callable[[Atom], bool]) -> Facts:
+    """What holds when `first` touches the element that `second` does in another iteration."""
+    axes = zip(first.subscripts, second.subscripts, strict=True)
+    same = [c for here, there in axes for c in equal(here, elsewhere(there, is_local))]
+    return first.facts.assuming([*(elsewhere(c, is_local) for c in second.facts.conditions), *same])
 
 
 def conflicting_pairs(found: Iterable[Access]) -> Iterator[tuple[Access, Access]]:
@@ -104,11 +130,7 @@ def carried_by(
     harmless: Callable[[Access, Access], bool] = lambda first, second: False,
 ) -> tuple[Access, Access] | None:
     """Two accesses that may meet on an element in different iterations of `loop`."""
-
-    def is_local(atom: Atom) -> bool:
-        return not isinstance(atom, ir.Value) or defined_within(atom, loop.operation)
-
-    counter = Index.variable(loop.counter)
+    counter, is_local = Index.variable(loop.counter), local_to(loop.operation)
     distance = counter - elsewhere(counter, is_local)
     found = accesses(loop.operation) if among is None else among
     for first, second in conflicting_pairs(a for a in found if not is_local(a.root)):
@@ -117,10 +139,6 @@ def carried_by(
         tells_apart = any(gap == distance * (gap.coefficient(loop.counter) or 1) for gap in gaps)
         if tells_apart or harmless(first, second):
             continue
-        meeting = first.facts.assuming(
-            [elsewhere(condition, is_local) for condition in second.facts.conditions]
-            + [condition for gap in gaps for condition in equal(gap, 0)]
-        )
-        if meeting.allows([[distance - 1], [-distance - 1]]):
+        if meeting(first, second, is_local).allows([[distance - 1], [-distance - 1]]):
             return first, second
     return None

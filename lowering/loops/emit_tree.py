@@ -32,9 +32,8 @@ def emit_tree(nodes: Sequence[Node], leaf: Leaf, counters: Mapping[Atom, Index] 
                 with emit.when(emit_condition(bind(conditions))):
                     emit_tree(body, leaf, counters)
             case Caching(request, depth, body):
-                attributes = request.operation.attributes
                 with request.operation.location:
-                    copied = ir.DictAttr.get({name: attributes[name] for name in attributes})
+                    copied = ir.DictAttr.get(dict(request.operation.attributes))
                     cached = ops.Cached(request.array, copied, depth, isinstance(request, ops.Pack))
                 with emit.inside(cached.body):
                     emit_tree(body, leaf, counters)

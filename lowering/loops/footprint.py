@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from mlir import ir
 
-from milliner.dialects import emit
 from milliner.dialects.analysis.index import Atom, Index
-from milliner.dialects.navigate import defined_within
-from milliner.dialects.nest.accesses import Access, size_of
+from milliner.dialects.navigate import block_of, defined_within
+from milliner.dialects.nest.accesses import Access
 
 IsOuter = Callable[[Atom], bool]
 
@@ -39,22 +38,7 @@ def outside_of(scope: ir.Operation) -> IsOuter:
 def visible_in(block: ir.Block) -> IsOuter:
     """True of the values that keep still for a whole run of `block`: its own and those outside."""
     is_outside = outside_of(block.owner.operation)
-
-    def is_visible(atom: Atom) -> bool:
-        owner = atom.owner
-        home = owner if isinstance(owner, ir.Block) else owner.operation.block
-        return home == block or is_outside(atom)
-
-    return is_visible
-
-
-def axis_size(buffer: ir.Value, axis: int) -> Index:
-    """The length of an axis; asks the buffer only if no other value is known to hold it."""
-    if (size := size_of(buffer, axis)) is not None:
-        return size
-    return Index.variable(
-        emit.value("memref.dim", ir.IndexType.get(), buffer, emit.index_constant(axis))
-    )
+    return lambda atom: block_of(atom) == block or is_outside(atom)
 
 
 def _span(found: Sequence[Access], axis: int, is_outer: IsOuter) -> Span:

@@ -13,6 +13,7 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index, Quotient
 from milliner.dialects.navigate import producer
 from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.language.memrefs import transposed
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import enclosing_blocks, facts_at
 from milliner.dialects.scalar_type import ScalarType
@@ -184,15 +185,8 @@ def as_row(buffer: ir.Value, indices: Sequence[Index]) -> list[ir.Value]:
     along = axis_along(buffer, indices, LANE)
     if along is None or not all(map(_is_scalar, Facts(starts).variables())):
         return []
-    strides, offset = buffer.type.get_strides_and_offset()
     order = sorted(range(len(indices)), key=lambda axis: axis == along)
-    if order != sorted(order):
-        layout = ir.StridedLayoutAttr.get(offset, [strides[axis] for axis in order])
-        shape = [buffer.type.shape[axis] for axis in order]
-        turned = ir.MemRefType.get(shape, buffer.type.element_type, layout)
-        permutation = ir.AffineMapAttr.get(ir.AffineMap.get_permutation(order))
-        buffer = emit.value("memref.transpose", turned, buffer, permutation=permutation)
-    return [buffer, *(starts[axis].emit() for axis in order)]
+    return [transposed(buffer, order), *(starts[axis].emit() for axis in order)]
 
 
 def shuffle(first: ir.Value, second: ir.Value, picks: Sequence[int]) -> ir.Value:

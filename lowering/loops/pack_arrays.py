@@ -15,11 +15,12 @@ from milliner.dialects.locations import warn
 from milliner.dialects.navigate import body, callee_name, descendants, producer, symbol_name, users
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import buffer_name
+from milliner.dialects.nest.language.memrefs import memref_type
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
-from milliner.lowering.loops.buffers import memref_type, plan_sweep
+from milliner.lowering.loops.buffers import plan_sweep
 from milliner.lowering.loops.cache_layout import Layout
 from milliner.lowering.loops.fill_caches import Copier
 from milliner.lowering.loops.place_caches import accesses_to
@@ -70,9 +71,7 @@ def _repack(constant: ops.Constant, layout: Layout, dtype: ScalarType) -> ir.Val
         used &= condition.evaluate(grid.__getitem__) >= 0
     source = tuple(np.where(used, each.evaluate(grid.__getitem__), 0) for each in layout.source)
     packed = np.where(used, data[source], np.zeros((), data.dtype))
-    return ops.Constant(
-        constant_attribute(packed), memref_type(layout.shape, dtype.in_memory)
-    ).buffer
+    return ops.Constant(constant_attribute(packed), memref_type(shape, dtype.in_memory)).buffer
 
 
 def _take_packed_argument(cached: ops.Cached, layout: Layout, dtype: ScalarType) -> ir.Value:

@@ -5,7 +5,7 @@ import math
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import direct_accesses
+from milliner.dialects.nest.accesses import axis_size, direct_accesses
 from milliner.dialects.nest.loop_tree import Loop, Statement, scan
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
@@ -14,7 +14,7 @@ from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
 from milliner.lowering.loops.emit_tree import emit_tree
-from milliner.lowering.loops.footprint import axis_size, footprint, visible_in
+from milliner.lowering.loops.footprint import footprint, visible_in
 
 
 @rule(ops.Temp)

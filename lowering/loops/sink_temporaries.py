@@ -13,7 +13,7 @@ from milliner.dialects.attributes import encode
 from milliner.dialects.navigate import ancestors, body, defined_within, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, direct_accesses
-from milliner.dialects.nest.scf import ForLoop, enclosing_blocks, entry_conditions
+from milliner.dialects.nest.scf import ForLoop, enclosing_blocks, entry_conditions, shared_blocks
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
 from milliner.lowering.loops.dependence import carried_by
@@ -25,15 +25,10 @@ def sink(temp: ops.Temp) -> Replacement:
     found = direct_accesses(temp.buffer)
     if not found:
         return None
-    depth = len(enclosing_blocks(temp.operation))
-    paths = [enclosing_blocks(user)[depth:] for user in users(temp.buffer)]
     home = None
-    for level in zip(*paths, strict=False):
-        block, owner = level[0], level[0].owner.operation
-        if any(other != block for other in level):
-            break
-        if owner.name == "scf.for":
-            loop = ForLoop.of(owner)
+    for block in shared_blocks(temp.operation, users(temp.buffer)):
+        if block.owner.operation.name == "scf.for":
+            loop = ForLoop.of(block.owner.operation)
             if loop.has(marks.VECTORIZE) or not _is_private(loop, found):
                 break
             home = block

@@ -1,4 +1,4 @@
-"""Takes a branch on a loop's own counter out of the loop, by cutting the loop where it turns."""
+"""Index-set splitting: a loop is cut where a branch on its counter changes direction."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -6,9 +6,11 @@ from contextlib import nullcontext
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import body, operations
 from milliner.dialects.nest import marks
+from milliner.dialects.nest.loop_tree import as_bounds
 from milliner.dialects.nest.scf import (
     ForLoop,
     emit_condition,
@@ -16,6 +18,7 @@ from milliner.dialects.nest.scf import (
     facts_at,
     is_pure,
     read_condition,
+    sole_work,
 )
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
@@ -28,27 +31,20 @@ _WIDEST_TILE = 64  # A shorter vector loop may be a register tile's, and must ke
 @rule("scf.for")
 def split_at_branch(operation: ir.Operation) -> Replacement:
     """`for i: if m <= i < n: a else: b` is `b` up to `m`, then `a` up to `n`, then `b` again."""
-    work = [child for child in operations(body(operation))[:-1] if not is_pure(child)]
-    if len(work) != 1 or work[0].name != "scf.if" or len(work[0].results):
+    branch = sole_work(body(operation))
+    if branch is None or branch.name != "scf.if" or len(branch.results):
         return None
-    loop, branch = ForLoop.of(operation), work[0]
+    loop = ForLoop.of(operation)
     conditions, exact = read_condition(branch.operands[0])
     if not loop.is_plain or any(map(loop.has, _WHOLE)) or not exact:
         return None
     if loop.has(marks.VECTORIZE) and loop.most_trips(facts_at(operation)) <= _WIDEST_TILE:
         return None
-    starts, stops, steady = list[Index](), list[Index](), list[Index]()
-    for condition in conditions:
-        factor = condition.coefficient(loop.counter)
-        rest = condition - Index.variable(loop.counter) * factor
-        if not all(map(outside_of(operation), rest.variables())):
-            return None
-        if factor > 0:
-            starts.append((-rest).ceil_divide(factor))
-        elif factor < 0:
-            stops.append(rest // -factor + 1)
-        else:
-            steady.append(rest)
+    rests = [c - Index.variable(loop.counter) * c.coefficient(loop.counter) for c in conditions]
+    if not all(map(outside_of(operation), Facts(rests).variables())):
+        return None
+    starts, stops = as_bounds(loop.counter, conditions)
+    steady = [each for each in conditions if not each.coefficient(loop.counter)]
     if not starts + stops or len(starts) > 1 or len(stops) > 1:
         return None
     then, otherwise = branch.regions
@@ -74,4 +70,4 @@ def _run(arm: ir.Region, loop: ForLoop, lower: Sequence[Index], upper: Sequence[
             emit.clone_body(block, values)
 
 
-rule_pass("nest-split-loops", "Cut loops where a branch on their counter turns.", split_at_branch)
+rule_pass("nest-split-loops", "Split loops that branch on their own counter.", split_at_branch)

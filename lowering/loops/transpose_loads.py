@@ -1,7 +1,7 @@
 """Loads that a vector loop would gather one by one, read along the loop around it instead.
 
-A strip of that loop's iterations is loaded in runs of sixteen bytes, and turned by interleaving.
-Every vector unit does that within sixteen bytes in one instruction.
+A strip of that loop's iterations is loaded in runs of 16 bytes, and transposed by interleaving,
+which every vector unit does within 16 bytes in one instruction.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,13 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import body, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, Access, accesses
-from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, is_pure
+from milliner.dialects.nest.scf import (
+    ForLoop,
+    emit_condition,
+    emit_loop,
+    facts_at,
+    sole_work,
+)
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
@@ -29,12 +35,12 @@ _WIDEST = 64  # A longer vector loop would make too much code.
 
 @rule("scf.for")
 def transpose_loads(operation: ir.Operation) -> Replacement:
-    """The loop runs in strips, each from tiles that were turned in registers, and then a rest."""
-    work = [child for child in operations(body(operation))[:-1] if not is_pure(child)]
-    if len(work) != 1 or marks.VECTORIZE not in work[0].attributes:
+    """The loop is strip-mined, and each whole strip reads tiles transposed in registers."""
+    work = sole_work(body(operation))
+    if work is None or marks.VECTORIZE not in work.attributes:
         return None
-    outer, inner = ForLoop.of(operation), ForLoop.of(work[0])
-    width, loads = inner.trips(), _turnable(outer, inner)
+    outer, inner = ForLoop.of(operation), ForLoop.of(work)
+    width, loads = inner.trips(), _transposable(outer, inner)
     if not loads or not width or not 1 < width <= _WIDEST or outer.has(marks.PARALLEL):
         return None
     height = max(map(_run_length, loads))
@@ -47,7 +53,7 @@ def transpose_loads(operation: ir.Operation) -> Replacement:
     with nullcontext() if count.is_constant else emit.when(emit_condition([count])):
         with emit_loop([Index()], [count // height], **kept) as strip:
             first = start + strip * height
-            tiles = [_turned(load, outer, first, height, inner) for load in loads]
+            tiles = [_tile_of(load, outer, first, height, inner) for load in loads]
             with emit_loop([Index()], [Index(height)], **unrolled) as row:
                 _copy_body(outer, first + row, row, loads, tiles)
         with emit_loop([Index()], [count % height], **kept) as row:
@@ -56,12 +62,12 @@ def transpose_loads(operation: ir.Operation) -> Replacement:
     return []
 
 
-def _turnable(outer: ForLoop, inner: ForLoop) -> list[Access]:
+def _transposable(outer: ForLoop, inner: ForLoop) -> list[Access]:
     """The loads, made in every iteration, that only the outer loop takes along their rows."""
     found, is_outside = accesses(outer.operation), outside_of(outer.operation)
     written = [each.root for each in found if each.writes]
 
-    def is_turnable(load: Access) -> bool:
+    def is_transposable(load: Access) -> bool:
         atoms = {atom for each in [*load.subscripts, *inner.lower] for atom in each.variables()}
         return (
             load.operation.name == LOAD
@@ -77,14 +83,14 @@ def _turnable(outer: ForLoop, inner: ForLoop) -> list[Access]:
 
     is_box = len(inner.lower) == 1 and outer.counter not in inner.lower[0].variables()
     has_room = machine_of(outer.operation).vector_bytes >= _RUN_BYTES
-    return list(filter(is_turnable, found)) if is_box and has_room else []
+    return list(filter(is_transposable, found)) if is_box and has_room else []
 
 
 def _run_length(load: Access) -> int:
     return _RUN_BYTES // ScalarType.from_mlir(load.root.type.element_type).bytes
 
 
-def _turned(load: Access, outer: ForLoop, first: Index, height: int, inner: ForLoop) -> ir.Value:
+def _tile_of(load: Access, outer: ForLoop, first: Index, height: int, inner: ForLoop) -> ir.Value:
     """A tile whose rows are what `load` gives in `height` runs of the inner loop."""
     element, run, width = load.root.type.element_type, _run_length(load), inner.trips() or 0
     lanes = machine_of(outer.operation).vector_bytes // _RUN_BYTES * run
@@ -116,7 +122,7 @@ def _joined(parts: Sequence[ir.Value]) -> ir.Value:
 
 
 def _interleaved(vectors: Sequence[ir.Value]) -> Sequence[ir.Value]:
-    """Transpose each square of runs. Riffling the vectors so many times does that."""
+    """Transpose each square of runs. It takes log2(run) rounds of interleaving."""
     run, lanes = len(vectors), vectors[0].type.shape[0]
     low = [
         start + n + side
@@ -147,6 +153,6 @@ def _copy_body(
 
 rule_pass(
     "nest-transpose-loads",
-    "Read along rows, and turn in registers, what a vector loop would gather down a column.",
+    "Replace gathers down a column with loads along rows and a transpose in registers.",
     transpose_loads,
 )

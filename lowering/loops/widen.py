@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -16,28 +15,9 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import LOAD, STORE
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.dependence import COMBINERS, Reduction
 from milliner.lowering.loops.lanes import Lanes, shuffle
 from milliner.lowering.loops.varying import PREFETCH
-
-# For each op that gathers: what `vector.reduction` calls it, and the operand that changes nothing.
-_KINDS: dict[str, tuple[str, float | str]] = {
-    "addf": ("add", -0.0),
-    "addi": ("add", 0),
-    "mulf": ("mul", 1),
-    "muli": ("mul", 1),
-    "andi": ("and", -1),
-    "ori": ("or", 0),
-    "xori": ("xor", 0),
-    "maxui": ("maxui", 0),
-    "minui": ("minui", -1),
-    "maxsi": ("maxsi", "least"),
-    "minsi": ("minsi", "greatest"),
-    "maximumf": ("maximumf", -math.inf),
-    "minimumf": ("minimumf", math.inf),
-    "maxnumf": ("maxnumf", math.nan),
-    "minnumf": ("minnumf", math.nan),
-}
 
 
 @dataclass
@@ -82,7 +62,7 @@ class Widener:
             for lanes in abreast[::2]:  # A cache line holds at least two vectors, as a rule.
                 emit.clone(operation, {used: lanes.first(used) for used in operands})
         elif name != "affine.apply":  # That is spread over the lanes only where it is used.
-            attributes = {key: operation.attributes[key] for key in operation.attributes}
+            attributes = dict(operation.attributes)
             for lanes in abreast:
                 types = map(lanes.type_for, operation.results.types)
                 wide = emit.operation(name, [*map(lanes.vector, operands)], [*types], **attributes)
@@ -92,8 +72,7 @@ class Widener:
         scalars = abreast[0].scalars
         operands = [scalars.get(used, used) for used in operation.operands]
         if operation.name == "scf.for":
-            marks = {key: operation.attributes[key] for key in operation.attributes}
-            with emit.loop(*operands, **marks) as counter:
+            with emit.loop(*operands, **dict(operation.attributes)) as counter:
                 scalars[body(operation).arguments[0]] = counter
                 self.widen(body(operation), abreast)
             return
@@ -131,7 +110,7 @@ def gather(found: Reduction, abreast: Sequence[Lanes], vectors: Sequence[ir.Valu
 
 
 def neutral(name: str, element: ir.Type) -> ir.Value:
-    dtype, number = ScalarType.from_mlir(element), _KINDS[name.removeprefix("arith.")][1]
+    dtype, number = ScalarType.from_mlir(element), COMBINERS[name.removeprefix("arith.")][1]
     if isinstance(number, str):
         number = 2 ** (8 * dtype.bytes - 1) - (number == "greatest")
     return Number.constant(number, dtype).value
@@ -162,7 +141,7 @@ def _across(vector: ir.Value, name: str) -> ir.Value:
         half = vector.type.shape[0] // 2
         halves = [shuffle(vector, vector, range(at, at + half)) for at in (0, half)]
         vector = _fold(halves, name)
-    kind = ir.Attribute.parse(f"#vector.kind<{_KINDS[name][0]}>")
+    kind = ir.Attribute.parse(f"#vector.kind<{COMBINERS[name][0]}>")
     regroup = ir.Attribute.parse(
         f"#arith.fastmath<{'reassoc' if name in ('addf', 'mulf') else 'none'}>"
     )

@@ -11,7 +11,7 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import body, functions_in, operations, symbol_name
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, is_pure
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, is_pure, sole_work
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.tasks.kernel_calls import KernelCall, is_threaded, kernel_calls
@@ -70,10 +70,10 @@ def _emit_tasks(
 
 def _task_loop(kernel: ir.Operation) -> ForLoop | None:
     """The parallel loop that is all of a kernel's work."""
-    work = [child for child in operations(body(kernel))[:-1] if not is_pure(child)]
-    if len(work) != 1 or marks.PARALLEL not in work[0].attributes:
+    work = sole_work(body(kernel))
+    if work is None or marks.PARALLEL not in work.attributes:
         return None
-    loop = ForLoop.of(work[0])
+    loop = ForLoop.of(work)
     return loop if loop.trips() and loop.lower == [Index(0)] else None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +11,7 @@ from mlir import ir
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Form, Parameter, Usage
+from milliner.dialects.naming import unused_name
 from milliner.dialects.navigate import users
 from milliner.dialects.nest.language import layouts
 from milliner.dialects.nest.language.array import Array
@@ -20,7 +20,7 @@ from milliner.dialects.nest.language.indices import Dimension, LoopIndex
 from milliner.dialects.nest.language.memrefs import memref_type
 from milliner.dialects.nest.language.parameters import resolve, whole_number
 from milliner.dialects.nest.language.scalar import Scalar, stored_as
-from milliner.dialects.nest.language.storage import Computed, InMemory
+from milliner.dialects.nest.language.storage import Computed, InMemory, Storage
 from milliner.dialects.nest.language.trace import Trace
 from milliner.dialects.nest.language.view import View
 from milliner.dialects.nest.number import Number
@@ -56,14 +56,9 @@ class Arguments:
         """Let each argument stand for its value in the traced function."""
         sizes = {size for shape in self._shapes.values() for size in shape}
         for each, value in zip(self.names, trace.entry.arguments, strict=True):
-            if isinstance(each, Array):
-                trace.bindings[each] = View.of(value, each.element_type)
-            elif each.role in _USAGES:
-                trace.bindings[each] = InMemory(View.of(value, each.type))
-            else:
-                trace.bindings[each] = Computed(Number(value, each.type))
-                if self.names[each] in sizes:
-                    trace.never_negative.add(value)
+            trace.bindings[each] = binding(each, value)
+            if isinstance(trace.bindings[each], Computed) and self.names[each] in sizes:
+                trace.never_negative.add(value)
         for each in self.names:
             if isinstance(each, Scalar) and each.role is Role.OUTPUT and each.value is not None:
                 each.storage.write(stored_as(each.value, each.type))
@@ -106,10 +101,7 @@ class Arguments:
 
     def _type(self, argument: Array | Scalar) -> ir.Type:
         if isinstance(argument, Scalar):
-            by_value = argument.role not in _USAGES
-            return (
-                argument.type.in_register if by_value else memref_type([], argument.type.in_memory)
-            )
+            return passed_as(argument)
         shape, element = self._fixed_sizes(argument), argument.element_type.in_memory
         described = self._parameter(argument, written=False)
         if described.strides is None and not described.column_major and not described.offset:
@@ -136,12 +128,26 @@ class Arguments:
         return replace(dense, strides=layout)
 
 
+def passed_as(scalar: Scalar) -> ir.Type:
+    """A scalar that the function writes is passed in memory, and any other by value."""
+    dtype = scalar.type
+    return memref_type([], dtype.in_memory) if scalar.role in _USAGES else dtype.in_register
+
+
+def binding(argument: Array | Scalar, value: ir.Value) -> View | Storage:
+    """What `argument` means in a function that receives it as `value`."""
+    if isinstance(argument, Array):
+        return View.of(value, argument.element_type)
+    if argument.role in _USAGES:
+        return InMemory(View.of(value, argument.type))
+    return Computed(Number(value, argument.type))
+
+
 def unique_names(args: Sequence[Any], known: dict[Any, str]) -> dict[Any, str]:
     names: dict[Any, str] = {}
     for position, each in enumerate(args):
         wanted = each.name or known.get(each) or f"arg{position}"
-        options = itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(1)))
-        names[each] = next(name for name in options if name not in names.values())
+        names[each] = unused_name(wanted, names.values(), "_", 1)
     return names
 
 

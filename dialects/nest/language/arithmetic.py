@@ -101,12 +101,7 @@ def _harmless_divisor(divisor: Number) -> Number:
     known = constant_of(divisor)
     if known == 0:
         raise DivisionByZeroError("integer division by zero")
-    if known not in (None, -1):
-        return divisor
-    traps = divisor.compare("==", 0)
-    if not divisor.dtype.is_unsigned:
-        traps |= divisor.compare("==", -1)
-    return traps.select(divisor.like(1), divisor)
+    return divisor.as_divisor() if known in (None, -1) else divisor
 
 
 def nearest_remainder(left: Number, right: Number) -> Number:
@@ -158,23 +153,15 @@ def bitwise(name: str) -> Binary:
     def compute(left: Number, right: Number) -> Number:
         if left.dtype.is_float:
             raise TraceTypeError(f"bit operators take integers, not {left.dtype.name}")
-        return _shift(name, left, right) if name in ("shl", "shr") else left.binary(name, right)
+        if name in ("shl", "shr") and constant_of(right) not in range(_bits(left.dtype)):
+            return left.shift(name, right)
+        return left.binary(name, right)
 
     return compute
 
 
 def invert(number: Number) -> Number:
     return bitwise("xor")(number, number.like(-1))
-
-
-def _shift(name: str, number: Number, places: Number) -> Number:
-    """As in NumPy, a count that is negative or too large shifts every bit out."""
-    last, known = _bits(number.dtype) - 1, constant_of(places)
-    if known is not None and 0 <= known <= last:
-        return number.binary(name, places)
-    within = places.compare(">=", 0) & places.compare("<=", last)
-    shifted = number.binary(name, within.select(places, last))
-    return shifted if name == "shr" and not number.dtype.is_unsigned else within.select(shifted, 0)
 
 
 def _bits(dtype: ScalarType) -> int:

@@ -14,11 +14,12 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import encode
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.navigate import block_of
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.language import enums, layouts
 from milliner.dialects.nest.language.conversions import scalar_type
 from milliner.dialects.nest.language.enums import AllocateFlags, inf, k_dynamic_size
-from milliner.dialects.nest.language.memrefs import memref_type
+from milliner.dialects.nest.language.memrefs import constants, memref_type
 from milliner.dialects.nest.language.parameters import (
     delay,
     resolve,
@@ -30,7 +31,6 @@ from milliner.dialects.nest.language.sites import TraceTypeError
 from milliner.dialects.nest.language.storage import Element
 from milliner.dialects.nest.language.trace import (
     active_trace,
-    block_of,
     current_trace,
     latest_point_in,
     open_blocks,
@@ -261,7 +261,5 @@ def _scratch(sizes: Sequence[Any], element: ir.Type) -> ir.Value:
     block = min([entry, *map(block_of, atoms)], key=open_blocks().index)
     on_entry = block == entry and all(isinstance(atom, ir.BlockArgument) for atom in atoms)
     with ir.InsertionPoint.at_block_begin(entry) if on_entry else latest_point_in(block):
-        memref = memref_type(
-            [size.constant if size.is_constant else None for size in shape], element
-        )
+        memref = memref_type(constants(shape), element)
         return ops.Temp(memref, [size.emit() for size in late], zeroed=True).buffer

@@ -12,13 +12,12 @@ from typing import Any
 
 from mlir import ir
 
-from milliner.dialects import emit
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.interface import Interface
 from milliner.dialects.locations import warn
 from milliner.dialects.naming import name_by_hash
-from milliner.dialects.navigate import body, descendants
+from milliner.dialects.navigate import descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.bounds import check_bounds
 from milliner.dialects.nest.language.arguments import Arguments
@@ -116,9 +115,7 @@ def _fill(function: Function, source: Plan | Callable[..., Any], inherited: Valu
     if inherited:
         function.param_overrides |= inherited
         function.auxiliary["accera"]["parameters"] = _describe(function.param_overrides)
-        interface = Interface.of(made)
-        assert interface
-        replace(interface, auxiliary=_notes(function)).attach(made)
+        replace(Interface.required(made), auxiliary=auxiliary_text(function.auxiliary)).attach(made)
     function.program.machine = function.target.machine
     context = function.target.machine, function.target.name, function.public
     function.name = name_by_hash(made, function.base_name, *context)
@@ -156,13 +153,9 @@ def _trace(
         message = f"only other functions can call this one: C cannot pass the strides of {views[0]}"
         warn(ir.Location.current, message)
         function.public = False
-    with ir.InsertionPoint(program.module.body):
-        made = emit.function("", arguments.types(), public=function.public)
-    with ir.InsertionPoint(body(made)):
-        emit.operation("func.return")
+    trace = Trace.begin(program, names | arguments.names, arguments.types(), function.public)
+    made = trace.function
     Interface(arguments.parameters()).attach(made)  # Gives errors the arguments' names.
-
-    trace = Trace(program, made, {**names, **arguments.names})
     with trace.active():
         arguments.bind(trace)
         run()
@@ -171,7 +164,7 @@ def _trace(
 
     arguments.close_open_sizes(trace)
     written = [value in trace.written for value in trace.entry.arguments]
-    auxiliary = _notes(function)
+    auxiliary = auxiliary_text(function.auxiliary)
     Interface(arguments.parameters(written), False, function.base_name, auxiliary).attach(made)
     for check in trace.checks:
         check()
@@ -181,12 +174,9 @@ def _trace(
     return made
 
 
-def _notes(function: Function) -> str:
-    return json.dumps(function.auxiliary, default=_plain)
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+def auxiliary_text(auxiliary: Mapping[str, Any]) -> str:
+    """JSON, with NumPy's numbers and arrays as Python's, and any other object as text."""
+    return json.dumps(auxiliary, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
 
 
 def _apply_options(made: ir.Operation, function: Function) -> None:

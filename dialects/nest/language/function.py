@@ -47,8 +47,7 @@ class Function:
     @traced
     def __call__(self, *arguments: Any) -> None:
         trace = current_trace()
-        interface = Interface.of(self.program.functions()[self.name])
-        assert interface is not None
+        interface = Interface.required(self.program.functions()[self.name])
         if interface.is_graph:
             raise UnsupportedError(f"{self} is a graph, and logic can call only nests")
         parameters = interface.parameters

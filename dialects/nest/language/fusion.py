@@ -77,7 +77,7 @@ class FusedSchedule(Schedule):
         return Range(delay(_longest, stops), delay(_shared_step, steps) if known else 1)
 
     def _build_source(self, with_logic: bool) -> Space:
-        parts, depth = [part.build(with_logic) for part in self.parts], len(self._fused)
+        parts, depth = [part.build(with_logic) for part in self.parts], self.fused_depth
         with self._site.entered():
             for place in range(depth):
                 resolve(self._merged_range(place).step)  # Parameters may have made them unequal.

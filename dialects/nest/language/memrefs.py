@@ -1,6 +1,6 @@
 """Strided memref types, and the ops that take views of them. None stands for a run-time number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mlir import ir
 
@@ -22,6 +22,10 @@ def memref_type(
     return ir.MemRefType.get(_encoded(shape), element, layout)
 
 
+def constants(indices: Iterable[Index]) -> list[int | None]:
+    return [each.constant if each.is_constant else None for each in indices]
+
+
 def shape_of(memref: ir.Type) -> list[int | None]:
     return _decoded(memref.shape)
 
@@ -40,7 +44,7 @@ def subview(
     kept: Sequence[int],
 ) -> ir.Value:
     """The offsets stay operands, so that views which differ only in those have one type."""
-    fixed = [[n.constant if n.is_constant else None for n in group] for group in (sizes, steps)]
+    fixed = constants(sizes), constants(steps)
     groups = [offsets, *([n for n in group if not n.is_constant] for group in (sizes, steps))]
     return emit.value(
         "memref.subview",

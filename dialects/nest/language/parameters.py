@@ -5,10 +5,11 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from milliner.dialects.context import setting
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest.language.sites import Site, TraceError, assignment_targets
 
@@ -135,26 +136,17 @@ class _Expression(DelayedParameter):
         return bool(self.get_value()) if ordering else super().__bool__()
 
 
-@contextmanager
-def given(values: Mapping[DelayedParameter, Any]) -> Iterator[None]:
+def given(values: Mapping[DelayedParameter, Any]) -> AbstractContextManager[None]:
     """Let parameters have these values for the length of a block."""
-    token = _values.set(values)
-    try:
-        yield
-    finally:
-        _values.reset(token)
+    return setting(_values, values)
 
 
 @contextmanager
 def adding(values: Mapping[DelayedParameter, Any]) -> Iterator[dict[DelayedParameter, Any]]:
     """Like `given`, for one function of `add`. Yields what it takes over from earlier ones."""
     inherited: dict[DelayedParameter, Any] = {}
-    token = _inherited.set(inherited)
-    try:
-        with given(values):
-            yield inherited
-    finally:
-        _inherited.reset(token)
+    with setting(_inherited, inherited), given(values):
+        yield inherited
     for parameter, value in values.items():
         parameter._latest = value
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from mlir import ir
 
-from milliner.dialects import emit
 from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.attributes import encode
-from milliner.dialects.navigate import body, descendants
+from milliner.dialects.navigate import descendants
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import buffer_name
 from milliner.dialects.nest.language.arguments import unique_names
@@ -52,11 +51,7 @@ def _planned_loops(plan: Plan, program: Program) -> Iterator[str]:
     """Build the schedule without its logic, in a function of its sizes."""
     nests = plan.schedule.nests
     sizes = [size for nest in nests for size in resolve(nest.extents) if isinstance(size, Scalar)]
-    with ir.InsertionPoint(program.module.body):
-        function = emit.function("plan", [ir.IndexType.get()] * len(sizes), public=False)
-    with ir.InsertionPoint(body(function)):
-        emit.operation("func.return")
-    trace = Trace(program, function, plan.schedule.names())
+    trace = Trace.begin(program, plan.schedule.names(), [ir.IndexType.get()] * len(sizes))
     names: dict[Any, str] = {}
     with trace.active():
         for size, value in zip(sizes, trace.entry.arguments, strict=True):

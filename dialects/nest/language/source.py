@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import keyword
 from collections.abc import Iterable, Sequence
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from milliner.dialects.naming import unused_name
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
 from milliner.dialects.nest.language.conversions import scalar_type
@@ -54,9 +54,7 @@ class _Writer:
         if thing not in self._names:
             wanted = wanted if wanted.isidentifier() and not keyword.iskeyword(wanted) else "x"
             others = (name for each, name in self._known.items() if each is not thing)
-            taken = {*self._names.values(), *others}
-            options = itertools.chain([wanted], (f"{wanted}{n}" for n in itertools.count(2)))
-            self._names[thing] = next(name for name in options if name not in taken)
+            self._names[thing] = unused_name(wanted, {*self._names.values(), *others}, "", 2)
         return self._names[thing]
 
     def schedule(self, schedule: Schedule, wanted: str) -> str:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from mlir import ir
 
+from milliner.dialects.navigate import block_of
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.sites import TraceError
 from milliner.dialects.nest.language.trace import (
-    block_of,
     current_trace,
     latest_point_in,
     open_operations,

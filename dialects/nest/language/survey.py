@@ -11,20 +11,18 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.errors import MillinerError
-from milliner.dialects.navigate import body
 from milliner.dialects.nest import ops
+from milliner.dialects.nest.language.arguments import binding, passed_as
 from milliner.dialects.nest.language.array import Array
-from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.indices import Dimension, LoopIndex
 from milliner.dialects.nest.language.memrefs import memref_type
 from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.parameters import DelayedParameter, UnsetParameterError, given
 from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.nest.language.space import Space
-from milliner.dialects.nest.language.storage import Computed, InMemory, Storage
+from milliner.dialects.nest.language.storage import Storage
 from milliner.dialects.nest.language.trace import Trace, current_trace
 from milliner.dialects.nest.language.view import View
-from milliner.dialects.nest.number import Number
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
 
@@ -64,32 +62,23 @@ def surveyed(
 
 
 def _trace(nest: Nest, program: Program) -> Survey:
-    with ir.InsertionPoint(program.module.body):
-        function = emit.function("", [], public=False)
-    with ir.InsertionPoint(body(function)):
-        emit.operation("func.return")
-    trace = Trace(program, function, nest.create_schedule().names(), adopt=_adopt)
+    trace = Trace.begin(program, nest.create_schedule().names())
+    trace.adopt = _adopt
     with trace.active():
         schedule = ops.Schedule()
         with emit.inside(schedule.body):
             space = nest.build(with_logic=True)
     views = trace.bindings.items()
     arrays = {view.buffer: each for each, view in views if isinstance(each, Array)}
-    return Survey(function, schedule, space, arrays)
+    return Survey(trace.function, schedule, space, arrays)
 
 
 def _adopt(thing: Array | Scalar) -> View | Storage | None:
-    def argument(kind: ir.Type) -> ir.Value:
-        return current_trace().entry.add_argument(kind, ir.Location.current)
-
-    if isinstance(thing, Array):
-        shape = [size if isinstance(size, int) else None for size in thing.sizes()]
-        element = thing.element_type
-        return View.of(
-            argument(memref_type(shape, element.in_memory, thing.strides(shape))), element
-        )
     if isinstance(thing, LoopIndex):
         return None
-    if thing.role in (Role.INPUT_OUTPUT, Role.OUTPUT):
-        return InMemory(View.of(argument(memref_type([], thing.type.in_memory)), thing.type))
-    return Computed(Number(argument(thing.type.in_register), thing.type))
+    if isinstance(thing, Array):
+        shape = [size if isinstance(size, int) else None for size in thing.sizes()]
+        kind = memref_type(shape, thing.element_type.in_memory, thing.strides(shape))
+    else:
+        kind = passed_as(thing)
+    return binding(thing, current_trace().entry.add_argument(kind, ir.Location.current))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -11,9 +11,12 @@ from typing import Any, ParamSpec, TypeVar
 
 from mlir import ir
 
+from milliner.dialects import emit
+from milliner.dialects.context import setting
 from milliner.dialects.locations import user_location
 from milliner.dialects.navigate import body
 from milliner.dialects.nest.language.sites import Site, TraceError, TraceTypeError
+from milliner.dialects.nest.scf import enclosing_blocks
 from milliner.dialects.program import Program
 
 _P = ParamSpec("_P")
@@ -37,18 +40,25 @@ class Trace:
     adopt: Callable[[Any], Any] | None = None  # Binds what would have to be listed in args.
     warned: set[tuple[Site, str]] = field(default_factory=set)
 
+    @staticmethod
+    def begin(
+        program: Program, names: dict[Any, str], types: Sequence[ir.Type] = (), public: bool = False
+    ) -> Trace:
+        """The trace of a new, unnamed function of `program`."""
+        with ir.InsertionPoint(program.module.body):
+            function = emit.function("", types, public=public)
+        with ir.InsertionPoint(body(function)):
+            emit.operation("func.return")
+        return Trace(program, function, names)
+
     @property
     def entry(self) -> ir.Block:
         return body(self.function)
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        token = _active.set(self)
-        try:
-            with ir.InsertionPoint(self.entry.operations[-1]):
-                yield
-        finally:
-            _active.reset(token)
+        with setting(_active, self), ir.InsertionPoint(self.entry.operations[-1]):
+            yield
 
     def name_of(self, thing: Any) -> str:
         return str(thing.name or self.names.get(thing, ""))
@@ -96,17 +106,10 @@ def traced(function: Callable[_P, _T]) -> Callable[_P, _T]:
     return located
 
 
-def block_of(value: ir.Value) -> ir.Block:
-    owner = value.owner
-    return owner if isinstance(owner, ir.Block) else owner.operation.block
-
-
 def open_blocks() -> list[ir.Block]:
     """The blocks around the next op, innermost first."""
-    blocks = [ir.InsertionPoint.current.block]
-    while (holder := blocks[-1].owner.operation).name != "func.func":
-        blocks.append(holder.block)
-    return blocks
+    block = ir.InsertionPoint.current.block
+    return [block, *reversed(enclosing_blocks(block.owner.operation))]
 
 
 def open_operations(block: ir.Block) -> list[ir.Operation]:

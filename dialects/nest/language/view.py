@@ -11,12 +11,12 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
-from milliner.dialects.navigate import defining_op
+from milliner.dialects.navigate import block_of, defining_op
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import buffer_name, size_of
+from milliner.dialects.nest.accesses import axis_size, buffer_name, size_of
 from milliner.dialects.nest.bounds import check_subscript
 from milliner.dialects.nest.language import memrefs
-from milliner.dialects.nest.language.trace import Trace, block_of, current_trace
+from milliner.dialects.nest.language.trace import Trace, current_trace
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
@@ -80,7 +80,8 @@ class View:
         if len(kept) < len(self.origin) or any(each.size is not None for each in kept):
             sizes, steps = [Index(1)] * len(self.origin), [Index(1)] * len(self.origin)
             for each in kept:
-                sizes[each.axis], steps[each.axis] = each.size or self._length(each.axis), each.step
+                sizes[each.axis] = each.size or axis_size(self.buffer, each.axis)
+                steps[each.axis] = each.step
             self._check_corners(sizes, steps)
             value = memrefs.subview(value, self.origin, sizes, steps, [each.axis for each in kept])
         return memrefs.transposed(value, [kept.index(each) for each in self.axes])
@@ -95,12 +96,6 @@ class View:
         for number, subscript in subscripts.items():
             origin[self.axes[number].axis] += _product(subscript, self.axes[number].step)
         return tuple(origin)
-
-    def _length(self, axis: int) -> Index:
-        if (known := size_of(self.buffer, axis)) is not None:
-            return known
-        position = emit.index_constant(axis)
-        return Index.variable(emit.value("memref.dim", position.type, self.buffer, position))
 
     def _check_visible(self) -> None:
         parts = [*self.origin, *(each.step for each in self.axes)]

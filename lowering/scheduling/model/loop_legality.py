@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
-from mlir import ir
-
-from milliner.dialects.analysis.facts import Facts, equal
-from milliner.dialects.analysis.index import Atom, Index
-from milliner.dialects.navigate import defined_within
+from milliner.dialects.analysis.facts import equal
+from milliner.dialects.analysis.index import Index
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import Access, accesses
-from milliner.lowering.loops.dependence import Reduction, conflicting_pairs, elsewhere
+from milliner.dialects.nest.accesses import accesses
+from milliner.lowering.loops.dependence import (
+    conflicting_pairs,
+    elsewhere,
+    is_one_reduction,
+    local_to,
+    meeting,
+)
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Freedom:
     The `pinned` ones lead, and stay as they are, like the time steps of a simulation. Within
     those, iterations that meet on an element agree on every `free` loop, so these may be cut,
     moved, shared and vectorized at will. The `bound` ones keep their order among themselves,
-    unless they only gather reductions, which `commutes` says.
+    unless they only carry reductions, which `commutes` says.
     """
 
     pinned: list[int]
@@ -52,18 +55,11 @@ class _Meetings:
     """The ways for two iterations to touch one element."""
 
     def __init__(self, nest: ops.Nest) -> None:
-        def is_local(atom: Atom) -> bool:
-            return not isinstance(atom, ir.Value) or defined_within(atom, nest.operation)
-
+        is_local = local_to(nest.operation)
         counters = [Index.variable(counter) for counter in nest.body.arguments]
         self.distances = [counter - elsewhere(counter, is_local) for counter in counters]
-        self.found: list[tuple[Facts, bool]] = []
-        shared = (each for each in accesses(nest.operation) if not is_local(each.root))
-        for first, second in conflicting_pairs(shared):
-            axes = zip(first.subscripts, second.subscripts, strict=True)
-            same = [c for here, there in axes for c in equal(here, elsewhere(there, is_local))]
-            reached = [elsewhere(condition, is_local) for condition in second.facts.conditions]
-            self.found.append((first.facts.assuming(same + reached), _commute(first, second)))
+        pairs = conflicting_pairs(a for a in accesses(nest.operation) if not is_local(a.root))
+        self.found = [(meeting(*pair, is_local), is_one_reduction(*pair)) for pair in pairs]
 
     def freedom(self, pinned: int) -> Freedom:
         together = [c for distance in self.distances[:pinned] for c in equal(distance, 0)]
@@ -71,14 +67,9 @@ class _Meetings:
         for loop, distance in list(enumerate(self.distances))[pinned:]:
             carried = [
                 is_harmless
-                for meeting, is_harmless in self.found
-                if meeting.assuming(together).allows([[distance - 1], [-distance - 1]])
+                for facts, is_harmless in self.found
+                if facts.assuming(together).allows([[distance - 1], [-distance - 1]])
             ]
             (bound if carried else free).append(loop)
             commutes &= all(carried)
         return Freedom(list(range(pinned)), free, bound, commutes)
-
-
-def _commute(first: Access, second: Access) -> bool:
-    found = Reduction.around(first.operation)
-    return found is not None and second.operation in (found.load, found.store)
