@@ -14,10 +14,10 @@ from milliner.dialects.navigate import operations
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.definition import Values
 from milliner.dialects.nest.language.indices import LoopIndex
-from milliner.dialects.nest.language.memrefs import constants
 from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.survey import Survey, surveyed
+from milliner.dialects.nest.memrefs import constants
 from milliner.dialects.target import Target
 from milliner.lowering.scheduling.autoschedule import schedule_function
 from milliner.lowering.scheduling.choices import Knob

@@ -14,8 +14,8 @@ from milliner.dialects.es import ops
 from milliner.dialects.nest.language import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
-from milliner.package.cache import cache_folder, cached, compiler_digest
 from milliner.package.call import NativeFunction
+from milliner.package.disk_cache import cache_folder, cached, compiler_digest
 from milliner.package.loader import load
 from milliner.package.package import Package
 from milliner.package.platform import Platform

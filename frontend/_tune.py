@@ -14,10 +14,10 @@ from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.target import Target
-from milliner.package.host import default_threads
+from milliner.package.timing_host import default_threads
 from milliner.pipeline import Pipeline
-from milliner.tuning.graphs import tune_graph
-from milliner.tuning.nests import Subject, points_of, tune_function
+from milliner.tuning.function_tuner import Subject, points_of, tune_function
+from milliner.tuning.graph_tuner import tune_graph
 from milliner.tuning.record import Record
 from milliner.tuning.result import Tuning
 from milliner.tuning.session import TIME_LIMIT, Session, Settings

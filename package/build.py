@@ -19,10 +19,10 @@ from milliner.dialects.target import Target, baseline_machine
 from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
 from milliner.lowering.tasks.profile import request_profile
 from milliner.package import codegen
+from milliner.package.c_names import require_identifier
 from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker
-from milliner.package.names import require_identifier
 from milliner.package.parts import compile_parts, split
 from milliner.package.platform import Platform, System
 from milliner.package.progress import progress

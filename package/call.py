@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from milliner.dialects.errors import MillinerError, UnsupportedError
-from milliner.package.arguments import ArgumentError, Converter, Sizes, address_of, converter
+from milliner.package.converters import ArgumentError, Converter, Sizes, address_of, converter
 from milliner.package.manifest import Argument, Signature
 
 _RESULTS = {

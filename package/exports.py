@@ -16,7 +16,7 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.program import Program, machine_of
 from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.llvm.temps import SCRATCH_BYTES
-from milliner.package.names import can_name_a_function, parameter_names, require_identifier
+from milliner.package.c_names import can_name_a_function, parameter_names, require_identifier
 from milliner.package.toolchain import BuildError
 
 MAX_CONSTANT_BYTES = 2_000_000_000  # Code reaches its constants by 32-bit offsets.

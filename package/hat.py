@@ -1,4 +1,4 @@
-"""Writing a HAT file, which is TOML to one reader and a C header to another."""
+"""Writing a HAT file, which is both TOML and a C header."""
 
 import json
 from collections.abc import Mapping

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from milliner.dialects.interface import Parameter, Status, Usage
+from milliner.package.c_names import can_be_an_alias
 from milliner.package.exports import Contents, Export
-from milliner.package.names import can_be_an_alias
 
 _MOST_SYSTEM_PARAMETERS = 10
 

@@ -14,7 +14,7 @@ from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.framework.graphs import graphs_in
 from milliner.lowering.llvm import abi
 from milliner.package.build import PLATFORM, machine_for
-from milliner.package.names import require_identifier
+from milliner.package.c_names import require_identifier
 from milliner.package.platform import Platform
 
 

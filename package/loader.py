@@ -105,7 +105,7 @@ def _open(manifest: Manifest) -> ctypes.CDLL:
         with tempfile.TemporaryDirectory() as folder:
             handle = ctypes.CDLL(shutil.copy(file, folder))
     else:
-        # The loader answers a name that it has seen with the old code, so spell each one anew.
+        # dlopen returns the old code for a path that it has seen, so each call spells it anew.
         spelling = "".join(".//" if bit == "1" else "./" for bit in f"{next(_openings):b}")
         handle = ctypes.CDLL(f"{file.parent}/{spelling}{file.name}")
     if manifest.build:  # Other tools' libraries may not survive being unloaded.

@@ -26,8 +26,8 @@ from milliner.lowering.debug.clone import DEFAULT_TOLERANCE
 from milliner.package import toml
 from milliner.package.build import Build, machine_for
 from milliner.package.build import Format as _Format
+from milliner.package.c_names import require_identifier
 from milliner.package.hat import Description
-from milliner.package.names import require_identifier
 from milliner.package.platform import Platform as _Platform
 from milliner.package.toolchain import BuildError
 from milliner.pipeline import Pipeline

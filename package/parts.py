@@ -26,7 +26,7 @@ from milliner.package.platform import System
 from milliner.package.toolchain import BuildError, python_command
 from milliner.pipeline import Pipeline
 
-# The bytes of a package must not depend on this machine, so its cores have no say in this.
+# The bytes of a package must not depend on this machine, so this ignores its cores.
 FUNCTIONS_PER_PART = 12
 _MAX_WORKERS = 16
 

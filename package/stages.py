@@ -37,7 +37,7 @@ class StageWriter:
     def add_program(self, program: Program, name: str, seconds: float | None) -> None:
         with program.active():
             counts = Counter(each.name for each in descendants(program.operation)[1:])
-            # Aliases such as #map7 are renumbered at every turn, which would bury the differences.
+            # Aliases such as #map7 are renumbered by every pass, which would hide the differences.
             text = program.operation.get_asm(use_local_scope=True) + "\n"
         program.save_constants(self.folder)
         self._add(name, ".mlir", text, counts, seconds)

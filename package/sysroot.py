@@ -6,8 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from milliner.package import toolchain
-from milliner.package.cache import cache_folder, cached, fingerprint
-from milliner.package.names import C_FUNCTIONS
+from milliner.package.c_names import C_FUNCTIONS
+from milliner.package.disk_cache import cache_folder, cached, fingerprint
 from milliner.package.platform import System
 
 GLIBC = "2.28"

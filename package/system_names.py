@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from milliner.package import toolchain
-from milliner.package.cache import cache_folder, cached, fingerprint
+from milliner.package.disk_cache import cache_folder, cached, fingerprint
 
 # Each comes before those that include it.
 _HEADERS = """
@@ -28,7 +28,7 @@ _NAMES = "names.json"
 
 
 def system_names(scratch: Path) -> dict[str, str]:
-    """A function's name gives its header, and any other nothing. No host or platform has a say."""
+    """Each name, with its header if it is a function. They are the same for every platform."""
     digest = fingerprint(version("ziglang"), [Path(__file__)])
     folder = cached(cache_folder(), f"names/{digest[:16]}", _find, scratch / "names")
     return dict(json.loads((folder / _NAMES).read_bytes()))

@@ -30,7 +30,7 @@ from milliner.pipeline.plugins import Plugin
 from milliner.pipeline.report import PassReport, Report
 from milliner.pipeline.running import run_own, run_upstream, upstream_manager
 from milliner.pipeline.standard import PLUGINS_GO_BEFORE, STAGES, STANDARD
-from milliner.pipeline.text import name_of, options_of, steps_in
+from milliner.pipeline.syntax import name_of, options_of, steps_in
 
 # Called after each pass, with its name and the seconds that it took.
 Observer = Callable[[str, float], None]

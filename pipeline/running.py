@@ -12,7 +12,7 @@ from milliner.dialects.program import Program, reported
 from milliner.lowering.debug.clone import keeping_plain
 from milliner.lowering.framework import guards
 from milliner.lowering.framework.passes import Pass
-from milliner.pipeline.text import options_of
+from milliner.pipeline.syntax import options_of
 
 
 def upstream_manager(step: str) -> PassManager:

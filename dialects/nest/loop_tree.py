@@ -20,7 +20,7 @@ class Loop:
 
     extent: Index
     handle: ir.Value | None = None
-    is_selector: bool = False  # Picks among fused statements, so it is written out, not run.
+    is_selector: bool = False  # Picks among fused statements, and is always unrolled.
     location: ir.Location | None = None  # Of the step that planned it, for warnings.
     unroll_below: int = 0
     marks: dict[str, Any] = field(default_factory=dict)
@@ -62,26 +62,26 @@ class For:
     loop: Loop
     lower: list[Index]
     upper: list[Index]
-    body: list[Node]
+    body: list[Tree]
 
 
 @dataclass
 class Guard:
     conditions: list[Index]
-    body: list[Node]
+    body: list[Tree]
 
 
 @dataclass
 class Caching:
     request: ops.Cache | ops.Pack
     depth: int  # How many loops lie between here, the trigger, and the loop of the cache.
-    body: list[Node]
+    body: list[Tree]
 
 
-Node: TypeAlias = For | Guard | Caching | Statement
+Tree: TypeAlias = For | Guard | Caching | Statement
 
 
-def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Node]:
+def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Tree]:
     """Nest the loops in `order` around `statements`, with the tightest bounds that they share."""
     order = [loop for loop in order if any(loop in each.loops for each in statements)]
     if not order and len(statements) != 1:
@@ -96,14 +96,14 @@ def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -
         replace(each, conditions=tuple(c for c in each.conditions if c not in decided))
         for each in statements
     ]
-    nodes: list[Node] = _scan_first(order, statements, facts) if order else [*statements]
+    nodes: list[Tree] = _scan_first(order, statements, facts) if order else [*statements]
     return [Guard(guards, nodes)] if guards else nodes
 
 
-def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Node]:
+def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Tree]:
     loop, *inner = order
     statements = [each.within(loop) for each in statements]
-    nodes: list[Node] = []
+    nodes: list[Tree] = []
     if loop.is_selector:
         for choice in range(loop.extent.constant):
             chosen = [each.substitute({loop: choice}) for each in statements]
@@ -120,7 +120,7 @@ def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: F
 
 
 def _limits(statement: Statement, inner: Sequence[Loop]) -> Iterator[Index]:
-    """Each condition, with the inner loops at the values most in its favour."""
+    """Each condition, with the inner loops at the values that make it greatest."""
     for condition in statement.conditions:
         best = {loop: loop.extent - 1 if condition.coefficient(loop) > 0 else 0 for loop in inner}
         if all(map(condition.is_linear_in, inner)):

@@ -13,11 +13,11 @@ from milliner.dialects.errors import InputError
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.loop_tree import Caching, Loop, Node, Statement, scan
+from milliner.dialects.nest.loop_tree import Caching, Loop, Statement, Tree, scan
 from milliner.dialects.nest.scf import guard_of
 from milliner.dialects.program import blaming
 
-_MAX_WRITTEN_OUT = 64  # A selector that was fused with a longer loop is run like any other.
+_MAX_UNROLLED_SELECTOR = 64  # A selector that was fused with a longer loop stays a loop.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Longest:
 
 
 @dataclass(eq=False)
-class Space:
+class IterationSpace:
     """Statements, and the order of the loops that they share among them."""
 
     order: list[Loop]
@@ -54,7 +54,7 @@ class Space:
 class Spaces:
     """The state of a schedule after all its steps. Spaces that were never fused run in turn."""
 
-    spaces: dict[ir.Value, Space] = field(default_factory=dict)
+    spaces: dict[ir.Value, IterationSpace] = field(default_factory=dict)
     loops: dict[ir.Value, Loop] = field(default_factory=dict)
     packs: list[ops.Pack] = field(default_factory=list)
     # From the space of a nest to the largest one around it whose order is accepted.
@@ -69,7 +69,7 @@ class Spaces:
                     state._apply(step)
         return state
 
-    def loop_tree(self, facts: Facts) -> list[Node]:
+    def loop_tree(self, facts: Facts) -> list[Tree]:
         nodes = [
             n for each in self.spaces.values() for n in scan(each.order, each.statements, facts)
         ]
@@ -86,7 +86,7 @@ class Spaces:
                 # As limits of the loops, the logic's own conditions need no masks.
                 guard = tuple(condition.substitute(point) for condition in guard_of(step))
                 statement = Statement(tuple(loops), tuple(point.values()), guard, step)
-                self.spaces[step.space] = Space(loops, [statement])
+                self.spaces[step.space] = IterationSpace(loops, [statement])
             case ops.Split():
                 space, old = self._find(step.loop)
                 size = min(step.by, old.extent.constant) if old.extent.is_constant else step.by
@@ -132,7 +132,7 @@ class Spaces:
                 part.statements = [each.within(old) for each in part.statements]
                 part.change(old, merged[-1:], merged[-1].index)
         selector = self._new(step.selector, Index(len(parts)), is_selector=True)
-        fused = Space([*merged, selector], [])
+        fused = IterationSpace([*merged, selector], [])
         for choice, part in enumerate(parts):
             fused.order += part.order[step.depth :]
             for each in part.statements:
@@ -170,15 +170,15 @@ class Spaces:
                 self.packs.append(step)
 
     def _new(self, handle: ir.Value, extent: Index, is_selector: bool = False) -> Loop:
-        small = extent.is_constant and extent.constant <= _MAX_WRITTEN_OUT
+        small = extent.is_constant and extent.constant <= _MAX_UNROLLED_SELECTOR
         self.loops[handle] = Loop(extent, handle, is_selector and small)
         return self.loops[handle]
 
-    def _find(self, handle: ir.Value) -> tuple[Space, Loop]:
+    def _find(self, handle: ir.Value) -> tuple[IterationSpace, Loop]:
         space, (loop,) = self._find_all([handle])
         return space, loop
 
-    def _find_all(self, handles: Sequence[ir.Value]) -> tuple[Space, list[Loop]]:
+    def _find_all(self, handles: Sequence[ir.Value]) -> tuple[IterationSpace, list[Loop]]:
         loops = [self.loops[handle] for handle in handles if handle in self.loops]
         for space in self.spaces.values():
             if len(loops) == len(handles) and all(loop in space.order for loop in loops):
@@ -188,7 +188,7 @@ class Spaces:
         )
 
 
-def build_loop_tree(schedule: ops.Schedule) -> list[Node]:
+def build_loop_tree(schedule: ops.Schedule) -> list[Tree]:
     """The loops that a schedule asks for."""
     return Spaces.of(schedule).loop_tree(Facts())
 

@@ -10,7 +10,7 @@ from milliner.dialects.target.processors import TRIPLES, cpu_names
 
 
 @dataclass(frozen=True)
-class Product:
+class CpuModel:
     """A processor by the name that it is sold under."""
 
     architecture: str
@@ -23,20 +23,20 @@ class Product:
 
 
 PRODUCTS = {
-    "Intel 6400": Product("x86_64", "skylake", 4, 4, (32, 256, 6144), 2.7),
-    "Intel 6700": Product("x86_64", "skylake", 4, 8, (32, 256, 8192), 3.4),
-    "Intel 7700T": Product("x86_64", "skylake", 4, 8, (32, 256, 8192), 2.9),
-    "Intel 7960X": Product("x86_64", "skylake-avx512", 16, 32, (32, 1024, 22528), 2.8),
-    "Intel 9221": Product("x86_64", "cascadelake", 32, 64, (32, 1024, 73216), 2.3, ("AVX-VNNI",)),
-    "Intel 8351N": Product(
+    "Intel 6400": CpuModel("x86_64", "skylake", 4, 4, (32, 256, 6144), 2.7),
+    "Intel 6700": CpuModel("x86_64", "skylake", 4, 8, (32, 256, 8192), 3.4),
+    "Intel 7700T": CpuModel("x86_64", "skylake", 4, 8, (32, 256, 8192), 2.9),
+    "Intel 7960X": CpuModel("x86_64", "skylake-avx512", 16, 32, (32, 1024, 22528), 2.8),
+    "Intel 9221": CpuModel("x86_64", "cascadelake", 32, 64, (32, 1024, 73216), 2.3, ("AVX-VNNI",)),
+    "Intel 8351N": CpuModel(
         "x86_64", "icelake-server", 36, 72, (48, 1280, 55296), 2.4, ("AVX-VNNI",)
     ),
-    "Raspberry Pi Zero": Product("arm", "arm1136jf-s", 1, 2, (16, 128), 1.0),
-    "Raspberry Pi 3B": Product("arm", "cortex-a53", 4, 8, (32, 512), 1.2),
-    "Raspberry Pi 4B": Product("arm", "cortex-a72", 4, 8, (32, 1024), 1.5),
-    "Apple M1 Max": Product("aarch64", "apple-m1", 10, 10, (128, 12288), 3.2),
-    "ARM Cortex-M4": Product("arm", "cortex-m4", 1, 1),
-    "ARM Cortex-M4F": Product("arm", "cortex-m4", 1, 1),
+    "Raspberry Pi Zero": CpuModel("arm", "arm1136jf-s", 1, 2, (16, 128), 1.0),
+    "Raspberry Pi 3B": CpuModel("arm", "cortex-a53", 4, 8, (32, 512), 1.2),
+    "Raspberry Pi 4B": CpuModel("arm", "cortex-a72", 4, 8, (32, 1024), 1.5),
+    "Apple M1 Max": CpuModel("aarch64", "apple-m1", 10, 10, (128, 12288), 3.2),
+    "ARM Cortex-M4": CpuModel("arm", "cortex-m4", 1, 1),
+    "ARM Cortex-M4F": CpuModel("arm", "cortex-m4", 1, 1),
 }
 
 _NVIDIA = {"runtime": Runtime.CUDA, "warp_size": 32, "max_shared_memory_per_block": 49152}
@@ -47,13 +47,13 @@ GPUS: dict[str, dict[str, Any]] = {
 }
 
 
-def find_cpu(name: str, preferred: str | None) -> Product | None:
+def find_cpu(name: str, preferred: str | None) -> CpuModel | None:
     """A name that several architectures share means the `preferred` one, or else the widest."""
     if name in PRODUCTS:
         return PRODUCTS[name]
     for architecture in sorted(TRIPLES, key=lambda each: each != preferred):
         if name in cpu_names(architecture):
-            return Product(architecture, name)
+            return CpuModel(architecture, name)
     return None
 
 

@@ -14,7 +14,7 @@ from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.machine import Machine
 from milliner.dialects.target import enums, processors
 from milliner.dialects.target.host import host_cpu, host_machine, host_topology
-from milliner.dialects.target.known import GPUS, KNOWN_CPUS, KNOWN_GPUS, Product, find_cpu
+from milliner.dialects.target.known import GPUS, KNOWN_CPUS, KNOWN_GPUS, CpuModel, find_cpu
 
 _T = TypeVar("_T")
 
@@ -162,15 +162,15 @@ class Target:
     def __repr__(self) -> str:
         return f"Target({self.name!r})"
 
-    def _find(self, name: str, architecture: str | None) -> Product:
+    def _find(self, name: str, architecture: str | None) -> CpuModel:
         if self._is_host or name in GPUS:
             found = host_topology()
             own = host_machine().architecture
-            return Product(own, host_cpu(), found.cores, found.threads, found.cache_kilobytes)
+            return CpuModel(own, host_cpu(), found.cores, found.threads, found.cache_kilobytes)
         if name == "HOST" and architecture == "x86":
-            return Product("x86", "i686")
+            return CpuModel("x86", "i686")
         if name == "HOST" and architecture is not None:
-            return Product(architecture, processors.baseline_machine(architecture).cpu)
+            return CpuModel(architecture, processors.baseline_machine(architecture).cpu)
         product = find_cpu(name, architecture)
         if product is None:
             close = difflib.get_close_matches(name, [*KNOWN_CPUS, *KNOWN_GPUS], 3)
@@ -191,12 +191,12 @@ def _architecture_name(architecture: enums.Architecture | str | None) -> str | N
     return name if name in (*processors.TRIPLES, "x86") else None
 
 
-def _processor(product: Product, is_host: bool) -> Machine | None:
+def _processor(product: CpuModel, is_host: bool) -> Machine | None:
     if product.architecture == "x86":
         return None
     return host_machine() if is_host else processors.describe(product.architecture, product.cpu)
 
 
-def _extensions(processor: Machine | None, product: Product) -> list[str]:
+def _extensions(processor: Machine | None, product: CpuModel) -> list[str]:
     features = processor.features if processor else ()
     return [*(_USUAL_NAMES.get(name, name.upper()) for name in features), *product.extensions]

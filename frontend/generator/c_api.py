@@ -18,7 +18,7 @@ from milliner.dialects.es.prototypes.model import (
     distinct,
 )
 from milliner.dialects.es.prototypes.printer import c_string, text_of
-from milliner.generator.names import Names, is_c_word
+from milliner.generator.operator_names import Names, is_c_word
 
 _LOCALS = {"arguments", "call", "op", "outputs"}  # Of the generated functions.
 
@@ -35,7 +35,7 @@ _ITEMS = {
 
 
 @dataclass(frozen=True)
-class Parameter:
+class CParameter:
     in_c: str  # Its declaration. A list has two: its items, and their count.
     in_cpp: str
     passed: str  # How C++ hands it to C.
@@ -45,13 +45,13 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Output:
+class COutput:
     name: str
     is_dynamic: bool
     row: str
 
 
-class Function:
+class CFunction:
     def __init__(self, prototype: Prototype, names: Names) -> None:
         self.prototype, self.names = prototype, names
         items = prototype.in_call_order
@@ -63,14 +63,14 @@ class Function:
         self._counts = {id(item): next(spelled) for item in (*counted, *lists)}
 
     @cached_property
-    def parameters(self) -> list[Parameter]:
+    def parameters(self) -> list[CParameter]:
         """The length of a dynamic output is required, and follows the attributes that are."""
         prototype = self.prototype
         found = list(map(self._parameter, prototype.in_call_order))
         optional = sum(each.default is not REQUIRED for each in prototype.attributes)
         counts = [self._counts[id(port)] for port in prototype.counts.values()]
         at = len(found) - optional
-        found[at:at] = [Parameter(f"size_t {x}", f"size_t {x}", x) for x in counts]
+        found[at:at] = [CParameter(f"size_t {x}", f"size_t {x}", x) for x in counts]
         if not prototype.inputs:
             found.insert(0, _builder("const GraphBuilder &builder", None, "&builder"))
         elif prototype.may_lack_tensors:
@@ -89,10 +89,10 @@ class Function:
             yield f"{each.in_cpp} = {each.default}" if has_default else each.in_cpp
 
     @cached_property
-    def outputs(self) -> list[Output]:
+    def outputs(self) -> list[COutput]:
         ports = self.prototype.outputs
         return [
-            Output(name, port.is_dynamic, self._output_row(port))
+            COutput(name, port.is_dynamic, self._output_row(port))
             for name, port in zip(distinct((x.name for x in ports), is_c_word), ports, strict=True)
         ]
 
@@ -141,7 +141,7 @@ class Function:
         is_builder = name == BUILDER and self.prototype.may_lack_tensors
         return is_builder or name in _LOCALS or name in ours or is_c_word(name)
 
-    def _parameter(self, item: Port | Attribute) -> Parameter:
+    def _parameter(self, item: Port | Attribute) -> CParameter:
         name, source = self._names[id(item)], ""
         default = None if item.default is REQUIRED else "{}"
         if isinstance(item, Attribute):
@@ -168,7 +168,7 @@ class Function:
             in_c = c + name
             passed = name if by_value else f"{name}.get()" if cpp == "Text" else f"call({name})"
         row = _row(item.name, role, default is None, items, count)
-        return Parameter(in_c, in_cpp, passed, default, row, source)
+        return CParameter(in_c, in_cpp, passed, default, row, source)
 
     def _output_row(self, port: Port) -> str:
         if not port.is_dynamic:
@@ -183,8 +183,8 @@ class Function:
         return _row(port.name, "DYNAMIC_OUTPUT", True, "nullptr", count)
 
 
-def _builder(in_cpp: str, default: str | None, source: str) -> Parameter:
-    return Parameter("EsBuilder *builder", in_cpp, "call.builder()", default, source=source)
+def _builder(in_cpp: str, default: str | None, source: str) -> CParameter:
+    return CParameter("EsBuilder *builder", in_cpp, "call.builder()", default, source=source)
 
 
 def _is_list(item: Port | Attribute) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.prototypes.printer import text_of
 from milliner.dialects.es.signatures import signature_of
-from milliner.generator.names import Names
+from milliner.generator.operator_names import Names
 
 
 @dataclass(frozen=True)
-class Function:
+class PythonFunction:
     prototype: Prototype
     names: Names
 

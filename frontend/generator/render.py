@@ -11,7 +11,7 @@ import jinja2
 from milliner.dialects.es.catalogue import built_in_prototypes
 from milliner.dialects.es.prototypes.model import Prototype
 from milliner.generator import c_api, python_api
-from milliner.generator.names import Names, names_for
+from milliner.generator.operator_names import Names, names_for
 from milliner.generator.support import FORMAT
 
 _HERE = Path(__file__).parent
@@ -28,7 +28,7 @@ def render(template: str, **values: object) -> str:
 
 def module_files(prototypes: Sequence[Prototype], module: str) -> dict[Path, str]:
     names = names_for(prototypes, module, {each.name for each in built_in_prototypes()})
-    functions = list(map(c_api.Function, prototypes, names))
+    functions = list(map(c_api.CFunction, prototypes, names))
     include, python = Path("include", f"es_{module}"), Path("python", f"es_{module}")
     common = {"module": module, "banner": banner_of(module)}
     files = _builder_files(module) | {python / "py.typed": ""}
@@ -52,7 +52,7 @@ def _python_module(
     prototypes: Sequence[Prototype], names: Sequence[Names], common: dict[str, str]
 ) -> str:
     is_built_in = any(each.is_built_in for each in prototypes)
-    functions = list(map(python_api.Function, prototypes, names))
+    functions = list(map(python_api.PythonFunction, prototypes, names))
     template = "built_in.py" if is_built_in else "module.py"
     return render(template, functions=functions, format=FORMAT, **common)
 
@@ -72,8 +72,8 @@ def _builder_files(module: str) -> dict[Path, str]:
     }
 
 
-def _alike_but_for_case(functions: Sequence[c_api.Function]) -> list[list[c_api.Function]]:
-    """Each of such headers declares them all, as some file systems will keep only one."""
+def _alike_but_for_case(functions: Sequence[c_api.CFunction]) -> list[list[c_api.CFunction]]:
+    """Headers whose names differ only in case are identical, as a file system may keep one."""
     groups = defaultdict(list)
     for each in functions:
         groups[each.names.header.lower()].append(each)

@@ -20,7 +20,7 @@ from milliner.package.loader import load
 from milliner.package.package import Package
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import OPTIONAL, STANDARD
-from milliner.tools.inputs import in_type, read_values
+from milliner.tools.call_inputs import in_type, read_values
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _LEAVES_GRAPHS = "es-to-nest"  # NumPy can run the IR until this pass.
@@ -41,7 +41,7 @@ class Difference:
         return self.text
 
 
-class Trial:
+class Verifier:
     """A graph, some inputs, and the results that NumPy gives before any pass."""
 
     def __init__(self, graph: Graph, inputs: Sequence[Array], tolerance: float | None) -> None:

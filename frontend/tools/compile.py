@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from milliner.dialects.errors import InputError
-from milliner.package.names import name_after, require_identifier
+from milliner.package.c_names import name_after, require_identifier
 from milliner.package.platform import Platform
 from milliner.tools.models import declare_model, is_ir, pipeline_for, read_onnx, refuse_sizes
 from milliner.tools.options import positive, seconds
@@ -99,9 +99,9 @@ def run(options: argparse.Namespace) -> None:
 def _tuned(
     program: Program, machine: Machine, pipeline: Pipeline, name: str, options: argparse.Namespace
 ) -> Program:
-    from milliner.package.host import default_threads
-    from milliner.tools.inputs import read_values
-    from milliner.tuning.graphs import tune_graph
+    from milliner.package.timing_host import default_threads
+    from milliner.tools.call_inputs import read_values
+    from milliner.tuning.graph_tuner import tune_graph
     from milliner.tuning.record import Record
     from milliner.tuning.session import Session, Settings
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import milliner
-from milliner.package.host import default_threads
 from milliner.package.manifest import Signature
+from milliner.package.timing_host import default_threads
 
 _MIN_CALLS = 5
 

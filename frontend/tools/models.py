@@ -51,7 +51,7 @@ def _named_constant(text: str) -> tuple[str, str]:
 
 
 def _read_constant(name: str, source: str) -> Any:
-    from milliner.tools.inputs import read_values
+    from milliner.tools.call_inputs import read_values
 
     with suppress(ValueError):  # JSON has `true`, and takes no number at all.
         values = json.loads(f"[{source}]")

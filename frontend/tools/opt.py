@@ -17,7 +17,7 @@ from milliner.dialects.text import decode, printable
 from milliner.lowering.framework.passes import registered_rules
 from milliner.pipeline import Pipeline, Report
 from milliner.pipeline.standard import STAGES
-from milliner.pipeline.text import name_of
+from milliner.pipeline.syntax import name_of
 from milliner.tools.diagnostics import Diagnostic, collecting, mismatches
 from milliner.tools.options import Parser
 

@@ -9,8 +9,8 @@ from milliner.dialects.es.catalogue import built_in_prototypes
 from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.signatures import signature_of
 from milliner.dialects.kit import OPS
-from milliner.generator.names import names_for
-from milliner.generator.python_api import Function
+from milliner.generator.operator_names import names_for
+from milliner.generator.python_api import PythonFunction
 from milliner.generator.render import render
 from milliner.onnx.operators import CONVERTERS
 
@@ -49,7 +49,7 @@ def generated_files() -> dict[Path, str]:
 
 def _stub() -> str:
     prototypes = built_in_prototypes()
-    functions = map(Function, prototypes, names_for(prototypes, "builtin", ()))
+    functions = map(PythonFunction, prototypes, names_for(prototypes, "builtin", ()))
     return render("es.pyi", command=COMMAND, functions=functions)
 
 

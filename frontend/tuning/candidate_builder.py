@@ -21,16 +21,16 @@ from milliner.dialects.nest.language.nest import Nest
 from milliner.lowering.framework.passes import registered_passes
 from milliner.package.build import Build, Format
 from milliner.package.call import CallError, NativeFunction, prepared
-from milliner.package.host import can_run, cpu_name
 from milliner.package.loader import Library, load
 from milliner.package.manifest import Argument
 from milliner.package.package import Package
 from milliner.package.platform import Platform
-from milliner.tools.inputs import laid_out
+from milliner.package.timing_host import can_run, cpu_name
+from milliner.tools.call_inputs import laid_out
 from milliner.tuning.examples import Draw, Examples
 from milliner.tuning.helper import Child, Failure
-from milliner.tuning.record import Status
-from milliner.tuning.source import Source
+from milliner.tuning.portable import Source
+from milliner.tuning.record import Outcome
 
 _NAME = "tuned"
 _LINE = 64
@@ -45,7 +45,7 @@ class Built(NamedTuple):
 
 
 def warm_up() -> None:
-    """Do once, in the helper, all that a first build does and later ones need not."""
+    """Run one build in the helper, so that its children start with everything loaded."""
     array, nest = Array(role=Role.INPUT_OUTPUT, shape=(9,)), Nest((9,))
     (index,) = nest.get_indices()
 
@@ -65,7 +65,7 @@ def warm_up() -> None:
 def build(child: Child, source: Source, threads: int, profile: bool = False) -> Built:
     """Load a program, which is compiled unless it was before."""
     if not can_run(source.machine):
-        raise Failure(Status.NOT_TRIED, f"{cpu_name()} cannot run code for {source.machine.cpu}")
+        raise Failure(Outcome.NOT_TRIED, f"{cpu_name()} cannot run code for {source.machine.cpu}")
     folder = child.folder / source.digest
     header, note = folder / f"{_NAME}.hat", folder / "note.txt"
     if not note.exists():
@@ -112,7 +112,7 @@ class Buffers:
 
 
 def _aligned(array: NDArray[Any]) -> NDArray[Any]:
-    """As a graph's arena and weights are. A nest gets what NumPy gives, as it will in use."""
+    """A copy aligned to a cache line, as a graph's arena and weights are."""
     room = np.empty(array.nbytes + _LINE, np.uint8)
     start = -room.ctypes.data % _LINE
     copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
@@ -149,7 +149,7 @@ class Runner:
         return min(seconds, used) if self.threads == 1 and _HAS_FINE_CLOCK else seconds
 
     def check(self) -> float:
-        """A call that finds nothing left by an earlier one, and whose status counts."""
+        """Time a call on fresh arguments, and raise if its status is not OK."""
         self.buffers.reset(everything=True)
         start = perf_counter()
         if status := self._calls[0]():

@@ -16,7 +16,7 @@ from typing import Any
 from milliner.tuning import worker
 from milliner.tuning.helper import Child
 from milliner.tuning.messages import Answer, Request, TuningError
-from milliner.tuning.record import Status
+from milliner.tuning.record import Outcome
 
 _ATTEMPTS = 4
 _GRACE_SECONDS = 1.0  # For an answer to come back after its task was given up.
@@ -103,7 +103,7 @@ class Dispatcher:
         request = Request(job.request.task, job.request.parcel_names, job.deadline - job.sent)
         arguments = self._search, next(self._serials), self._release, request, parcels
         try:
-            with warnings.catch_warnings():  # Dask fears that each task will be as large.
+            with warnings.catch_warnings():  # Dask warns of it, but a parcel is sent once.
                 warnings.filterwarnings("ignore", "Sending large graph")
                 future = self._executor.submit(worker.perform, *arguments)
         except Exception as error:
@@ -123,7 +123,7 @@ class Dispatcher:
             return self._send(job, set())
         if answer is None:
             return self._send(job, set(job.parcels))
-        is_declined = answer.status is Status.NOT_TRIED and answer.reason
+        is_declined = answer.status is Outcome.NOT_TRIED and answer.reason
         if is_declined and job.failures + 1 < _ATTEMPTS:  # Another worker may have another CPU.
             job.failures += 1
             return self._send(job, set())

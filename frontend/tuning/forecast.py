@@ -1,4 +1,4 @@
-"""Which candidate to try next: a Gaussian process foresees its time from those of like ones.
+"""Which candidate to try next: a Gaussian process predicts its time from those of like ones.
 
 Each knob has an effect of its own, near values have like effects, and knobs interact a little.
 So gains that were found one at a time get combined, and a bad direction is not followed.
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milliner.tuning.record import Choices
-from milliner.tuning.spaces import Offer
+from milliner.tuning.search_space import Offer
 
 _SCALE = 0.05  # Losses are in this unit, and compressed above it: all bad candidates are alike.
 _WORST = 3.0
@@ -28,17 +28,17 @@ class Sample(NamedTuple):
 
 
 def most_promising(offers: Sequence[Offer], samples: Sequence[Sample]) -> Offer:
-    """Some luck in the choice keeps the tasks that are in flight together apart."""
-    hope = np.random.default_rng([len(offers), len(samples)]).uniform(0.5, 1.5, len(offers))
+    """A random weight on exploration makes concurrent tasks try different candidates."""
+    exploration = np.random.default_rng([len(offers), len(samples)]).uniform(0.5, 1.5, len(offers))
     samples = sorted(samples, key=lambda each: each.seconds)[:_MOST_SAMPLES]
     mean, deviation = np.zeros(len(offers)), np.ones(len(offers))
     if samples and samples[0].seconds < math.inf:
-        mean, deviation = _foresee([each.values for each in offers], samples)
+        mean, deviation = _predict([each.values for each in offers], samples)
     boldness = np.array([each.boldness for each in offers])
-    return offers[int(np.argmin(mean - hope * deviation + _CAUTION * boldness))]
+    return offers[int(np.argmin(mean - exploration * deviation + _CAUTION * boldness))]
 
 
-def _foresee(
+def _predict(
     points: Sequence[Choices], samples: Sequence[Sample]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     seconds, errors = np.array([each[1:] for each in samples]).T

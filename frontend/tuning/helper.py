@@ -21,9 +21,9 @@ from time import monotonic
 from typing import IO, NoReturn
 
 from milliner.dialects.errors import MillinerError
-from milliner.package.host import cpu_name
+from milliner.package.timing_host import cpu_name
 from milliner.tuning.messages import Answer, Request
-from milliner.tuning.record import Status
+from milliner.tuning.record import Outcome
 
 _LONGEST_TIMER = 1e8
 
@@ -31,7 +31,7 @@ _LONGEST_TIMER = 1e8
 class Failure(Exception):
     """Ends a task with a status other than OK."""
 
-    def __init__(self, status: Status, reason: str) -> None:
+    def __init__(self, status: Outcome, reason: str) -> None:
         self.status, self.reason = status, reason
 
 
@@ -47,14 +47,14 @@ class Child:
     def begin(self, step: str, limit: float = _LONGEST_TIMER) -> None:
         """The process dies, wherever it is, if it has not begun another step in `limit` seconds."""
         self.step, left = step, self.deadline - monotonic()
-        late = Answer(cpu_name(), Status.TIMED_OUT, f"{step} took more than {limit:.3g} s")
-        self.helper.send((step, late if limit < left else Answer(cpu_name(), Status.NOT_TRIED)))
+        late = Answer(cpu_name(), Outcome.TIMED_OUT, f"{step} took more than {limit:.3g} s")
+        self.helper.send((step, late if limit < left else Answer(cpu_name(), Outcome.NOT_TRIED)))
         signal.setitimer(signal.ITIMER_REAL, max(min(limit, left, _LONGEST_TIMER), 1e-3))
 
 
 def _supervise(request: Request, deadline: float, owner: Connection, folder: Path) -> Answer:
     reader, writer = Pipe(duplex=False)
-    step, answer = "starting", Answer(cpu_name(), Status.NOT_TRIED)
+    step, answer = "starting", Answer(cpu_name(), Outcome.NOT_TRIED)
     with tempfile.TemporaryFile() as said:
         if not (process := os.fork()):
             try:
@@ -77,7 +77,7 @@ def _supervise(request: Request, deadline: float, owner: Connection, folder: Pat
             return answer
         cause = signal.strsignal(-ending) if ending < 0 else f"exit status {ending}"
         words = last_line(said)
-        return Answer(cpu_name(), Status.CRASHED, f"{step}: {cause}" + f" ({words})" * bool(words))
+        return Answer(cpu_name(), Outcome.CRASHED, f"{step}: {cause}" + f" ({words})" * bool(words))
 
 
 def last_line(log: IO[bytes]) -> str:
@@ -89,16 +89,16 @@ def _work(request: Request, child: Child) -> NoReturn:
     os.setpgid(0, 0)
     for number in (signal.SIGALRM, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
-    status, reason, value = Status.OK, "", None
+    status, reason, value = Outcome.OK, "", None
     try:
         child.begin(child.step)
         value = request.open(child.folder)(child)
     except Failure as failure:
         status, reason = failure.status, failure.reason
     except MillinerError as error:
-        status, reason = Status.REFUSED, str(error)
+        status, reason = Outcome.REFUSED, str(error)
     except Exception as error:
-        status, reason = Status.CRASHED, f"{child.step}: {type(error).__name__}: {error}"
+        status, reason = Outcome.CRASHED, f"{child.step}: {type(error).__name__}: {error}"
     signal.setitimer(signal.ITIMER_REAL, 0)
     child.helper.send(("", Answer(cpu_name(), status, reason, value)))
     os._exit(0)

@@ -3,14 +3,14 @@
 import math
 
 from milliner.dialects.machine import Machine
-from milliner.package.host import cpu_name
+from milliner.package.timing_host import cpu_name
 from milliner.tuning.forecast import Sample
 from milliner.tuning.messages import Answer
-from milliner.tuning.record import Choices, Entry, Heat, Key, Status, Verdict, target_key
+from milliner.tuning.portable import digest_of
+from milliner.tuning.record import Choices, Entry, Heat, Key, Outcome, Verdict, target_key
 from milliner.tuning.result import Trial
+from milliner.tuning.search_space import Grid, Identity, SearchSpace, identity
 from milliner.tuning.session import Session
-from milliner.tuning.source import digest_of
-from milliner.tuning.spaces import Grid, Identity, Space, identity
 from milliner.tuning.standings import Standings
 
 
@@ -20,7 +20,7 @@ class Ledger:
     Its timings steer the search and pick the winner. The others only nominate their own best.
     """
 
-    def __init__(self, session: Session, space: Space, machine: Machine) -> None:
+    def __init__(self, session: Session, space: SearchSpace, machine: Machine) -> None:
         self._session, self._space = session, space
         self._key = Key(space.kernel, target_key(machine), session.settings.threads, cpu_name())
         self._standings: dict[str, Standings] = {}
@@ -58,10 +58,10 @@ class Ledger:
         self.join(cpu).candidates[code] = self.verdicts[code] = verdict
 
     def refuse(self, choices: Choices, reason: str) -> None:
-        """These choices give no code, so they go by a digest of their own."""
+        """These choices give no code, so their key is a digest of the choices."""
         limit, code = self._session.settings.time_limit, digest_of(sorted(choices.items()))
         self.codes[identity(choices)] = code
-        self.judge(self.home, code, Verdict(choices, choices, Status.REFUSED, reason, limit))
+        self.judge(self.home, code, Verdict(choices, choices, Outcome.REFUSED, reason, limit))
 
     def add(self, cpu: str, heat: Heat) -> None:
         entry = self.join(cpu)
@@ -75,12 +75,12 @@ class Ledger:
         return self._standings[cpu]
 
     def ranking(self, cpu: str = "") -> list[str]:
-        """The codes that were right, and were timed on a CPU. The surest to be fast is first."""
+        """The codes that were right, and were timed on a CPU. The lowest upper bound is first."""
         standings = self.standings(cpu)
         return sorted(filter(self.is_right, standings.seconds), key=standings.at_worst)
 
     def is_right(self, code: str | None) -> bool:
-        return code in self.verdicts and self.verdicts[code].status is Status.OK
+        return code in self.verdicts and self.verdicts[code].status is Outcome.OK
 
     @property
     def baseline(self) -> str | None:
@@ -108,7 +108,7 @@ class Ledger:
             if code in standings.seconds
             else Sample(verdict.values, math.inf, 0)
             for code, verdict in self.verdicts.items()
-            if code in standings.seconds or verdict.status is not Status.OK
+            if code in standings.seconds or verdict.status is not Outcome.OK
         ]
 
     def trials(self) -> list[Trial]:
@@ -124,7 +124,7 @@ class Ledger:
             if verdict is None:
                 plain = self.unchecked.get(key)
                 reason = f"the plain nest failed: {plain.reason}" if plain else ""
-                others.append(Trial(kernel, choices, Status.NOT_TRIED, None, reason))
+                others.append(Trial(kernel, choices, Outcome.NOT_TRIED, None, reason))
                 continue
             for cpu in (cpu for cpu in cpus if code in self.entries[cpu].candidates):
                 seconds = self.standings(cpu).seconds.get(code)
@@ -137,7 +137,7 @@ class Ledger:
         self.entries[cpu] = entry
         limit = self._session.settings.time_limit
         for code, verdict in entry.candidates.items():
-            gets_more_time = verdict.status is Status.TIMED_OUT and verdict.time_limit < limit
+            gets_more_time = verdict.status is Outcome.TIMED_OUT and verdict.time_limit < limit
             if not gets_more_time and self._space.has(verdict.choices, code):
                 self.verdicts.setdefault(code, verdict)
                 self.codes.setdefault(identity(verdict.choices), code)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from milliner.dialects.errors import MillinerError
-from milliner.tuning.record import Status
+from milliner.tuning.record import Outcome
 
 _PARCEL_BYTES = 1 << 16
 
@@ -49,6 +49,6 @@ class Request:
 @dataclass(frozen=True)
 class Answer:
     cpu: str
-    status: Status
+    status: Outcome
     reason: str = ""
     value: Any = None

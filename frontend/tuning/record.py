@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 Choices: TypeAlias = dict[str, int | str]  # The values of knobs or of parameters, by name.
 
 
-class Status(StrEnum):
+class Outcome(StrEnum):
     OK = "ok"
     WRONG = "wrong"
     CRASHED = "crashed"
@@ -45,7 +45,7 @@ class Key(NamedTuple):
 class Verdict:
     choices: Choices
     values: Choices  # Those, and what the scheduler chose for the other knobs.
-    status: Status
+    status: Outcome
     reason: str
     time_limit: float
 
@@ -61,7 +61,7 @@ class Heat:
 
 @dataclass
 class Entry:
-    """Candidates go by a digest of their code. The winner is kept by its choices, which last."""
+    """Candidates are keyed by a digest of their code; the best by choices, which outlast it."""
 
     setup: str = ""  # The measurements hold only for this compiler and tolerance.
     best: Choices | None = None
@@ -185,7 +185,7 @@ def _verdict(found: dict[str, Any]) -> Verdict:
     return Verdict(
         _choices(found["choices"]),
         _choices(found["values"]),
-        Status(_as(str, found["status"])),
+        Outcome(_as(str, found["status"])),
         _as(str, found["reason"]),
         _positive(found["time_limit"]),
     )

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from milliner.tools.units import duration
-from milliner.tuning.record import Choices, Status
+from milliner.tuning.record import Choices, Outcome
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Trial:
 
     kernel: str
     choices: Choices
-    status: Status
+    status: Outcome
     seconds: float | None = None
     reason: str = ""  # For a failure; otherwise the compiler's first warning, if any.
     cpu: str = ""

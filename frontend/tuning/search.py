@@ -8,9 +8,9 @@ from milliner.tools.units import duration
 from milliner.tuning.forecast import most_promising
 from milliner.tuning.ledger import Ledger
 from milliner.tuning.messages import Answer
-from milliner.tuning.record import Choices, Status, Verdict
+from milliner.tuning.record import Choices, Outcome, Verdict
+from milliner.tuning.search_space import Candidate, SearchSpace, identity
 from milliner.tuning.session import Session
-from milliner.tuning.spaces import Candidate, Space, identity
 from milliner.tuning.tasks import Contender, Expected, Race, RunPlain, Tryout, greet
 
 _LEADERS = 3  # New candidates are variations of so many.
@@ -18,15 +18,22 @@ _FINAL_SHARE, _LONGEST_FINAL = 0.1, 60.0
 _FINAL_FIELDS = (6, 6, 4, 4, 2, 2)  # The weaker finalists drop out.
 _RACE_SECONDS = 0.4
 _TRYOUTS_PER_RACE = 4
-_BASELINE_LIMITS = 6  # The automatic schedule gets so many time limits, as all depends on it.
+_BASELINE_LIMITS = 6  # The automatic schedule gets so many time limits, as it is the baseline.
 _PLAIN_RESULTS_KEPT = 8
 _CALLS_PER_RACE = 4  # The fewest of each contender.
 
 
 class Search:
-    def __init__(self, session: Session, space: Space, ledger: Ledger, *, crowns: bool) -> None:
-        """With `crowns`, the winner so far always goes into the record as the best."""
-        self._session, self._space, self._ledger, self._crowns = session, space, ledger, crowns
+    def __init__(
+        self, session: Session, space: SearchSpace, ledger: Ledger, *, saves_best: bool
+    ) -> None:
+        """With `saves_best`, the winner so far always goes into the record."""
+        self._session, self._space, self._ledger, self._saves_best = (
+            session,
+            space,
+            ledger,
+            saves_best,
+        )
         self._dispatcher, self._settings = session.dispatcher, session.settings
         self._plain: dict[str, Answer] = {}  # By the code of the plain nest.
         self._running: set[str] = set()
@@ -122,7 +129,7 @@ class Search:
         return candidate
 
     def _tryout(self, candidate: Candidate, time_limit: float) -> Tryout | None:
-        if (plain := self._run_plain(candidate.plain)).status is not Status.OK:
+        if (plain := self._run_plain(candidate.plain)).status is not Outcome.OK:
             self._ledger.unchecked[identity(candidate.choices)] = plain
             self._running.discard(candidate.code)
             return None
@@ -141,7 +148,7 @@ class Search:
 
     def _judge(self, candidate: Candidate, answer: Answer) -> None:
         self._running.discard(candidate.code)
-        if answer.status is Status.NOT_TRIED:
+        if answer.status is Outcome.NOT_TRIED:
             return
         heat, reason = answer.value or (None, answer.reason)
         limit = self._settings.time_limit
@@ -190,15 +197,15 @@ class Search:
             self._score(answer)
 
     def _score(self, answer: Answer) -> None:
-        if answer.status is Status.OK:
+        if answer.status is Outcome.OK:
             self._ledger.add(answer.cpu, answer.value)
             self._review(answer.cpu)
 
     def _review(self, cpu: str) -> None:
         ledger = self._ledger
-        if self._crowns and (winner := ledger.winner(cpu)):
+        if self._saves_best and (winner := ledger.winner(cpu)):
             ledger.entries[cpu].best = ledger.verdicts[winner].choices
-        failed = sum(each.status is not Status.OK for each in ledger.verdicts.values())
+        failed = sum(each.status is not Outcome.OK for each in ledger.verdicts.values())
         words = [f"{len(ledger.verdicts)} tried", *[f"{failed} failed"] * bool(failed)]
         if seconds := ledger.standings().seconds.get(winner := ledger.winner() or ""):
             words.append(f"best {duration(seconds)}")

@@ -10,13 +10,13 @@ from time import monotonic
 from typing import Any
 
 from milliner.dialects.target import Target
-from milliner.package.cache import compiler_digest
+from milliner.package.disk_cache import compiler_digest
 from milliner.package.progress import is_shown, progress
 from milliner.tuning.dispatch import Dispatcher, ExecutorError
 from milliner.tuning.helper import Child
 from milliner.tuning.messages import Answer, TuningError
-from milliner.tuning.record import Record, Status
-from milliner.tuning.source import digest_of
+from milliner.tuning.portable import digest_of
+from milliner.tuning.record import Outcome, Record
 
 TIME_LIMIT = 10.0
 _MOST_LOCAL_WORKERS = 4  # More would mostly measure each other.
@@ -89,7 +89,7 @@ class Session:
         answer = self.dispatcher.ask(task, monotonic() + self.patience)
         if answer is None:
             raise ExecutorError(f"no worker answered in {self.patience:.0f} s, while {status}")
-        if answer.status is Status.NOT_TRIED:
+        if answer.status is Outcome.NOT_TRIED:
             too_long = f"{status} took more than {self.patience:.0f} s: tune smaller sizes"
             raise TuningError(answer.reason or too_long)
         self.status = before

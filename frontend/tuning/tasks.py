@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from milliner.package.call import prepared
 from milliner.tuning.candidate_builder import Buffers, Built, Runner, arguments_of, build, discard
-from milliner.tuning.compare import first_mismatch
 from milliner.tuning.examples import Examples
 from milliner.tuning.helper import Child, Failure
-from milliner.tuning.record import Heat, Status
-from milliner.tuning.source import ENTRY, Source
+from milliner.tuning.mismatch import first_mismatch
+from milliner.tuning.portable import ENTRY, Source
+from milliner.tuning.record import Heat, Outcome
 from milliner.tuning.timing import Rounds
 
 _SHORTEST_TRYOUT, _LONGEST_TRYOUT = 0.03, 0.2
@@ -25,7 +25,7 @@ _HOPELESS = 1.1  # So many times slower than its rival, a candidate is unlikely 
 
 
 def greet(child: Child) -> None:
-    """Any answer says which CPU gave it."""
+    """A task that does nothing, for the name of the CPU that its answer carries."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Tryout:
         if fault := first_mismatch(
             runners[0].buffers.values, self.expected.written, self.tolerance
         ):
-            raise Failure(Status.WRONG, fault)
+            raise Failure(Outcome.WRONG, fault)
         if self.rival:
             child.begin("compiling its rival")
             contenders.append(self.rival)
@@ -195,7 +195,7 @@ class ProfileModels:
         for runner in runners[1:]:
             runner.check()
             if fault := first_mismatch(buffers.values, wanted, self.tolerance):
-                raise Failure(Status.WRONG, fault)
+                raise Failure(Outcome.WRONG, fault)
 
 
 def _kernel_seconds(twin: Runner) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _TURN_SECONDS = 0.001
-_SETTLED_SECONDS = 0.01  # So long a call hardly depends on what ran before it.
+_SETTLED_SECONDS = 0.01  # A longer call needs no warm-up.
 _BEYOND_NOISE = 3
 _RESOLUTION = 1e-9
 _USUAL_SPREAD = 0.03  # What to expect of a turn until there are enough to tell.

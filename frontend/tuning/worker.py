@@ -58,7 +58,7 @@ class _Helper:
         self._log.close()
 
 
-class _Workshop:
+class _HelperPool:
     """The helpers that this process has for one search, and the folder that they share."""
 
     def __init__(self) -> None:
@@ -73,7 +73,7 @@ class _Workshop:
             staged.write_bytes(data)
             staged.replace(self.folder / name)
 
-    def hire(self) -> _Helper:
+    def acquire(self) -> _Helper:
         if self.timer:
             self.timer.cancel()
         helper = self.idle.pop() if self.idle else _Helper(self.folder)
@@ -86,7 +86,7 @@ class _Workshop:
         else:
             helper.close()
         self.busy.discard(helper)
-        if not self.busy and search in _workshops:
+        if not self.busy and search in _pools:
             self.timer = threading.Timer(_IDLE_SECONDS, dismiss, [search, True])
             self.timer.daemon = True
             self.timer.start()
@@ -105,7 +105,7 @@ class _Workshop:
 
 
 _lock = threading.Lock()
-_workshops: dict[str, _Workshop] = {}
+_pools: dict[str, _HelperPool] = {}
 _dismissed: set[str] = set()  # A thread may start a task just as its search ends.
 
 
@@ -113,9 +113,9 @@ def _forget() -> None:
     """A fork, such as a worker of a process pool, must not keep its parent's helpers alive."""
     global _lock
     _lock = threading.Lock()
-    while _workshops:
-        _, workshop = _workshops.popitem()
-        for helper in (*workshop.idle, *workshop.busy):
+    while _pools:
+        _, pool = _pools.popitem()
+        for helper in (*pool.idle, *pool.busy):
             helper.connection.close()
 
 
@@ -135,25 +135,25 @@ def perform(
     with _lock:
         if search in _dismissed:
             return None, 0
-        workshop = _workshops[search] = _workshops.get(search) or _Workshop()
-        helper = workshop.hire()
+        pool = _pools[search] = _pools.get(search) or _HelperPool()
+        helper = pool.acquire()
     answer, is_sound = None, False
     try:
-        workshop.receive(parcels)
-        if all((workshop.folder / name).exists() for name in request.parcel_names):
+        pool.receive(parcels)
+        if all((pool.folder / name).exists() for name in request.parcel_names):
             answer = helper.ask(request, start + request.seconds)
         is_sound = True
     finally:
         with _lock:
-            workshop.release(helper, is_sound, search)
+            pool.release(helper, is_sound, search)
     return answer, monotonic() - start
 
 
 def interrupt(search: str) -> None:
     """End the tasks that this process is running for a search."""
     with _lock:
-        if search in _workshops:
-            _workshops[search].interrupt()
+        if search in _pools:
+            _pools[search].interrupt()
 
 
 def dismiss(search: str, only_if_idle: bool = False) -> None:
@@ -161,5 +161,5 @@ def dismiss(search: str, only_if_idle: bool = False) -> None:
     with _lock:
         if not only_if_idle:
             _dismissed.add(search)
-        if search in _workshops and not (only_if_idle and _workshops[search].busy):
-            _workshops.pop(search).close()
+        if search in _pools and not (only_if_idle and _pools[search].busy):
+            _pools.pop(search).close()

@@ -69,9 +69,8 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> str:
     assert graph
     anchor = anchor_of(group)
     with ir.InsertionPoint(graph):
-        function = emit.function(
-            "kernel", [flat_type(x.type) for x in (*inputs, result)], public=False
-        )
+        types = [flat_type(each.type) for each in (*inputs, result)]
+        function = emit.function("kernel", types, public=False)
     *buffers, output = body(function).arguments
     with ir.InsertionPoint(body(function)):
         schedule = nest.Schedule()

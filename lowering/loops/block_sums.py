@@ -25,7 +25,7 @@ from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import temporary
-from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.footprint import footprint, outside_of, volume
 from milliner.lowering.loops.varying import Varying
 
@@ -45,8 +45,8 @@ def block_sums(module: ir.Operation) -> None:
     for store in descendants(module, STORE):
         if store.operands[0].type != _FLOAT.in_memory or marks.is_precise(store):
             continue
-        reduction = Reduction.around(store)
-        if reduction and reduction.gathered_by == "arith.addf":
+        reduction = LoopReduction.around(store)
+        if reduction and reduction.combiner == "arith.addf":
             with store.location:
                 _Sum.of(reduction).cut_into_blocks()
 
@@ -55,13 +55,13 @@ def block_sums(module: ir.Operation) -> None:
 class _Sum:
     """`loops` are those around it that could be cut, innermost first."""
 
-    reduction: Reduction
+    reduction: LoopReduction
     access: Access
     loops: list[ForLoop]
     moving: list[ForLoop]  # Those of `loops` that lead to other elements.
 
     @staticmethod
-    def of(reduction: Reduction) -> _Sum:
+    def of(reduction: LoopReduction) -> _Sum:
         (access,) = accesses(reduction.store)
         found = _Sum(reduction, access, [], [])
         needed = set(Facts(access.subscripts).variables())
@@ -93,7 +93,7 @@ class _Sum:
             terms *= _trips(loop) / _ways(loop)
 
     def _carriers(self) -> Iterator[ForLoop]:
-        """The loops that add to the same elements, while nothing else looks at those."""
+        """The loops that add to the same elements, while nothing else reads those."""
         for loop in self.loops:
             if loop not in self.moving and _trips(loop) > 1:
                 alike = [a for a in accesses(loop.operation) if a.root == self.access.root]
@@ -148,7 +148,7 @@ class _Place:
         Number.constant(-0.0, self.dtype).store(self.buffer, self.at(counters))
 
     def move_into(self, target: _Place, counters: dict[Atom, Index]) -> None:
-        """It is harmless to do this twice, as a sweep may."""
+        """A second call changes nothing, so a sweep may visit an element twice."""
         wide = max(self.dtype, target.dtype, key=lambda dtype: dtype.bytes)
         old, new = (
             Number.load(each.buffer, each.at(counters), each.dtype).cast(wide)
@@ -163,7 +163,7 @@ def _trips(loop: ForLoop) -> float:
 
 
 def _ways(loop: ForLoop) -> int:
-    """Among how many running sums, at the least, a loop deals out its terms."""
+    """The fewest partial sums among which a loop divides its terms."""
     if not loop.has(marks.VECTORIZE) or not (varying := Varying(loop.counter)).fits_lanes:
         return 1
     return machine_of(loop.operation).lanes(varying.widest_bytes)

@@ -10,8 +10,8 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import defining_op
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access
-from milliner.dialects.nest.language.memrefs import constants, memref_type
 from milliner.dialects.nest.loop_tree import Loop
+from milliner.dialects.nest.memrefs import constants, memref_type
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType

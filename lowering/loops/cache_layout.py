@@ -24,14 +24,16 @@ _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
 
 
 @dataclass
-class Layout:
+class CacheLayout:
     axes: list[Loop]  # Of the cache, slowest first.
     source: list[Index]  # The subscripts of the array that `axes` stand for.
     conditions: list[Index]  # The part of the cache that is in use.
     positions: list[list[Index]]  # Where each access finds its element.
 
     @staticmethod
-    def choose(cached: ops.Cached, found: Sequence[Access], order: Sequence[int] | None) -> Layout:
+    def choose(
+        cached: ops.Cached, found: Sequence[Access], order: Sequence[int] | None
+    ) -> CacheLayout:
         """Lay out a cache. `order` is that of the array's axes, if the user gave one."""
         is_outside = outside_of(cached.operation)
         digits = _digits(cached, found, packed=order is None)
@@ -42,7 +44,7 @@ class Layout:
 
         axes = [axis for axis, _ in digits.values()]
         leading = [Index.variable(counter) - start for counter, (_, start) in digits.items()]
-        layout = Layout(axes, [], [], [list(leading) for _ in found])
+        layout = CacheLayout(axes, [], [], [list(leading) for _ in found])
         layout.conditions += [
             condition
             for condition in found[0].facts.conditions

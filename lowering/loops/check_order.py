@@ -13,9 +13,9 @@ from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, accesses
 from milliner.dialects.nest.loop_tree import Loop, Statement
 from milliner.dialects.nest.scf import always_reached
-from milliner.dialects.nest.spaces import Space, Spaces
+from milliner.dialects.nest.spaces import IterationSpace, Spaces
 from milliner.lowering.framework.passes import module_pass
-from milliner.lowering.loops.dependence import Reduction, conflicting_pairs, elsewhere
+from milliner.lowering.loops.dependence import LoopReduction, conflicting_pairs, elsewhere
 
 
 @dataclass
@@ -44,7 +44,7 @@ def check_order(module: ir.Operation) -> None:
 
 
 def _swapped_pair(
-    space: Space, schedule: ops.Schedule, accepted: Mapping[ir.Value, ir.Value]
+    space: IterationSpace, schedule: ops.Schedule, accepted: Mapping[ir.Value, ir.Value]
 ) -> tuple[Access, Access] | None:
     def is_local(atom: Atom) -> bool:
         return isinstance(atom, Loop) or (
@@ -68,7 +68,7 @@ def _swapped_pair(
                 )
                 instances[id(access)] = instance, _Instance(*fields)
     for first, second in conflicting_pairs(found):
-        if party[id(first)] != party[id(second)] and not _commute(first, second):
+        if party[id(first)] != party[id(second)] and not _reduce_alike(first, second):
             (here, _), (_, there) = instances[id(first)], instances[id(second)]
             axes = zip(here.subscripts, there.subscripts, strict=True)
             same_element = (condition for pair in axes for condition in equal(*pair))
@@ -89,7 +89,7 @@ def _swap(first: _Instance, second: _Instance, meeting: Facts) -> bool:
     )
 
 
-def _instance(access: Access, statement: Statement, space: Space) -> _Instance:
+def _instance(access: Access, statement: Statement, space: IterationSpace) -> _Instance:
     nest = statement.nest
     assert nest
     point = dict(zip(nest.body.arguments, statement.indices, strict=True))
@@ -122,6 +122,6 @@ def _is_certain(access: Access, schedule: ops.Schedule) -> bool:
     )
 
 
-def _commute(first: Access, second: Access) -> bool:
-    one, other = Reduction.around(first.operation), Reduction.around(second.operation)
-    return bool(one and other and one.gathered_by == other.gathered_by)
+def _reduce_alike(first: Access, second: Access) -> bool:
+    one, other = LoopReduction.around(first.operation), LoopReduction.around(second.operation)
+    return bool(one and other and one.combiner == other.combiner)

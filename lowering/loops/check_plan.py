@@ -11,7 +11,7 @@ from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import Access
 from milliner.dialects.nest.scf import ForLoop, facts_at
 from milliner.lowering.framework.passes import module_pass
-from milliner.lowering.loops.dependence import Reduction, carried_by, is_one_reduction
+from milliner.lowering.loops.dependence import LoopReduction, carried_by, is_one_reduction
 from milliner.lowering.loops.varying import Varying
 
 MAX_UNROLLED_OPS = 50_000
@@ -42,7 +42,7 @@ def _check_parallel(loop: ForLoop) -> None:
 def _check_vectorize(loop: ForLoop) -> None:
     inner = descendants(loop.operation, "scf.for")[1:]
     if any(marks.VECTORIZE in each.attributes for each in inner):
-        loop.unmark(marks.VECTORIZE)  # The innermost takes the lanes.
+        loop.unmark(marks.VECTORIZE)  # Only the innermost is vectorized.
         if loop.most_trips(facts_at(loop.operation)) * _unrolled_size(loop.operation) <= 2048:
             loop.operation.attributes[marks.UNROLL] = ir.UnitAttr.get()
         return
@@ -50,13 +50,13 @@ def _check_vectorize(loop: ForLoop) -> None:
     precise = marks.is_precise(loop.operation)
 
     def reduces_lanes(first: Access, second: Access) -> bool:
-        found = Reduction.around(first.operation)
+        found = LoopReduction.around(first.operation)
         return bool(found and varying.reduces_lanes(found)) and is_one_reduction(first, second)
 
     if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop, harmless=reduces_lanes)):
         warn(loop.operation.location, f"this loop is not vectorized: {_explain(*race)}")
         loop.unmark(marks.VECTORIZE)
-    elif precise and any(r.gathered_by in ("arith.addf", "arith.mulf") for r in varying.reductions):
+    elif precise and any(r.combiner in ("arith.addf", "arith.mulf") for r in varying.reductions):
         loop.unmark(marks.VECTORIZE)
     else:
         loop.unmark(marks.UNROLL)

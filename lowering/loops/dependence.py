@@ -40,7 +40,7 @@ _COMBINER_OF |= {"arith.subf": "arith.addf", "arith.subi": "arith.addi"}
 
 
 @dataclass
-class Reduction:
+class LoopReduction:
     """`A[s] = A[s] op operand`, where nothing else sees the values in between."""
 
     load: ir.Operation
@@ -49,11 +49,11 @@ class Reduction:
     operand: ir.Value
 
     @property
-    def gathered_by(self) -> str:
+    def combiner(self) -> str:
         return _COMBINER_OF[self.update.name]
 
     @staticmethod
-    def around(access: ir.Operation) -> Reduction | None:
+    def around(access: ir.Operation) -> LoopReduction | None:
         """The reduction that a load or store belongs to."""
         store = access
         if access.name == LOAD:
@@ -61,11 +61,11 @@ class Reduction:
                 if len(store.results) != 1 or len(following := users(store.result)) != 1:
                     return None
                 store = following[0]
-        found = Reduction._ending_in(store) if store.name == STORE else None
+        found = LoopReduction._ending_in(store) if store.name == STORE else None
         return found if found and access in (found.load, found.store) else None
 
     @staticmethod
-    def _ending_in(store: ir.Operation) -> Reduction | None:
+    def _ending_in(store: ir.Operation) -> LoopReduction | None:
         stored, buffer, *subscripts = store.operands
         update = defining_op(stored, *_COMBINER_OF)
         if update is None or len(users(stored)) != 1 or update.block != store.block:
@@ -77,13 +77,13 @@ class Reduction:
             if load and load.block == store.block and len(users(old)) == 1:
                 source, *at = load.operands
                 if source == buffer and [*map(Index.of, at)] == [*map(Index.of, subscripts)]:
-                    return Reduction(load, update, store, operand)
+                    return LoopReduction(load, update, store, operand)
         return None
 
 
 def is_one_reduction(first: Access, second: Access) -> bool:
     """Whether both belong to one reduction, so that its iterations may run in any order."""
-    found = Reduction.around(first.operation)
+    found = LoopReduction.around(first.operation)
     return found is not None and second.operation in (found.load, found.store)
 
 

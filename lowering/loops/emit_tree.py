@@ -7,7 +7,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Atom, Index, emit_extremum
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.loop_tree import Caching, For, Guard, Node, Statement
+from milliner.dialects.nest.loop_tree import Caching, For, Guard, Statement, Tree
 from milliner.dialects.nest.scf import emit_condition, emit_loop
 from milliner.dialects.nest.spaces import Longest
 
@@ -15,7 +15,7 @@ from milliner.dialects.nest.spaces import Longest
 Leaf = Callable[[Statement, list[ir.Value]], None]
 
 
-def emit_tree(nodes: Sequence[Node], leaf: Leaf, counters: Mapping[Atom, Index] = {}) -> None:
+def emit_tree(nodes: Sequence[Tree], leaf: Leaf, counters: Mapping[Atom, Index] = {}) -> None:
     def bind(indices: Sequence[Index]) -> list[Index]:
         return [index.substitute({**counters, **_longest_in(index)}) for index in indices]
 

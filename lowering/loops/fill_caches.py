@@ -24,14 +24,14 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
-from milliner.lowering.loops.cache_layout import Layout
-from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.cache_layout import CacheLayout
+from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.emit_tree import emit_tree
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.place_caches import accesses_to
-from milliner.lowering.loops.widen import neutral
+from milliner.lowering.loops.widen import identity
 
-_WORTH_FETCHING = 32  # Fewer updates would be over before the elements came.
+_WORTH_PREFETCHING = 32  # With fewer updates, a prefetch would arrive too late.
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Copier:
 
     array: ir.Value
     buffer: ir.Value
-    layout: Layout
+    layout: CacheLayout
     array_type: ScalarType
     buffer_type: ScalarType
 
@@ -70,14 +70,14 @@ class Copier:
 
         self._sweep(self.layout.statement(), facts, copy)
 
-    def clear(self, facts: Facts, gathered_by: str, *, fetch: bool) -> None:
-        """Start a tile of partial results, and `fetch` the elements that they will go into."""
+    def clear(self, facts: Facts, combiner: str, *, fetch: bool) -> None:
+        """Start a tile of partial results. With `fetch`, prefetch their destinations."""
         last = self.layout.axes[-1:]
         width = last[0].extent.constant if last else 1
         reach = [sum(map(each.coefficient, last)) * (width - 1) for each in self.layout.source]
 
         def start(inner: list[ir.Value], outer: list[ir.Value]) -> None:
-            nothing = neutral(gathered_by, self.buffer.type.element_type)
+            nothing = identity(combiner, self.buffer.type.element_type)
             emit.operation(STORE, [nothing, self.buffer, *inner])
             if fetch:
                 emit.prefetch(self.array, *outer)
@@ -86,11 +86,11 @@ class Copier:
 
         self._sweep(self.layout.statement(), facts, start)
 
-    def gather(self, facts: Facts, gathered_by: str) -> None:
+    def accumulate(self, facts: Facts, combiner: str) -> None:
         def update(inner: list[ir.Value], outer: list[ir.Value]) -> None:
             old = Number.load(self.array, outer, self.array_type).value
             part = Number.load(self.buffer, inner, self.buffer_type).value
-            total = emit.value(gathered_by, old.type, old, part)
+            total = emit.value(combiner, old.type, old, part)
             emit.operation(STORE, [total, self.array, *outer])
 
         self._sweep(self.layout.statement(), facts, update)
@@ -123,7 +123,7 @@ def fill_cache(cached: ops.Cached) -> Replacement:
 
 
 def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
-    array, layout = cached.array, Layout.choose(cached, found, request.axes)
+    array, layout = cached.array, CacheLayout.choose(cached, found, request.axes)
     own, held = (_stored_as(each, array) for each in (request.source, request.element))
     if request.thrifty and own is held and layout.is_contiguous_in(array):
         return
@@ -141,11 +141,11 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
         copier.serve(found, [counter % 2])
         return
     copier = Copier(array, _buffer_for(array, layout.shape, held), layout, own, held)
-    if in_registers and own is held and (gathered_by := _only_updated_by(found)):
-        is_far = defining_op(array) is None and _runs_of(found[0], cached) >= _WORTH_FETCHING
-        copier.clear(facts, gathered_by, fetch=is_far)
+    if in_registers and own is held and (combiner := _only_updated_by(found)):
+        is_far = defining_op(array) is None and _runs_of(found[0], cached) >= _WORTH_PREFETCHING
+        copier.clear(facts, combiner, fetch=is_far)
         with emit.inside(cached.body):
-            copier.gather(facts, gathered_by)
+            copier.accumulate(facts, combiner)
     else:
         copier.fill(facts)
         if any(access.writes for access in found):
@@ -161,9 +161,9 @@ def _buffer_for(array: ir.Value, shape: Sequence[Index], dtype: ScalarType) -> i
 
 
 def _only_updated_by(found: Sequence[Access]) -> str | None:
-    """The one op that gathers all the updates of an array. Its old values can then wait."""
-    reductions = [Reduction.around(access.operation) for access in found]
-    names = {each.gathered_by if each else None for each in reductions}
+    """The op that combines all the updates of an array, whose cache then needs no fill."""
+    reductions = [LoopReduction.around(access.operation) for access in found]
+    names = {each.combiner if each else None for each in reductions}
     may_regroup = not marks.is_precise(found[0].operation)
     return names.pop() if may_regroup and len(names) == 1 else None
 
@@ -182,7 +182,7 @@ def _stored_as(dtype: ScalarType | None, array: ir.Value) -> ScalarType:
     return dtype or ScalarType.from_mlir(array.type.element_type)
 
 
-def _loop_to_run_ahead_in(cached: ops.Cached, layout: Layout) -> ForLoop | None:
+def _loop_to_run_ahead_in(cached: ops.Cached, layout: CacheLayout) -> ForLoop | None:
     """The serial loop directly around a cache, if its next iteration's box is known in advance."""
     parent = cached.operation.parent
     while parent.name == ops.Cached.NAME and parent.operands[0] != cached.array:
@@ -200,7 +200,7 @@ def _loop_to_run_ahead_in(cached: ops.Cached, layout: Layout) -> ForLoop | None:
     return loop if loop.is_plain and known and sized and not shared and not changes else None
 
 
-def _for_iteration(iteration: Index, loop: ForLoop, layout: Layout) -> Statement:
+def _for_iteration(iteration: Index, loop: ForLoop, layout: CacheLayout) -> Statement:
     """The fill that serves `iteration` of `loop`, if there is one, into its half of the buffer."""
     fill = layout.statement()
     return replace(

@@ -1,4 +1,4 @@
-"""The box around the elements that some accesses touch while the outer variables stand still."""
+"""The box around the elements that some accesses touch while the outer variables are fixed."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def outside_of(scope: ir.Operation) -> IsOuter:
 
 
 def visible_in(block: ir.Block) -> IsOuter:
-    """True of the values that keep still for a whole run of `block`: its own and those outside."""
+    """True of the values that are fixed for a whole run of `block`: its own and those outside."""
     is_outside = outside_of(block.owner.operation)
     return lambda atom: block_of(atom) == block or is_outside(atom)
 

@@ -13,14 +13,14 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index, Quotient
 from milliner.dialects.navigate import producer
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.language.memrefs import transposed
+from milliner.dialects.nest.memrefs import transposed
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import enclosing_blocks, facts_at
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.varying import Varying
 
 LANE = "lane"  # The atom for a position within a vector.
-PICKED = (-1, 2)  # The strides, beside one, at which a load needs no gathering.
+PICKED = (-1, 2)  # The strides, beside one, at which a load is shuffles and not a gather.
 
 
 @dataclass

@@ -15,27 +15,27 @@ from milliner.dialects.locations import warn
 from milliner.dialects.navigate import body, callee_name, descendants, producer, symbol_name, users
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import buffer_name
-from milliner.dialects.nest.language.memrefs import memref_type
+from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.loops.buffers import plan_sweep
-from milliner.lowering.loops.cache_layout import Layout
+from milliner.lowering.loops.cache_layout import CacheLayout
 from milliner.lowering.loops.fill_caches import Copier
 from milliner.lowering.loops.place_caches import accesses_to
 
 
 @rule(ops.Cached)
 def pack(cached: ops.Cached) -> Replacement:
-    """A pack is a cache of everything, whose fill happens somewhere else."""
+    """A pack is a cache of the whole array, which is filled before the call."""
     if not cached.packed:
         return None
     array, name = cached.array, buffer_name(cached.array)
     found = accesses_to(array, cached.operation)
     if not found or any(access.writes or not access.is_direct for access in found):
         return _give_up(cached, f"to pack {name}, the logic must only read it, and directly")
-    layout = Layout.choose(cached, found, None)
+    layout = CacheLayout.choose(cached, found, None)
     needed = Facts([*layout.source, *layout.conditions, *layout.shape]).variables()
     if not all(atom in layout.axes for atom in needed):
         return _give_up(cached, f"to pack {name}, its sizes and subscripts must be fixed")
@@ -62,7 +62,7 @@ def _give_up(cached: ops.Cached, reason: str) -> Replacement:
     return []
 
 
-def _repack(constant: ops.Constant, layout: Layout, dtype: ScalarType) -> ir.Value:
+def _repack(constant: ops.Constant, layout: CacheLayout, dtype: ScalarType) -> ir.Value:
     data = constant_array(constant.value, constant.type.shape, dtype)
     shape = [size.constant for size in layout.shape]
     grid = dict(zip(layout.axes, np.indices(shape, sparse=True), strict=True))
@@ -74,7 +74,7 @@ def _repack(constant: ops.Constant, layout: Layout, dtype: ScalarType) -> ir.Val
     return ops.Constant(constant_attribute(packed), memref_type(shape, dtype.in_memory)).buffer
 
 
-def _take_packed_argument(cached: ops.Cached, layout: Layout, dtype: ScalarType) -> ir.Value:
+def _take_packed_argument(cached: ops.Cached, layout: CacheLayout, dtype: ScalarType) -> ir.Value:
     array, function = cached.array, cached.operation.parent
     interface = Interface.of(function)
     if interface is None or array.owner != body(function) or _is_called(function):

@@ -31,7 +31,7 @@ def shrink(temp: ops.Temp) -> Replacement:
     dtype = ScalarType.from_mlir(temp.type.element_type)
     lanes = machine_of(temp.operation).lanes(dtype.bytes)
     if box and (used := box[-1].extent or 1) > 1 and used + -used % lanes == sizes[-1]:
-        box[-1].extent = temp.type.shape[-1]  # Whole vectors spare a partial tile masked stores.
+        box[-1].extent = temp.type.shape[-1]  # With whole vectors, no store needs a mask.
     if not any(span.extent and span.extent < size for span, size in zip(box, sizes, strict=True)):
         return None
     kept = [(axis, span) for axis, span in enumerate(box) if span.extent != 1]
@@ -45,7 +45,7 @@ def shrink(temp: ops.Temp) -> Replacement:
 
 @rule(ops.Temp)
 def fill_with_zeros(temp: ops.Temp) -> Replacement:
-    """Zeroing is a loop like any other."""
+    """Zeroing becomes a loop, which later passes vectorize and unroll."""
     if not temp.zeroed:
         return None
     buffer = ops.Temp(temp.type, temp.sizes).buffer

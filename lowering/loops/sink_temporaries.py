@@ -21,7 +21,7 @@ from milliner.lowering.loops.dependence import carried_by
 
 @rule(ops.Temp)
 def sink(temp: ops.Temp) -> Replacement:
-    """A temporary belongs in the one loop or branch that uses it, if no value crosses trips."""
+    """A temporary moves into the loop that holds all its uses, unless that carries its values."""
     found = direct_accesses(temp.buffer)
     if not found:
         return None

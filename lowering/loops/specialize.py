@@ -28,12 +28,12 @@ from milliner.lowering.loops.unroll import unroll
 _MAX_COPIES = 48  # In one function.
 _MAX_PARTIAL_LENGTHS = 2
 _MAX_VECTOR_TILE = 128  # A longer vector loop does as well with a tail of any length.
-_RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)
+_RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)  # These need a fixed length.
 
 
 @module_pass("nest-specialize")
 def specialize(module: ir.Operation) -> None:
-    """Give full and partial tiles their own code, and drop the limits that then cannot bite."""
+    """Give full and partial tiles their own code, and drop the bounds that are then redundant."""
     for function in functions_in(module):
         for block in blocks(function):
             _Specializer().visit_block(block, Facts())
@@ -49,7 +49,7 @@ class _Specializer:
         if (
             not is_rigid
             and self.copies < _MAX_COPIES
-            and (condition := next(_open_questions(block, facts), None))
+            and (condition := next(_deciding_conditions(block, facts), None))
         ):
             self.copies += 1
             _branch_on(condition, block)
@@ -93,7 +93,7 @@ def _rigid_loops(scope: ir.Operation) -> list[ForLoop]:
     return [ForLoop.of(each) for each in found if any(mark in each.attributes for mark in _RIGID)]
 
 
-def _open_questions(block: ir.Block, facts: Facts) -> Iterator[Index]:
+def _deciding_conditions(block: ir.Block, facts: Facts) -> Iterator[Index]:
     """Conditions, known in `block`, on which the length of a rigid loop within it depends."""
     is_visible = visible_in(block)
 
@@ -117,7 +117,7 @@ def _open_questions(block: ir.Block, facts: Facts) -> Iterator[Index]:
 def _cut(
     loop: ForLoop, limit: Index, known: Index, own: list[Index], opposite: list[Index], facts: Facts
 ) -> int | None:
-    """A value of `known` that parts two lengths of `loop` worth telling apart."""
+    """A value of `known` that separates two lengths of `loop` that deserve their own code."""
     rest = limit - known
     if not all(counts(atom, marks.UNROLL) for atom in rest.variables()):
         return None

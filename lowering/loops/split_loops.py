@@ -44,11 +44,11 @@ def split_at_branch(operation: ir.Operation) -> Replacement:
     if not all(map(outside_of(operation), Facts(rests).variables())):
         return None
     starts, stops = as_bounds(loop.counter, conditions)
-    steady = [each for each in conditions if not each.coefficient(loop.counter)]
+    invariant = [each for each in conditions if not each.coefficient(loop.counter)]
     if not starts + stops or len(starts) > 1 or len(stops) > 1:
         return None
     then, otherwise = branch.regions
-    with emit.when(emit_condition(steady)) if steady else nullcontext() as guard:
+    with emit.when(emit_condition(invariant)) if invariant else nullcontext() as guard:
         if starts:
             _run(otherwise, loop, [], starts)
         _run(then, loop, starts, stops)

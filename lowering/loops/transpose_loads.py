@@ -14,13 +14,7 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import body, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, Access, accesses
-from milliner.dialects.nest.scf import (
-    ForLoop,
-    emit_condition,
-    emit_loop,
-    facts_at,
-    sole_work,
-)
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, sole_work
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass

@@ -8,7 +8,7 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import LOAD, STORE
 from milliner.dialects.nest.scf import is_pure
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.dependence import LoopReduction
 
 PREFETCH = "memref.prefetch"
 _LANEWISE = ("arith.", "math.", "affine.apply", LOAD, STORE, PREFETCH, ops.Require.NAME)
@@ -18,7 +18,7 @@ _MAY_TRAP = ("arith.div", "arith.rem", "arith.floordiv", "arith.ceildiv")
 class Varying:
     def __init__(self, counter: ir.Value) -> None:
         self.values = {counter}
-        self.reductions: list[Reduction] = []  # Those that sum the lanes into one element.
+        self.reductions: list[LoopReduction] = []  # Those that sum the lanes into one element.
         self.widest_bytes = 1
         self.has_inner_loop = False
         self.may_trap = False  # Then lanes that are switched off must not run at all.
@@ -28,7 +28,7 @@ class Varying:
     def __contains__(self, value: ir.Value) -> bool:
         return value in self.values
 
-    def reduces_lanes(self, reduction: Reduction) -> bool:
+    def reduces_lanes(self, reduction: LoopReduction) -> bool:
         return not any(used in self for used in reduction.load.operands)
 
     def _visit(self, block: ir.Block, masked: bool) -> None:
@@ -52,7 +52,7 @@ class Varying:
                 self.values.update(operation.results)
             if (
                 name == STORE
-                and (found := Reduction.around(operation))
+                and (found := LoopReduction.around(operation))
                 and self.reduces_lanes(found)
             ):
                 self.reductions.append(found)

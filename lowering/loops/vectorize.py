@@ -17,14 +17,14 @@ from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.loops.buffers import is_register_tile, temporary
-from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.lanes import Lanes
 from milliner.lowering.loops.unroll import unroll
 from milliner.lowering.loops.varying import Varying
-from milliner.lowering.loops.widen import Widener, gather, neutral
+from milliner.lowering.loops.widen import Widener, identity, reduce_lanes
 
-_ABREAST = 4  # Independent vectors enough to hide the latency of an addition.
+_INTERLEAVE = 4  # Enough independent vectors to hide the latency of an addition.
 _STRAIGHT = 8  # Up to this many vectors need no loop.
 _LONG_BODY = 20  # Past this many operations, the core cannot overlap iterations by itself.
 _SHORT = 16
@@ -50,12 +50,12 @@ def vectorize(operation: ir.Operation) -> Replacement:
     strips = _Strips(loop, varying, width)
     start = loop.lower[0] if len(loop.lower) == 1 else Index.of(operation.operands[0])
     count = Index.of(operation.operands[1]) - start if trips is None else Index(trips)
-    abreast = _ABREAST if varying.reductions or varying.has_inner_loop else 1
+    interleave = _INTERLEAVE if varying.reductions or varying.has_inner_loop else 1
     if len(varying.values) > _LONG_BODY:
-        abreast = 2  # More would run out of registers.
-    abreast = max(1, min(abreast, 2 * _ABREAST // max(len(varying.reductions), 1)))
+        interleave = 2  # More would run out of registers.
+    interleave = max(1, min(interleave, 2 * _INTERLEAVE // max(len(varying.reductions), 1)))
     if trips is not None:
-        done = strips.whole(start, count, abreast) if trips > _STRAIGHT * width else Index(0)
+        done = strips.whole(start, count, interleave) if trips > _STRAIGHT * width else Index(0)
         strips.straight(start + done, trips - done.constant)
         return []
     can_mask = machine.has_masked_memory and not varying.may_trap
@@ -64,8 +64,8 @@ def vectorize(operation: ir.Operation) -> Replacement:
         strips.masked(start, start + count, math.ceil(most / width))
         return []
     with emit.when(emit_condition([count - 1])):
-        done = strips.whole(start, count, abreast)
-        if abreast > 1:
+        done = strips.whole(start, count, interleave)
+        if interleave > 1:
             done += strips.whole(start + done, count - done, 1)
         if can_mask:
             strips.masked(start + done, start + count)
@@ -107,36 +107,36 @@ class _Strips:
                 lanes.mask = lanes.below(stop)
             Widener().widen(self.loop.body, group)
 
-    def whole(self, start: Index, count: Index, abreast: int) -> Index:
+    def whole(self, start: Index, count: Index, interleave: int) -> Index:
         """A loop over as many whole groups of vectors as fit. Returns how far it gets."""
-        step = abreast * self.width
-        steady = list(filter(self._is_steady, self.varying.reductions))
-        needs_guard = steady and not count.is_constant
+        step = interleave * self.width
+        hoisted = list(filter(self._has_fixed_target, self.varying.reductions))
+        needs_guard = hoisted and not count.is_constant
         with emit.when(emit_condition([count - step])) if needs_guard else nullcontext():
             group = self._cut(start, step)
             partials = {
-                found.store: [_partial(found, lanes) for lanes in group] for found in steady
+                found.store: [_partial(found, lanes) for lanes in group] for found in hoisted
             }
             with emit_loop([Index(0)], [count // step]) as counter:
                 Widener(partials).widen(self.loop.body, self._cut(start + counter * step, step))
-            self._finish(steady, partials, group)
+            self._finish(hoisted, partials, group)
         return count // step * step
 
     def _finish(
         self,
-        steady: Sequence[Reduction],
+        hoisted: Sequence[LoopReduction],
         partials: dict[ir.Operation, list[ir.Value]],
         group: Sequence[Lanes],
     ) -> None:
-        for child in filter(is_pure, operations(self.loop.body)) if steady else ():
+        for child in filter(is_pure, operations(self.loop.body)) if hoisted else ():
             if all(map(self._is_invariant, child.operands)):
                 emit.clone(child, group[0].scalars)
-        for found in steady:
+        for found in hoisted:
             vector, zero = group[0].type_for(found.operand.type), emit.index_constant(0)
             totals = [
                 emit.value("vector.load", vector, each, zero) for each in partials[found.store]
             ]
-            gather(found, group, totals)
+            reduce_lanes(found, group, totals)
 
     def _cut(self, start: Index, count: int) -> list[Lanes]:
         scalars: dict[ir.Value, ir.Value] = {}
@@ -145,8 +145,8 @@ class _Strips:
             for at in range(0, count, self.width)
         ]
 
-    def _is_steady(self, found: Reduction) -> bool:
-        """Whether every iteration updates the same element, which can then wait for the end."""
+    def _has_fixed_target(self, found: LoopReduction) -> bool:
+        """Whether every iteration updates the same element, which is then stored once."""
         in_body = found.store.block == self.loop.body
         return in_body and all(map(self._is_invariant, found.load.operands))
 
@@ -159,9 +159,9 @@ class _Strips:
         )
 
 
-def _partial(found: Reduction, lanes: Lanes) -> ir.Value:
+def _partial(found: LoopReduction, lanes: Lanes) -> ir.Value:
     buffer = temporary([Index(lanes.width)], found.operand.type)
-    idle = lanes.splat(neutral(found.gathered_by, found.operand.type))
+    idle = lanes.splat(identity(found.combiner, found.operand.type))
     emit.operation("vector.store", [idle, buffer, emit.index_constant(0)])
     return buffer
 

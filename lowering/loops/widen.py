@@ -1,4 +1,4 @@
-"""Copies the body of a scalar loop as vector code, several vectors abreast."""
+"""Copies the body of a scalar loop as vector code, several vectors interleaved."""
 
 from __future__ import annotations
 
@@ -15,101 +15,101 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import LOAD, STORE
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.loops.dependence import COMBINERS, Reduction
+from milliner.lowering.loops.dependence import COMBINERS, LoopReduction
 from milliner.lowering.loops.lanes import Lanes, shuffle
 from milliner.lowering.loops.varying import PREFETCH
 
 
 @dataclass
 class Widener:
-    """`partials` holds, for some reductions' stores, a buffer for each vector to gather into."""
+    """`partials` holds, for some reductions' stores, a buffer for each vector to accumulate in."""
 
     partials: dict[ir.Operation, list[ir.Value]] = field(default_factory=dict)
 
-    def widen(self, block: ir.Block, abreast: Sequence[Lanes]) -> None:
-        reductions = abreast[0].varying.reductions
+    def widen(self, block: ir.Block, group: Sequence[Lanes]) -> None:
+        reductions = group[0].varying.reductions
         deferred = [part for found in reductions for part in (found.load, found.update)]
         ending = {found.store: found for found in reductions}
         for operation in operations(block)[:-1]:
             with operation.location:
                 if operation in ending:
-                    self._reduce(ending[operation], abreast)
+                    self._reduce(ending[operation], group)
                 elif operation not in deferred:
-                    self._widen(operation, abreast)
+                    self._widen(operation, group)
 
-    def _widen(self, operation: ir.Operation, abreast: Sequence[Lanes]) -> None:
+    def _widen(self, operation: ir.Operation, group: Sequence[Lanes]) -> None:
         name, operands = operation.name, list(operation.operands)
-        varying, scalars = abreast[0].varying, abreast[0].scalars
+        varying, scalars = group[0].varying, group[0].scalars
         varies = any(value in varying for value in [*operands, *operation.results])
         if name == "scf.if" and varies:
             for holds, arm in zip((True, False), blocks(operation), strict=False):
-                self.widen(arm, [_narrowed(lanes, operands[0], holds) for lanes in abreast])
+                self.widen(arm, [_narrowed(lanes, operands[0], holds) for lanes in group])
         elif name in ("scf.for", "scf.if"):
-            self._keep_control(operation, abreast)
+            self._keep_control(operation, group)
         elif name == STORE:
-            for lanes in abreast:
+            for lanes in group:
                 lanes.store(lanes.vector(operands[0]), operands[1], operands[2:])
         elif name == ops.Require.NAME:
-            for lanes in abreast:
+            for lanes in group:
                 holds = _across(_masked(lanes, lanes.vector(operands[0]), "andi"), "andi")
                 emit.clone(operation, {operands[0]: holds})
         elif not varies:
             emit.clone(operation, scalars)
         elif name == LOAD:
-            for lanes in abreast:
+            for lanes in group:
                 lanes.vectors[operation.result] = lanes.load(operands[0], operands[1:])
         elif name == PREFETCH:
-            for lanes in abreast[::2]:  # A cache line holds at least two vectors, as a rule.
+            for lanes in group[::2]:  # A cache line holds at least two vectors, as a rule.
                 emit.clone(operation, {used: lanes.first(used) for used in operands})
         elif name != "affine.apply":  # That is spread over the lanes only where it is used.
             attributes = dict(operation.attributes)
-            for lanes in abreast:
+            for lanes in group:
                 types = map(lanes.type_for, operation.results.types)
                 wide = emit.operation(name, [*map(lanes.vector, operands)], [*types], **attributes)
                 lanes.vectors.update(zip(operation.results, wide.results, strict=True))
 
-    def _keep_control(self, operation: ir.Operation, abreast: Sequence[Lanes]) -> None:
-        scalars = abreast[0].scalars
+    def _keep_control(self, operation: ir.Operation, group: Sequence[Lanes]) -> None:
+        scalars = group[0].scalars
         operands = [scalars.get(used, used) for used in operation.operands]
         if operation.name == "scf.for":
             with emit.loop(*operands, **dict(operation.attributes)) as counter:
                 scalars[body(operation).arguments[0]] = counter
-                self.widen(body(operation), abreast)
+                self.widen(body(operation), group)
             return
         with emit.when(operands[0]) as branch:
-            self.widen(body(operation), abreast)
+            self.widen(body(operation), group)
         for arm in operation.regions[1].blocks:
             with emit.otherwise(branch):
-                self.widen(arm, abreast)
+                self.widen(arm, group)
 
-    def _reduce(self, found: Reduction, abreast: Sequence[Lanes]) -> None:
-        operands = [lanes.vector(found.operand) for lanes in abreast]
+    def _reduce(self, found: LoopReduction, group: Sequence[Lanes]) -> None:
+        operands = [lanes.vector(found.operand) for lanes in group]
         if found.store not in self.partials:
-            gather(found, abreast, operands)
+            reduce_lanes(found, group, operands)
             return
         for partial, operand in zip(self.partials[found.store], operands, strict=True):
             at = [partial, emit.index_constant(0)]
             so_far = emit.value("vector.load", operand.type, *at)
-            total = emit.value(found.gathered_by, operand.type, so_far, operand)
+            total = emit.value(found.combiner, operand.type, so_far, operand)
             emit.operation("vector.store", [total, *at])
 
 
-def gather(found: Reduction, abreast: Sequence[Lanes], vectors: Sequence[ir.Value]) -> None:
+def reduce_lanes(found: LoopReduction, group: Sequence[Lanes], vectors: Sequence[ir.Value]) -> None:
     """Carry out a reduction's update once, with all the lanes of `vectors` as its operand."""
-    name = found.gathered_by.removeprefix("arith.")
+    name = found.combiner.removeprefix("arith.")
     by_type: dict[ir.Type, list[ir.Value]] = {}
-    for lanes, vector in zip(abreast, vectors, strict=True):
+    for lanes, vector in zip(group, vectors, strict=True):
         by_type.setdefault(vector.type, []).append(_masked(lanes, vector, name))
-    total = _fold([_across(_fold(group, name), name) for group in by_type.values()], name)
-    masks = [_across(lanes.mask, "ori") for lanes in abreast if lanes.mask is not None]
-    with emit.when(_fold(masks, "ori")) if len(masks) == len(abreast) else nullcontext():
-        values = dict(abreast[0].scalars)
+    total = _fold([_across(_fold(alike, name), name) for alike in by_type.values()], name)
+    masks = [_across(lanes.mask, "ori") for lanes in group if lanes.mask is not None]
+    with emit.when(_fold(masks, "ori")) if len(masks) == len(group) else nullcontext():
+        values = dict(group[0].scalars)
         old = emit.clone(found.load, values).result
         values[found.update.result] = emit.value(found.update.name, old.type, old, total)
         emit.clone(found.store, values)
 
 
-def neutral(name: str, element: ir.Type) -> ir.Value:
+def identity(name: str, element: ir.Type) -> ir.Value:
     dtype, number = ScalarType.from_mlir(element), COMBINERS[name.removeprefix("arith.")][1]
     if isinstance(number, str):
         number = 2 ** (8 * dtype.bytes - 1) - (number == "greatest")
@@ -127,7 +127,7 @@ def _narrowed(lanes: Lanes, condition: ir.Value, holds: bool) -> Lanes:
 def _masked(lanes: Lanes, vector: ir.Value, name: str) -> ir.Value:
     if lanes.mask is None:
         return vector
-    idle = lanes.splat(neutral(name, vector.type.element_type))
+    idle = lanes.splat(identity(name, vector.type.element_type))
     return emit.value("arith.select", vector.type, lanes.mask, vector, idle)
 
 

@@ -17,12 +17,12 @@ from milliner.dialects.nest.language import layouts
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.enums import Layout, Role
 from milliner.dialects.nest.language.indices import Dimension, LoopIndex
-from milliner.dialects.nest.language.memrefs import memref_type
 from milliner.dialects.nest.language.parameters import resolve, whole_number
 from milliner.dialects.nest.language.scalar import Scalar, stored_as
 from milliner.dialects.nest.language.storage import Computed, InMemory, Storage
 from milliner.dialects.nest.language.trace import Trace
-from milliner.dialects.nest.language.view import View
+from milliner.dialects.nest.language.view import Subview
+from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.nest.number import Number
 
 _USAGES = {Role.INPUT_OUTPUT: Usage.input_output, Role.OUTPUT: Usage.output}
@@ -134,12 +134,12 @@ def passed_as(scalar: Scalar) -> ir.Type:
     return memref_type([], dtype.in_memory) if scalar.role in _USAGES else dtype.in_register
 
 
-def binding(argument: Array | Scalar, value: ir.Value) -> View | Storage:
+def binding(argument: Array | Scalar, value: ir.Value) -> Subview | Storage:
     """What `argument` means in a function that receives it as `value`."""
     if isinstance(argument, Array):
-        return View.of(value, argument.element_type)
+        return Subview.of(value, argument.element_type)
     if argument.role in _USAGES:
-        return InMemory(View.of(value, argument.type))
+        return InMemory(Subview.of(value, argument.type))
     return Computed(Number(value, argument.type))
 
 

@@ -19,13 +19,7 @@ from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.language import enums, layouts
 from milliner.dialects.nest.language.conversions import scalar_type
 from milliner.dialects.nest.language.enums import AllocateFlags, inf, k_dynamic_size
-from milliner.dialects.nest.language.memrefs import constants, memref_type
-from milliner.dialects.nest.language.parameters import (
-    delay,
-    resolve,
-    resolve_if_set,
-    whole_number,
-)
+from milliner.dialects.nest.language.parameters import delay, resolve, resolve_if_set, whole_number
 from milliner.dialects.nest.language.scalar import Scalar, index_of, stored_as
 from milliner.dialects.nest.language.sites import TraceTypeError
 from milliner.dialects.nest.language.storage import Element
@@ -36,7 +30,8 @@ from milliner.dialects.nest.language.trace import (
     open_blocks,
     traced,
 )
-from milliner.dialects.nest.language.view import View
+from milliner.dialects.nest.language.view import Subview
+from milliner.dialects.nest.memrefs import constants, memref_type
 from milliner.dialects.scalar_type import ScalarType
 
 if TYPE_CHECKING:
@@ -84,7 +79,7 @@ class Array:
         self.last_extent: Any = inf  # What the latest function made of an `inf`.
         self.blocked_by: Cache | None = None  # Set by `deferred_layout`.
         self._parent: Array | None = None  # Whose strides it has.
-        self._view: View | None = None
+        self._view: Subview | None = None
 
     @property
     def shape(self) -> list[Any]:
@@ -158,7 +153,7 @@ class Array:
         return f"{self.name or 'Array'}<{self.role.name} {self.element_type.name}[{sizes}]>"
 
     @property
-    def view(self) -> View:
+    def view(self) -> Subview:
         """Its elements in the function that is being traced."""
         trace = current_trace()
         if self not in trace.bindings:
@@ -168,10 +163,10 @@ class Array:
                 trace.bindings[self] = trace.adopt(self)
             else:
                 trace.bindings[self] = self._allocate(trace.name_of(self))
-        found: View = trace.bindings[self]
+        found: Subview = trace.bindings[self]
         return found
 
-    def _allocate(self, name: str) -> View:
+    def _allocate(self, name: str) -> Subview:
         if self.role not in (enums.Role.CONST, enums.Role.TEMP):
             raise InputError(
                 f"the {self.role.name} array {name or 'used here'} must be listed in args; "
@@ -190,7 +185,7 @@ class Array:
                 value = constant_attribute(data)
                 buffer = ops.Constant(value, memref_type(data.shape, element)).buffer
         buffer.owner.attributes[marks.NAME] = encode(name)
-        return View.of(buffer, self.element_type, order)
+        return Subview.of(buffer, self.element_type, order)
 
     def _subscripts(self, key: Any) -> list[Index]:
         given = key if isinstance(key, tuple | list) else [key]
@@ -203,7 +198,7 @@ class Array:
         return list(map(index_of, flat))
 
     @traced
-    def _window(self, *groups: Sequence[Any]) -> View:
+    def _window(self, *groups: Sequence[Any]) -> Subview:
         return self.view.window(*(list(map(index_of, group)) for group in groups))
 
     def _part(self, shape: list[Any], axes: Sequence[int]) -> Array:

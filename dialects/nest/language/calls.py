@@ -8,12 +8,12 @@ from milliner.dialects import emit
 from milliner.dialects.attributes import encode
 from milliner.dialects.naming import name_by_hash
 from milliner.dialects.navigate import body, callee_name, defining_op, descendants, symbol_name
-from milliner.dialects.nest.language import memrefs
+from milliner.dialects.nest import memrefs
 from milliner.dialects.program import Program
 
 
 def retype(function: ir.Operation, arguments: Sequence[ir.Type], program: Program) -> None:
-    """Give a function's arrays other sizes or strides, and mend all that follows from them."""
+    """Give a function's arrays other sizes or strides, and update its views and calls."""
     for argument, wanted in zip(body(function).arguments, arguments, strict=True):
         argument.set_type(wanted)
     function.attributes["function_type"] = encode(ir.FunctionType.get(list(arguments), []))

@@ -16,7 +16,7 @@ from milliner.dialects.nest.language.parameters import DelayedParameter
 from milliner.dialects.nest.language.scalar import Scalar, as_scalar, stored_as
 from milliner.dialects.nest.language.sites import TraceTypeError
 from milliner.dialects.nest.language.trace import current_trace, traced
-from milliner.dialects.nest.language.view import View
+from milliner.dialects.nest.language.view import Subview
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
 
@@ -75,7 +75,7 @@ class Function:
             view.mark_written()
         return view.memref()
 
-    def _memory_of(self, argument: Any, parameter: Parameter) -> View:
+    def _memory_of(self, argument: Any, parameter: Parameter) -> Subview:
         if isinstance(argument, Array):
             return argument.view
         if parameter.form is not Form.array and isinstance(argument, Scalar):

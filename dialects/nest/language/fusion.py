@@ -8,12 +8,12 @@ from typing import Any
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import Array
+from milliner.dialects.nest.language.deferred import Handles
 from milliner.dialects.nest.language.enums import k_dynamic_size
 from milliner.dialects.nest.language.indices import LoopIndex, name_indices
 from milliner.dialects.nest.language.parameters import delay, resolve, whole_number
-from milliner.dialects.nest.language.schedule import Range, Rule, Schedule, is_fixed
+from milliner.dialects.nest.language.schedule import Before, Range, Schedule, is_fixed
 from milliner.dialects.nest.language.sites import Site, assignment_targets
-from milliner.dialects.nest.language.space import Space
 
 
 class FusedSchedule(Schedule):
@@ -47,9 +47,11 @@ class FusedSchedule(Schedule):
             own = [LoopIndex(index.name) for index in order[depth:]]
             renamed = dict(zip(order, self._fused + own, strict=True))
             ranges.update({renamed[index]: part._ranges[index] for index in order[depth:]})
-            rules += [Rule(self._fusing, index, is_split=False) for index in own]
+            rules += [Before(self._fusing, index, is_split=False) for index in own]
             if part.order_is_known:
-                rules += [Rule(renamed[r.outer], renamed[r.inner], r.is_split) for r in part._rules]
+                rules += [
+                    Before(renamed[r.outer], renamed[r.inner], r.is_split) for r in part._rules
+                ]
             self._unfused += own
         self._start([nest for part in self.parts for nest in part.nests], ranges, rules)
 
@@ -76,7 +78,7 @@ class FusedSchedule(Schedule):
         known = all(part.order_is_known for part in self.parts)
         return Range(delay(_longest, stops), delay(_shared_step, steps) if known else 1)
 
-    def _build_source(self, with_logic: bool) -> Space:
+    def _build_source(self, with_logic: bool) -> Handles:
         parts, depth = [part.build(with_logic) for part in self.parts], self.fused_depth
         with self._site.entered():
             for place in range(depth):
@@ -85,7 +87,7 @@ class FusedSchedule(Schedule):
         remaining = [part.loops[index] for part in parts for index in part.order[depth:]]
         order = [*self._fused, self._fusing, *self._unfused]
         handles = [*made.loops, made.selector, *remaining]
-        return Space(made.space, dict(zip(order, handles, strict=True)), order)
+        return Handles(made.space, dict(zip(order, handles, strict=True)), order)
 
 
 def fuse(scheds: Any, *args: Schedule, partial: int | None = None) -> FusedSchedule:

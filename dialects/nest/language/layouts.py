@@ -5,8 +5,8 @@ from typing import Any
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest.language.enums import Layout
-from milliner.dialects.nest.language.memrefs import times
 from milliner.dialects.nest.language.parameters import whole_number
+from milliner.dialects.nest.memrefs import times
 
 
 class Strides(tuple[Any, ...]):

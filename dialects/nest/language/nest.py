@@ -9,13 +9,13 @@ from milliner.dialects import emit
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import checked_size
+from milliner.dialects.nest.language.deferred import Handles
 from milliner.dialects.nest.language.indices import LoopIndex, name_indices
 from milliner.dialects.nest.language.logic import LogicFunction, logic_function
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.scalar import integer_of
 from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.nest.language.sites import Site, assignment_targets
-from milliner.dialects.nest.language.space import Space
 from milliner.dialects.nest.language.storage import Computed
 from milliner.dialects.nest.language.trace import current_trace, latest_point_in
 from milliner.dialects.nest.number import Number
@@ -67,7 +67,7 @@ class Nest:
         """A plan for the plain schedule. The target is `Target.HOST` unless one is given."""
         return self.create_schedule().create_plan(target)
 
-    def build(self, with_logic: bool) -> Space:
+    def build(self, with_logic: bool) -> Handles:
         """Trace the logic into a `nest.nest`."""
         trace = current_trace()
         with self._site.entered():
@@ -82,4 +82,6 @@ class Nest:
                     logic()
         for index in self.indices:
             del trace.bindings[index]
-        return Space(made.space, dict(zip(self.indices, made.loops, strict=True)), [*self.indices])
+        return Handles(
+            made.space, dict(zip(self.indices, made.loops, strict=True)), [*self.indices]
+        )

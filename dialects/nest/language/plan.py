@@ -10,12 +10,12 @@ from milliner.dialects.navigate import producer
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
+from milliner.dialects.nest.language.deferred import Call, Deferred, Handles, some_indices
 from milliner.dialects.nest.language.enums import AUTO, CacheIndexing, Role
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
 from milliner.dialects.nest.language.printing import describe_plan
 from milliner.dialects.nest.language.source import plan_source
-from milliner.dialects.nest.language.space import Call, Space, Step, some_indices
 from milliner.dialects.target import Target
 from milliner.dialects.target.enums import MemorySpace
 
@@ -38,8 +38,8 @@ class Plan:
         self.target.machine  # noqa: B018 - Refuses a GPU.
         self.wrappers: dict[str, Array] = {}  # By name, with the constant that each embeds.
         self._vectorizes = False
-        self._loop_steps: list[Step] = []
-        self._array_steps: list[Step] = []
+        self._loop_steps: list[Deferred] = []
+        self._array_steps: list[Deferred] = []
         self._sources: list[Any] = []  # What those steps are about.
 
     def unroll(self, index: Any) -> None:
@@ -64,7 +64,7 @@ class Plan:
                 raise InputError(f"{both[0]} cannot be both unrolled and vectorized")
             return [unrolled, vectorized]
 
-        def build(space: Space) -> None:
+        def build(space: Handles) -> None:
             for op, indices in zip((ops.Unroll, ops.Vectorize), chosen(space.order), strict=True):
                 for index in indices:
                     op(space.loops[index])
@@ -72,7 +72,7 @@ class Plan:
         if not is_delayed(given):
             chosen(self.schedule.get_indices())
         self._vectorizes |= is_delayed(given[1]) or bool(given[1])
-        self._loop_steps.append(Step(call, build))
+        self._loop_steps.append(Deferred(call, build))
 
     def parallelize(
         self, indices: Any, pin: Any = None, policy: Any = "static", max_threads: Any = None
@@ -88,7 +88,7 @@ class Plan:
                 raise InputError(f"the loops {loops} must be adjacent and in the order of {order}")
             return loops
 
-        def build(space: Space) -> None:
+        def build(space: Handles) -> None:
             limits = [] if self.target == Target.HOST else [self.target.num_threads]
             if (limit := resolve(max_threads)) is not None:
                 limits.append(whole_number(limit, "max_threads", 1))
@@ -99,7 +99,7 @@ class Plan:
         if self.schedule.order_is_known and not is_delayed(indices):
             chosen(self.schedule.get_indices())
         options = {"policy": None if policy == "static" else policy, "max_threads": max_threads}
-        self._loop_steps.append(Step(Call("parallelize", [indices], options), build))
+        self._loop_steps.append(Deferred(Call("parallelize", [indices], options), build))
 
     def cache(
         self,
@@ -139,7 +139,7 @@ class Plan:
                 options["trigger_index"] = None if trigger_level is None else made.trigger_index
         self._sources.append(source)
         call = Call("cache", [source], options, made)
-        self._array_steps.append(Step(call, lambda space: made.build(space, self._vectorizes)))
+        self._array_steps.append(Deferred(call, lambda space: made.build(space, self._vectorizes)))
         return made
 
     def pack_and_embed_buffer(
@@ -156,13 +156,13 @@ class Plan:
         if not isinstance(target, Array) or target.role is not Role.CONST:
             raise InputError("only a CONST array can be packed and embedded")
 
-        def build(_: Space) -> None:
+        def build(_: Handles) -> None:
             if producer(target.view.buffer, ops.Constant):  # As an argument, it is the caller's.
                 ops.Pack(target.view.buffer)
 
         self.wrappers[wrapper_fn_name] = target
         call = Call("pack_and_embed_buffer", [target, wrapper_fn_name])
-        self._array_steps.append(Step(call, build))
+        self._array_steps.append(Deferred(call, build))
 
     def emit_runtime_init_pack(
         self,
@@ -181,7 +181,7 @@ class Plan:
         self._sources.append(target)
         names = packing_func_name, packed_buf_size_func_name
         call = Call("emit_runtime_init_pack", [target, *names])
-        self._array_steps.append(Step(call, lambda _: ops.Pack(target.view.buffer, *names)))
+        self._array_steps.append(Deferred(call, lambda _: ops.Pack(target.view.buffer, *names)))
 
     def bind(self, mapping: Any) -> NoReturn:
         raise NeedsGpuError("bind is for GPU targets, which are not supported; use parallelize")
@@ -206,7 +206,7 @@ class Plan:
         """The arrays that are cached, or packed at run time."""
         return [each for each in resolve(self._sources) if isinstance(each, Array)]
 
-    def build(self, with_logic: bool = True) -> tuple[ops.Schedule, Space]:
+    def build(self, with_logic: bool = True) -> tuple[ops.Schedule, Handles]:
         """Build the `nest.schedule`."""
         made = ops.Schedule()
         with emit.inside(made.body):

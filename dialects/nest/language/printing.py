@@ -18,8 +18,8 @@ from milliner.dialects.nest.language.parameters import UnsetParameterError, reso
 from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.nest.language.storage import Computed
 from milliner.dialects.nest.language.trace import Trace
-from milliner.dialects.nest.language.view import View
-from milliner.dialects.nest.loop_tree import Caching, For, Guard, Loop, Node, Statement
+from milliner.dialects.nest.language.view import Subview
+from milliner.dialects.nest.loop_tree import Caching, For, Guard, Loop, Statement, Tree
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.spaces import Longest, build_loop_tree
 from milliner.dialects.program import Program
@@ -61,7 +61,7 @@ def _planned_loops(plan: Plan, program: Program) -> Iterator[str]:
             stand_in = ir.MemRefType.get([1] * len(array.shape), array.element_type.in_memory)
             buffer = ops.Temp(stand_in).buffer
             buffer.owner.attributes[marks.NAME] = encode(trace.name_of(array) or "array")
-            trace.bindings[array] = View.of(buffer, array.element_type)
+            trace.bindings[array] = Subview.of(buffer, array.element_type)
         schedule, space = plan.build(with_logic=False)
     names.update({space.loops[i]: name for i, name in unique_names(space.order, {}).items()})
     sources = dict(zip(descendants(schedule.operation, ops.Nest.NAME), nests, strict=True))
@@ -80,7 +80,7 @@ class _Printer:
     def __init__(self, names: dict[ir.Value, str], nests: dict[ir.Operation, Nest]) -> None:
         self._names, self._nests = names, nests
 
-    def lines(self, nodes: Sequence[Node]) -> Iterator[str]:
+    def lines(self, nodes: Sequence[Tree]) -> Iterator[str]:
         for node in nodes:
             if isinstance(node, Statement):
                 yield self._statement(node)

@@ -8,7 +8,7 @@ from milliner.dialects.nest.language.conversions import limits
 from milliner.dialects.scalar_type import ScalarType
 
 Range: TypeAlias = tuple[int, int]  # The least and the greatest.
-Rule: TypeAlias = Callable[..., Range]  # Takes the type, and the range of each operand.
+Transfer: TypeAlias = Callable[..., Range]  # Takes the type, and the range of each operand.
 
 _BEYOND_ANY_TYPE = 2**66  # Long chains of products stop growing here.
 _MOST_PLACES = 66
@@ -40,7 +40,7 @@ def unknown(dtype: ScalarType, *operands: Range) -> Range:
     return hull(dtype, limits(dtype), *operands)
 
 
-def _at_corners(function: Callable[[int, int], int]) -> Rule:
+def _at_corners(function: Callable[[int, int], int]) -> Transfer:
     def rule(dtype: ScalarType, left: Range, right: Range) -> Range:
         values = [function(a, b) for a in left for b in right]
         return max(min(values), -_BEYOND_ANY_TYPE), min(max(values), _BEYOND_ANY_TYPE)
@@ -59,7 +59,7 @@ shift_left = _at_corners(lambda number, count: number << _places(count))
 _shift_right = _at_corners(lambda number, count: number >> _places(count))
 
 
-def _shrinking(rule: Rule) -> Rule:
+def _shrinking(rule: Transfer) -> Transfer:
     """Making a value smaller does not undo its wrapping."""
     return lambda dtype, left, right: rule(dtype, left, right) if fits(left, dtype) else left
 

@@ -16,20 +16,17 @@ from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.language import arithmetic, conversions, ranges
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.parameters import DelayedParameter
-from milliner.dialects.nest.language.sites import (
-    TraceError,
-    TraceTypeError,
-)
+from milliner.dialects.nest.language.sites import TraceError, TraceTypeError
 from milliner.dialects.nest.language.storage import (
     Computed,
-    Constant,
     InMemory,
     Local,
     Storage,
+    TypedConstant,
     Untyped,
 )
 from milliner.dialects.nest.language.trace import active_trace, current_trace, traced
-from milliner.dialects.nest.language.view import View
+from milliner.dialects.nest.language.view import Subview
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
@@ -37,7 +34,7 @@ Operator = Callable[["Scalar", Any], "Scalar"]
 
 
 def _operators(
-    compute: arithmetic.Binary, rule: ranges.Rule = ranges.unknown, *, on_bits: bool = False
+    compute: arithmetic.Binary, rule: ranges.Transfer = ranges.unknown, *, on_bits: bool = False
 ) -> tuple[Operator, Operator, Operator]:
     """The plain, reflected and compound forms of an operator."""
 
@@ -211,7 +208,7 @@ class Scalar:
         with ir.InsertionPoint.at_block_begin(trace.entry):
             temp = ops.Temp(ir.MemRefType.get([], self.type.in_memory), zeroed=True)
         temp.operation.attributes[marks.NAME] = encode(trace.name_of(self))
-        storage = InMemory(View.of(temp.buffer, self.type))
+        storage = InMemory(Subview.of(temp.buffer, self.type))
         if self._value is not None:
             with ir.InsertionPoint.after(temp.operation):
                 storage.write(stored_as(self._value, self.type))
@@ -308,7 +305,7 @@ def cast(value: Any, type: Any) -> Scalar:
     """Convert as C does. A float that an integer type cannot hold saturates, and NaN gives 0."""
     source, dtype = as_scalar(value), conversions.scalar_type(type)
     if source.untyped:
-        made = Scalar.held_in(Constant(lambda: source.read(dtype)), dtype)
+        made = Scalar.held_in(TypedConstant(lambda: source.read(dtype)), dtype)
     else:
         made = Scalar.computed(traced(source.read)(dtype))
     if (possible := source.range_as(dtype)) and ranges.fits(possible, dtype):
@@ -342,7 +339,7 @@ def _adopts(untyped: Untyped, dtype: ScalarType) -> bool:
 def combine(
     compute: Callable[..., Number],
     *values: Any,
-    rule: ranges.Rule = ranges.unknown,
+    rule: ranges.Transfer = ranges.unknown,
     on_bits: bool = False,
 ) -> Scalar:
     """Apply `compute` to operands in their common type, which is also that of its result."""
@@ -358,7 +355,9 @@ def combine(
     return Scalar.computed(result, range_of(rule, dtype, operands))
 
 
-def range_of(rule: ranges.Rule, dtype: ScalarType, operands: list[Scalar]) -> ranges.Range | None:
+def range_of(
+    rule: ranges.Transfer, dtype: ScalarType, operands: list[Scalar]
+) -> ranges.Range | None:
     """The range of a result. Nothing is wider than 64 bits, so those are not followed."""
     if dtype.is_float or dtype is ScalarType.bool or dtype.bytes == 8:
         return None

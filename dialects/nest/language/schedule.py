@@ -8,6 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import ops
+from milliner.dialects.nest.language.deferred import (
+    Call,
+    Deferred,
+    Handles,
+    one_index,
+    some_indices,
+)
 from milliner.dialects.nest.language.enums import k_dynamic_size
 from milliner.dialects.nest.language.indices import LoopIndex, name_indices
 from milliner.dialects.nest.language.parameters import (
@@ -20,7 +27,6 @@ from milliner.dialects.nest.language.parameters import (
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.nest.language.sites import assignment_targets
-from milliner.dialects.nest.language.space import Call, Space, Step, one_index, some_indices
 from milliner.dialects.target import Target
 
 if TYPE_CHECKING:
@@ -34,7 +40,7 @@ class Range(NamedTuple):
     step: Any = 1
 
 
-class Rule(NamedTuple):
+class Before(NamedTuple):
     """Two loops that must stay in this order."""
 
     outer: LoopIndex
@@ -52,12 +58,14 @@ class Schedule:
     def __init__(self, nest: Nest) -> None:
         self._start([nest], dict(zip(nest.indices, map(Range, nest.extents), strict=True)), [])
 
-    def _start(self, nests: list[Nest], ranges: dict[LoopIndex, Range], rules: list[Rule]) -> None:
+    def _start(
+        self, nests: list[Nest], ranges: dict[LoopIndex, Range], rules: list[Before]
+    ) -> None:
         self.nests = nests
         self.order_is_known = True  # False while it waits for a parameter.
         self.first_indices, self._indices = list(ranges), list(ranges)
         self._ranges, self._rules = ranges, rules
-        self._steps: list[Step] = []
+        self._steps: list[Deferred] = []
 
     def get_indices(self) -> list[LoopIndex]:
         """The loops in their current order, outermost first."""
@@ -95,7 +103,7 @@ class Schedule:
         by = -(-delay(whole_number, size, "the size of a split", 1) // step)
         inner = LoopIndex(f"{outer.name}_inner")
 
-        def build(space: Space) -> None:
+        def build(space: Handles) -> None:
             made = ops.Split(space.loops[outer], resolve(by))
             space.loops.update({outer: made.outer, inner: made.inner})
             space.order.insert(space.order.index(outer) + 1, inner)
@@ -103,8 +111,8 @@ class Schedule:
         self._indices.insert(self._indices.index(outer) + 1, inner)
         self._ranges.update({outer: Range(stop, by * step), inner: Range(by * step, step)})
         fusing = [rule for rule in self._rules if rule.outer is outer and not rule.is_split]
-        self._rules += [Rule(outer, inner), *(rule._replace(outer=inner) for rule in fusing)]
-        self._steps.append(Step(Call("split", [outer, size], result=inner), build))
+        self._rules += [Before(outer, inner), *(rule._replace(outer=inner) for rule in fusing)]
+        self._steps.append(Deferred(Call("split", [outer, size], result=inner), build))
         return inner
 
     def reorder(self, order: Any = None, *args: LoopIndex) -> None:
@@ -113,14 +121,14 @@ class Schedule:
         indices, rules = self.get_indices(), list(self._rules)
         checked = delay(lambda chosen: _checked_order(chosen, indices, rules), given)
 
-        def build(space: Space) -> None:
+        def build(space: Handles) -> None:
             space.order = list(resolve(checked))
             ops.Order([space.loops[index] for index in space.order])
 
         self.order_is_known = not is_delayed(checked)
         self._indices = list(checked) if self.order_is_known else indices
         listed = [*checked] if self.order_is_known and len(checked) > 1 else [given]
-        self._steps.append(Step(Call("reorder", listed), build))
+        self._steps.append(Deferred(Call("reorder", listed), build))
 
     def is_valid_loop_order(self, loop_order: Sequence[LoopIndex]) -> bool:
         """Whether each of these loops comes after the one that it was split from."""
@@ -133,12 +141,12 @@ class Schedule:
         index = one_index(index, self._indices)
         by = delay(whole_number, size, "the size of a pad", 0)
 
-        def build(space: Space) -> None:
+        def build(space: Handles) -> None:
             space.loops[index] = ops.Pad(space.loops[index], resolve(by)).padded
 
         stop, step = self._ranges[index]
         self._ranges[index] = Range(delay(_lengthened, stop, by, step), step)
-        self._steps.append(Step(Call("pad", [index, size]), build))
+        self._steps.append(Deferred(Call("pad", [index, size]), build))
 
     def skew(
         self, index: LoopIndex, reference_index: LoopIndex, unroll_loops_smaller_than: Any = None
@@ -152,7 +160,7 @@ class Schedule:
             unroll_loops_smaller_than,
         )
 
-        def build(space: Space) -> None:
+        def build(space: Handles) -> None:
             made = ops.Skew(space.loops[index], space.loops[reference], resolve(threshold))
             space.loops[index] = made.skewed
 
@@ -160,7 +168,7 @@ class Schedule:
         added = delay(_last_trip, *self._ranges[reference])
         self._ranges[index] = Range(delay(_lengthened, stop, added, step), step)
         edges = {"unroll_loops_smaller_than": unroll_loops_smaller_than}
-        self._steps.append(Step(Call("skew", [index, reference], edges), build))
+        self._steps.append(Deferred(Call("skew", [index, reference], edges), build))
 
     def accept_order(self) -> None:
         """Say that this schedule's order is meant, though it changes what the nests compute.
@@ -195,7 +203,7 @@ class Schedule:
         made._ranges = dict(self._ranges)
         return made
 
-    def build(self, with_logic: bool) -> Space:
+    def build(self, with_logic: bool) -> Handles:
         """Build the nests and the transformations, within a `nest.schedule`."""
         space = self._build_source(with_logic)
         for step in self._steps:
@@ -204,11 +212,11 @@ class Schedule:
             ops.Accept(space.handle)
         return space
 
-    def _build_source(self, with_logic: bool) -> Space:
+    def _build_source(self, with_logic: bool) -> Handles:
         return self.nests[0].build(with_logic)
 
 
-def _checked_order(given: Any, indices: list[LoopIndex], rules: list[Rule]) -> list[LoopIndex]:
+def _checked_order(given: Any, indices: list[LoopIndex], rules: list[Before]) -> list[LoopIndex]:
     order = some_indices(given, indices)
     if not len(order) == len(set(order)) == len(indices):
         raise InputError(f"reorder needs each of the loops {indices} once, and was given {order}")

@@ -14,10 +14,10 @@ from milliner.dialects.naming import unused_name
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
 from milliner.dialects.nest.language.conversions import scalar_type
+from milliner.dialects.nest.language.deferred import Call
 from milliner.dialects.nest.language.enums import Layout
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import DelayedParameter
-from milliner.dialects.nest.language.space import Call
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.target import Target
 

@@ -11,12 +11,8 @@ from mlir import ir
 from milliner.dialects.navigate import block_of
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.sites import TraceError
-from milliner.dialects.nest.language.trace import (
-    current_trace,
-    latest_point_in,
-    open_operations,
-)
-from milliner.dialects.nest.language.view import View
+from milliner.dialects.nest.language.trace import current_trace, latest_point_in, open_operations
+from milliner.dialects.nest.language.view import Subview
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
@@ -30,7 +26,7 @@ class Storage(ABC):
     def write(self, number: Number) -> None:
         self.place().store([], number)
 
-    def place(self) -> View:
+    def place(self) -> Subview:
         """The memory that holds it, as an array of rank 0."""
         raise TraceError(
             "an INPUT scalar, a constant or a computed value cannot be set; "
@@ -48,8 +44,8 @@ class Computed(Storage):
 
 
 @dataclass
-class Constant(Storage):
-    """Built at each use, so that it can be made before there is a function to put it in."""
+class TypedConstant(Storage):
+    """Its op is built at each use, so that it can exist before any function is traced."""
 
     make: Callable[[], Number]
 
@@ -71,28 +67,28 @@ class Untyped(Storage):
 
 @dataclass
 class InMemory(Storage):
-    view: View
+    view: Subview
     is_variable = True
 
     def read(self) -> Number:
         return self.view.load([])
 
-    def place(self) -> View:
+    def place(self) -> Subview:
         return self.view
 
 
 class Element(Computed):
     """What an array held when it was subscripted. `set` stores to the array."""
 
-    def __init__(self, number: Number, locate: Callable[[], View]) -> None:
+    def __init__(self, number: Number, locate: Callable[[], Subview]) -> None:
         super().__init__(number)
         self._locate = locate
-        self._view: View | None = None
+        self._view: Subview | None = None
 
     def read(self) -> Number:
         return super().read() if self._view is None else self._view.load([])
 
-    def place(self) -> View:
+    def place(self) -> Subview:
         between = open_operations(block_of(super().read().value))
         if any(each.name == "scf.for" for each in between):
             raise TraceError("this element was read outside the loop; write `A[...] = ...` instead")
@@ -109,7 +105,7 @@ class Local(Computed):
     def __init__(self, number: Number) -> None:
         super().__init__(number)
         self._block = ir.InsertionPoint.current.block
-        self._view: View | None = None
+        self._view: Subview | None = None
 
     def read(self) -> Number:
         self.trace.check_visible(self._block)
@@ -124,11 +120,13 @@ class Local(Computed):
         else:
             self.number = number
 
-    def place(self) -> View:
+    def place(self) -> Subview:
         self.trace.check_visible(self._block)
         if self._view is None:
             dtype = self.number.dtype
             with latest_point_in(self._block):
-                self._view = View.of(ops.Temp(ir.MemRefType.get([], dtype.in_memory)).buffer, dtype)
+                self._view = Subview.of(
+                    ops.Temp(ir.MemRefType.get([], dtype.in_memory)).buffer, dtype
+                )
                 self._view.store([], self.number)
         return self._view

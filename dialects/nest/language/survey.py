@@ -14,15 +14,15 @@ from milliner.dialects.errors import MillinerError
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.arguments import binding, passed_as
 from milliner.dialects.nest.language.array import Array
+from milliner.dialects.nest.language.deferred import Handles
 from milliner.dialects.nest.language.indices import Dimension, LoopIndex
-from milliner.dialects.nest.language.memrefs import memref_type
 from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.parameters import DelayedParameter, UnsetParameterError, given
 from milliner.dialects.nest.language.scalar import Scalar
-from milliner.dialects.nest.language.space import Space
 from milliner.dialects.nest.language.storage import Storage
 from milliner.dialects.nest.language.trace import Trace, current_trace
-from milliner.dialects.nest.language.view import View
+from milliner.dialects.nest.language.view import Subview
+from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
 
@@ -33,7 +33,7 @@ class Survey:
 
     function: ir.Operation
     schedule: ops.Schedule
-    space: Space
+    space: Handles
     arrays: dict[ir.Value, Array]
 
 
@@ -73,7 +73,7 @@ def _trace(nest: Nest, program: Program) -> Survey:
     return Survey(trace.function, schedule, space, arrays)
 
 
-def _adopt(thing: Array | Scalar) -> View | Storage | None:
+def _adopt(thing: Array | Scalar) -> Subview | Storage | None:
     if isinstance(thing, LoopIndex):
         return None
     if isinstance(thing, Array):

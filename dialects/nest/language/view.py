@@ -12,10 +12,9 @@ from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
 from milliner.dialects.navigate import block_of, defining_op
-from milliner.dialects.nest import ops
+from milliner.dialects.nest import memrefs, ops
 from milliner.dialects.nest.accesses import axis_size, buffer_name, size_of
 from milliner.dialects.nest.bounds import check_subscript
-from milliner.dialects.nest.language import memrefs
 from milliner.dialects.nest.language.trace import Trace, current_trace
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
@@ -33,7 +32,7 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Subview:
     buffer: ir.Value
     dtype: ScalarType
     origin: tuple[Index, ...]  # The subscripts, in the buffer, of the first element.
@@ -41,11 +40,11 @@ class View:
     trace: Trace = field(default_factory=current_trace)
 
     @staticmethod
-    def of(buffer: ir.Value, dtype: ScalarType, order: Sequence[int] | None = None) -> View:
+    def of(buffer: ir.Value, dtype: ScalarType, order: Sequence[int] | None = None) -> Subview:
         """All of a buffer. Its axis `n` is axis `order[n]` of the view."""
         order = range(buffer.type.rank) if order is None else order
         axes = tuple(Axis(order.index(axis)) for axis in range(len(order)))
-        return View(buffer, dtype, (Index(),) * len(axes), axes)
+        return Subview(buffer, dtype, (Index(),) * len(axes), axes)
 
     def load(self, subscripts: Sequence[Index]) -> Number:
         return Number.load(self.buffer, self._address(subscripts), self.dtype)
@@ -61,12 +60,12 @@ class View:
 
     def window(
         self, offsets: Sequence[Index], sizes: Sequence[Index], steps: Sequence[Index]
-    ) -> View:
+    ) -> Subview:
         axes = zip(self.axes, sizes, steps, strict=True)
         narrowed = tuple(Axis(old.axis, size, _product(old.step, step)) for old, size, step in axes)
         return replace(self, origin=self._moved(dict(enumerate(offsets))), axes=narrowed)
 
-    def pinned(self, subscripts: dict[int, Index]) -> View:
+    def pinned(self, subscripts: dict[int, Index]) -> Subview:
         """Without some axes, each fixed at a subscript."""
         self._check_later(subscripts)
         kept = tuple(axis for number, axis in enumerate(self.axes) if number not in subscripts)

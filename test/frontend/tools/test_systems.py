@@ -20,7 +20,7 @@ import milliner as acc
 from milliner.dialects.navigate import walk
 from milliner.dialects.program import Program
 from milliner.package import toolchain
-from milliner.package.cache import cache_folder
+from milliner.package.disk_cache import cache_folder
 from milliner.tools.cli import main
 from milliner.tools.interrupts import run_quietly
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import milliner as acc
-from milliner.tuning.compare import first_mismatch
 from milliner.tuning.examples import examples_for
+from milliner.tuning.mismatch import first_mismatch
 
 
 def test_made_up_integers_suit_the_subscripts_that_they_reach():

@@ -14,7 +14,7 @@ from support.tuning import Rigged, retimed
 import milliner as acc
 from milliner import es
 from milliner.tools.cli import main
-from milliner.tuning.record import Status
+from milliner.tuning.record import Outcome
 
 MODEL = """
 m (float[48, 40] x, float[40, 64] w, int64[3] rows) => (float[48, 64] y, float[3, 40] z) {
@@ -70,7 +70,7 @@ def test_a_kernel_keeps_its_gain_only_if_the_whole_model_shows_it(tmp_path, requ
             if not isinstance(answer.value, list) or len(answer.value) == 1:
                 return retimed(answer, seconds.__getitem__)
             if whole_model is None:
-                return replace(answer, status=Status.WRONG, reason="y differs")
+                return replace(answer, status=Outcome.WRONG, reason="y differs")
             pairs = zip(answer.value, (1, whole_model), strict=True)
             timed = [p._replace(seconds=t, kernels=dict.fromkeys(p.kernels, t)) for p, t in pairs]
             return replace(answer, value=timed)

@@ -7,7 +7,7 @@ import pytest
 from support.tuning import tiled_scale
 
 import milliner as acc
-from milliner.tuning.record import Heat, Key, Record, Status
+from milliner.tuning.record import Heat, Key, Outcome, Record
 
 FROZEN = Path(__file__).with_name("version_1.json")
 TEXT = FROZEN.read_text()
@@ -18,7 +18,7 @@ def test_version_1_is_read_and_written_back(tmp_path):
     ((key, entry),) = Record(file, writable=True).entries.items()
     assert (key.kernel, key.threads) == ("nest_7e58b77413e35cfc", 1)
     assert (entry.best, entry.spent) == ({"chunk": 128}, 12.5)
-    assert entry.candidates["9f8e7d6c5b4a3921"].status is Status.TIMED_OUT
+    assert entry.candidates["9f8e7d6c5b4a3921"].status is Outcome.TIMED_OUT
     assert entry.heats[0] == Heat({"0a1b2c3d4e5f6071": 0.0034}, 0.02, False)
     assert file.read_text() == TEXT
     assert list(tmp_path.iterdir()) == [file]
@@ -42,7 +42,7 @@ def test_an_editor_may_save_it_again(encoding, tmp_path):
         (TEXT.replace("0.0032", "NaN"), "expected a positive number, not nan"),
         (TEXT.replace("0.0032", "0"), "expected a positive number, not 0"),
         (TEXT.replace('"chunk": 128', '"chunk": [1]'), r"expected int, not \[1\]"),
-        (TEXT.replace("timed out", "late"), "'late' is not a valid Status"),
+        (TEXT.replace("timed out", "late"), "'late' is not a valid Outcome"),
         (TEXT.replace("8192", "0000", 1), "which is no candidate"),
     ],
     ids=lambda text: text[:20],

@@ -9,7 +9,7 @@ import pytest
 from milliner.lowering.scheduling.choices import Knob
 from milliner.tuning.forecast import Sample, most_promising
 from milliner.tuning.record import Heat
-from milliner.tuning.spaces import Neighbourhood, identity
+from milliner.tuning.search_space import Neighbourhood, identity
 from milliner.tuning.standings import Standings
 from milliner.tuning.timing import Rounds
 

@@ -2,7 +2,7 @@
 
 module attributes {milliner.machine = {features = ["avx"], vector_bytes = 32}} {
 
-// Two strips of four rows, each from eight runs in two rounds of riffling; then the two rows left.
+// Two strips of four rows, each from eight runs in two rounds of interleaving; then the two rows left.
 // CHECK-LABEL: @transpose(
 // CHECK: scf.for %{{.*}} = %c0 to %c2
 // CHECK: %[[TILE:.*]] = "nest.temp"() {zeroed = false} : () -> memref<4x8xf32>

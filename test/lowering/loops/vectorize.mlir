@@ -60,7 +60,7 @@ func.func @two_sums(%A: memref<2x128xf32>, %sums: memref<2xf32>) {
   return
 }
 
-// Four vectors abreast, then one at a time, then a masked one.
+// Four vectors interleaved, then one at a time, then a masked one.
 // CHECK-LABEL: @sum(
 // CHECK-COUNT-4: "nest.temp"
 // CHECK: scf.for

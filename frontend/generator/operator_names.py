@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from milliner.dialects.es.prototypes.model import Prototype, distinct, is_python_word
-from milliner.package.names import KEYWORDS
+from milliner.package.c_names import KEYWORDS
 
 _KEYWORDS = f"""
     {KEYWORDS}
@@ -60,8 +60,8 @@ def names_for(
     c = distinct((f"Es{name}" for name in both), is_c_word)
     cpp = distinct(both, is_c_word)
     python = distinct(both, lambda name: name in _PYTHON_WORDS or is_python_word(name))
-    gathered = {f"{module}_ops".lower(), f"{module}_ops_c".lower()}
-    stems = distinct(own, lambda name: name.lower() in gathered)
+    umbrellas = {f"{module}_ops".lower(), f"{module}_ops_c".lower()}
+    stems = distinct(own, lambda name: name.lower() in umbrellas)
     symbols = distinct(
         (
             f"{x}_in_{module}" if each.name in built_in and not each.is_built_in else x

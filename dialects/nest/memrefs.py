@@ -67,7 +67,7 @@ def transposed(source: ir.Value, order: Sequence[int]) -> ir.Value:
 
 
 def update_type(view: ir.Operation) -> None:
-    """Mend the result of a `memref.subview` or `memref.transpose` whose source changed type."""
+    """Update the result of a `memref.subview` or `memref.transpose` whose source changed type."""
     source = view.operands[0].type
     if view.name == "memref.transpose":
         order = [each.position for each in view.attributes["permutation"].value.results]

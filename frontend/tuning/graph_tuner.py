@@ -7,13 +7,13 @@ from typing import Any
 
 from milliner.dialects.machine import Machine
 from milliner.dialects.program import Program
-from milliner.package.host import cpu_name
+from milliner.package.timing_host import cpu_name
 from milliner.pipeline import Pipeline
 from milliner.tools.units import duration
-from milliner.tuning.kernels import Model, with_tuning
 from milliner.tuning.ledger import Ledger
 from milliner.tuning.messages import Answer, TuningError
-from milliner.tuning.record import Choices, Key, Status, target_key
+from milliner.tuning.model_kernels import Model, with_tuning
+from milliner.tuning.record import Choices, Key, Outcome, target_key
 from milliner.tuning.result import Tuning, describe
 from milliner.tuning.search import Search
 from milliner.tuning.session import Session
@@ -60,7 +60,7 @@ class _Tuner:
         self._chosen, start = self._recorded(cpu), monotonic()
         sources = [self.model.source(self._chosen)]
         task = ProfileModels(sources, examples, self._threads, _PROFILE_SECONDS, settings.tolerance)
-        if (answer := session.ask(task, "profiling the model")).status is not Status.OK:
+        if (answer := session.ask(task, "profiling the model")).status is not Outcome.OK:
             advice = "If it needs special values, give it inputs"
             raise TuningError(f"the model fails: {answer.reason}. {advice}")
         (profile,), building = answer.value, monotonic() - start
@@ -126,7 +126,7 @@ class _Tuner:
                 self._session.subject = f"kernel {done}/{done + len(slots)}, "
                 space = self.model.space(kernel)
                 ledger = self.ledgers[kernel] = Ledger(self._session, space, self._machine)
-                Search(self._session, space, ledger, crowns=False).run(max(allowed, 0))
+                Search(self._session, space, ledger, saves_best=False).run(max(allowed, 0))
 
     def _slots(self, times: Mapping[str, float], seconds: float, cpu: str) -> dict[str, int]:
         """Shares in proportion to the kernels' times, counting what earlier searches spent."""
@@ -155,7 +155,7 @@ class _Tuner:
 
     def _accept(self, winners: Mapping[str, Choices], answer: Answer) -> None:
         """A kernel keeps its new schedule only if that is faster in the model too."""
-        if answer.status is not Status.OK:
+        if answer.status is not Outcome.OK:
             self._lines.append(f"The new schedules are dropped: {answer.status}: {answer.reason}")
             return
         before, after = answer.value

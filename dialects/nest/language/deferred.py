@@ -14,7 +14,7 @@ from milliner.dialects.nest.language.sites import Site
 
 
 @dataclass
-class Space:
+class Handles:
     """An index goes on naming a loop that is split, padded or skewed, but its handle changes."""
 
     handle: ir.Value
@@ -33,14 +33,14 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Step:
+class Deferred:
     """A call on a schedule or plan. Its op waits for a function and for parameters' values."""
 
     call: Call
-    build: Callable[[Space], object]
+    build: Callable[[Handles], object]
     site: Site = field(default_factory=Site.here)
 
-    def __call__(self, space: Space) -> None:
+    def __call__(self, space: Handles) -> None:
         with self.site.entered():
             self.build(space)
 

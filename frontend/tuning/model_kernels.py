@@ -21,9 +21,9 @@ from milliner.lowering.scheduling.autoschedule import schedule_function
 from milliner.lowering.tasks.kernel_calls import KernelCall, kernel_calls
 from milliner.pipeline import Pipeline
 from milliner.tuning.examples import Examples, examples_for
+from milliner.tuning.portable import ENTRY, Source, plain_version
 from milliner.tuning.record import Choices
-from milliner.tuning.source import ENTRY, Source, plain_version
-from milliner.tuning.spaces import Candidate, Neighbourhood
+from milliner.tuning.search_space import Candidate, Neighbourhood
 from milliner.tuning.tasks import Contender
 
 _APPLIES_TUNING = "nest-apply-tuning"

@@ -31,12 +31,19 @@ from milliner.tools.units import duration
 from milliner.tuning.examples import examples_for
 from milliner.tuning.ledger import Ledger
 from milliner.tuning.messages import TuningError
+from milliner.tuning.portable import ENTRY, Source, digest_of, plain_version
 from milliner.tuning.record import Choices
 from milliner.tuning.result import Tuning, describe
 from milliner.tuning.search import Search
+from milliner.tuning.search_space import (
+    Candidate,
+    Grid,
+    Identity,
+    Neighbourhood,
+    SearchSpace,
+    identity,
+)
 from milliner.tuning.session import Session
-from milliner.tuning.source import ENTRY, Source, digest_of, plain_version
-from milliner.tuning.spaces import Candidate, Grid, Identity, Neighbourhood, Space, identity
 from milliner.tuning.tasks import Contender
 
 
@@ -52,7 +59,7 @@ class Subject:
     inputs: Mapping[str, Any]
     _values: dict[Identity, Values] = field(default_factory=dict)
 
-    def space(self) -> tuple[Space, Machine]:
+    def space(self) -> tuple[SearchSpace, Machine]:
         """Raises what tracing does, unless that depends on the parameters."""
         if isinstance(self.source, Nest) and len(self.points) == 1:
             first = self._trace({})
@@ -130,7 +137,7 @@ def tune_function(subject: Subject, session: Session) -> Tuning:
     ledger = Ledger(session, space, machine)
     if session.settings.budget:
         with session.running(has_result=lambda: bool(ledger.winner())):
-            Search(session, space, ledger, crowns=True).run(session.settings.budget)
+            Search(session, space, ledger, saves_best=True).run(session.settings.budget)
     interrupted = session.was_interrupted
     if not ledger.entries:
         ledger.recall()
@@ -159,7 +166,7 @@ def tune_function(subject: Subject, session: Session) -> Tuning:
 
 @contextmanager
 def _refusing_bad_arithmetic() -> Iterator[None]:
-    """As when a parameter of 0 divides another."""
+    """An error such as division by a parameter of 0 refuses that candidate alone."""
     try:
         yield
     except ArithmeticError as error:

@@ -44,7 +44,7 @@ class Offer(NamedTuple):
     boldness: float = 0  # How far it is from a candidate that is known to be good.
 
 
-class Space:
+class SearchSpace:
     """`trace` raises a `MillinerError` for choices that make no valid program."""
 
     baseline: Choices | None = None  # The winner must be shown to be faster than this.
@@ -66,7 +66,7 @@ class Space:
         raise NotImplementedError
 
 
-class Grid(Space):
+class Grid(SearchSpace):
     def __init__(
         self, kernel: str, trace: Callable[[Choices], Candidate], points: Sequence[Choices]
     ) -> None:
@@ -86,7 +86,7 @@ class Grid(Space):
         return [Offer(self.points[key], self.points[key]) for key in (*_some(near), *_some(left))]
 
 
-class Neighbourhood(Space):
+class Neighbourhood(SearchSpace):
     """The schedules that are one or two knobs away from the best so far."""
 
     baseline: Choices = {}  # noqa: RUF012 - Choices are never changed.
