@@ -20,15 +20,15 @@ class BuildError(MillinerError, RuntimeError):
     """A package could not be built or written."""
 
 
-def llvm_folder() -> Path:
-    spec = find_spec("llvm")
+def folder_of(package: str) -> Path:
+    spec = find_spec(package)
     assert spec is not None and spec.submodule_search_locations
     return Path(spec.submodule_search_locations[0])
 
 
 @cache
 def llvm_library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(llvm_folder() / "lib" / _LIBRARY))
+    return ctypes.CDLL(str(folder_of("llvm") / "lib" / _LIBRARY))
 
 
 def prefer_own_llvm() -> None:
@@ -47,7 +47,7 @@ def run_tool(
 ) -> subprocess.CompletedProcess[str]:
     """Run a tool on `text`. A user's CPATH, LINK and the like are meant for other compilers."""
     # The user's libraries still count, after ours: the C++ library may be among them.
-    libraries = filter(None, [str(llvm_folder() / "lib"), os.environ.get(_SEARCH_PATH)])
+    libraries = filter(None, [str(folder_of("llvm") / "lib"), os.environ.get(_SEARCH_PATH)])
     try:
         return subprocess.run(
             command,

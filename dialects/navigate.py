@@ -40,8 +40,8 @@ def walk(
         raise
 
 
-def descendants(root: ir.Operation, *names: str) -> list[ir.Operation]:
-    """`root` and all within it, outermost first; only those called `names`, if any are given."""
+def descendants(root: ir.Operation, *names: str, inner_first: bool = False) -> list[ir.Operation]:
+    """`root` and all within it, in pre- or post-order; only those called `names`, if given."""
     found = []
 
     def visit(operation: ir.Operation) -> ir.WalkResult:
@@ -49,7 +49,7 @@ def descendants(root: ir.Operation, *names: str) -> list[ir.Operation]:
             found.append(operation)
         return ir.WalkResult.ADVANCE
 
-    walk(root, visit, ir.WalkOrder.PRE_ORDER)
+    walk(root, visit, ir.WalkOrder.POST_ORDER if inner_first else ir.WalkOrder.PRE_ORDER)
     return found
 
 

@@ -1,23 +1,22 @@
 """Running LLVM's tools and zig's, which come in Python packages, and Python itself."""
 
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 from milliner.dialects.llvm_tools import BuildError as BuildError
-from milliner.dialects.llvm_tools import llvm_folder, require_success, run_tool
+from milliner.dialects.llvm_tools import folder_of, require_success, run_tool
 
 
 def llvm(tool: str, *arguments: str | Path, folder: Path) -> str:
     """Run one of LLVM's tools in `folder`. Relative paths keep the folder's name out of outputs."""
-    return _run([llvm_folder() / "bin" / tool, *arguments], tool, folder, {})
+    return _run([folder_of("llvm") / "bin" / tool, *arguments], tool, folder, {})
 
 
 def zig(command: str, *arguments: str | Path, folder: Path) -> str:
     """Run a command of zig in `folder`, with a cache of its own there."""
     cache = str(folder / "zig-cache")
     settings = {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
-    return _run([_zig_folder() / "zig", command, *arguments], command, folder, settings)
+    return _run([folder_of("ziglang") / "zig", command, *arguments], command, folder, settings)
 
 
 def zig_library(target: str, *arguments: str | Path, folder: Path) -> None:
@@ -28,25 +27,19 @@ def zig_library(target: str, *arguments: str | Path, folder: Path) -> None:
 
 def zig_headers() -> Path:
     """Where the headers of freestanding C are."""
-    return _zig_folder() / "lib" / "include"
+    return folder_of("ziglang") / "lib" / "include"
 
 
 def glibc_headers() -> list[Path]:
     """Where those of glibc for x86-64 are."""
     parts = ("x86-linux-gnu", "generic-glibc", "x86-linux-any", "any-linux-any")
-    return [_zig_folder() / "lib" / "libc" / "include" / part for part in parts]
+    return [folder_of("ziglang") / "lib" / "libc" / "include" / part for part in parts]
 
 
 def python_command(code: str) -> list[str]:
     """A command that runs `code` where it imports what this process would."""
     path = [each for each in sys.path if each and isinstance(each, str)]  # Imports skip the rest.
     return [sys.executable, "-P", "-c", f"import sys; sys.path[:] = {[*map(str, path)]!a}; {code}"]
-
-
-def _zig_folder() -> Path:
-    spec = find_spec("ziglang")
-    assert spec is not None and spec.origin is not None
-    return Path(spec.origin).parent
 
 
 def _run(command: list[str | Path], name: str, folder: Path, settings: dict[str, str]) -> str:

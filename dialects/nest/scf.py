@@ -77,7 +77,8 @@ class ForLoop:
             return max(0, min(span.constant for span in spans))
         return None
 
-    def most_trips(self, facts: Facts) -> float:
+    def most_trips(self) -> float:
+        facts = facts_at(self.operation)
         spans = (facts.range(high - low)[1] for high in self.upper for low in self.lower)
         return max(0, min(spans, default=math.inf))
 

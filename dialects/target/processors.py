@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterable
 from functools import cache
 
-from milliner.dialects.llvm_tools import llvm_folder, require_success, run_tool
+from milliner.dialects.llvm_tools import folder_of, require_success, run_tool
 from milliner.dialects.machine import Machine
 
 TRIPLES = {"x86_64": "x86_64-linux", "aarch64": "aarch64-linux", "arm": "arm-linux-gnueabihf"}
@@ -67,4 +67,4 @@ def baseline_machine(architecture: str) -> Machine:
 
 
 def _run(tool: str, *options: str, text: str = "") -> subprocess.CompletedProcess[str]:
-    return run_tool([llvm_folder() / "bin" / tool, *options], tool, text=text)
+    return run_tool([folder_of("llvm") / "bin" / tool, *options], tool, text=text)

@@ -17,7 +17,7 @@ from milliner.dialects.es.prototypes.model import (
     Prototype,
     distinct,
 )
-from milliner.dialects.es.prototypes.printer import c_string, text_of
+from milliner.dialects.es.prototypes.printer import c_literal, c_string, text_of
 from milliner.generator.operator_names import Names, is_c_word
 
 _LOCALS = {"arguments", "call", "op", "outputs"}  # Of the generated functions.
@@ -150,7 +150,7 @@ class CFunction:
                 raise InputError(message, self.prototype.where)
             role, (c, cpp) = item.kind.name, _ITEMS[item.kind.element or item.kind]
             cpp = f"std::vector<{cpp}>" if item.kind.element else cpp
-            default = default and _literal(item.default, item.kind)
+            default = default and c_literal(item.default, item.kind, _item)
         elif any(item is each for each in self.prototype.subgraphs):
             role, c = "SUBGRAPH", "EsBuilderSubgraph *"
             cpp = "std::vector<Subgraph>" if item.is_dynamic else "Subgraph"
@@ -195,12 +195,8 @@ def _row(name: str, role: str, required: bool, items: str, count: str) -> str:
     return f'{{"{name}", ES_ROLE_{role}, {str(required).lower()}, {items}, {count}}}'
 
 
-def _literal(value: Any, kind: AttributeKind) -> str:
-    if kind.element:
-        return f"{{{', '.join(_literal(item, kind.element) for item in value)}}}"
+def _item(value: Any, kind: AttributeKind) -> str:
     match kind:
-        case AttributeKind.STRING:
-            return c_string(value)
         case AttributeKind.TYPE:
             return f"ES_{value.upper()}"
         case AttributeKind.TENSOR:

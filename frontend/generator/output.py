@@ -38,18 +38,12 @@ def _differs(path: Path, data: bytes, module: str) -> bool:
     if not path.exists():
         return True
     old, ours = path.read_bytes(), banner_of(module).encode()
-    is_theirs = (
-        ours not in _first_line(old) if ours in _first_line(data) else not _is_like(old, data)
-    )
-    if is_theirs:
+    # The builder's own files have no banner, and keep their first line from release to release.
+    first, wanted = _first_line(old), _first_line(data)
+    if (ours not in first) if ours in wanted else (first != wanted):
         message = f"this file is not es_{module}'s: move it, or give that module its own folder"
         raise InputError(message, str(path))
     return old != data
-
-
-def _is_like(old: bytes, new: bytes) -> bool:
-    """Whether both are one of the builder's files, perhaps of different releases."""
-    return _first_line(old) == _first_line(new)
 
 
 def _first_line(data: bytes) -> bytes:

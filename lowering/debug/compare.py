@@ -10,6 +10,8 @@ from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.interface import INTERFACE, Interface, Parameter, Usage
 from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
 from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.memrefs import memref_type
+from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.debug.clone import PLAIN_SUFFIX, ROUNDING, DebugMode
 from milliner.lowering.framework.passes import module_pass
@@ -99,14 +101,11 @@ def _shadow(parameter: Parameter, array: ir.Value, symbols: abi.Symbols) -> _Sha
     _, offset, *axes = emit.operation("memref.extract_strided_metadata", [array], types).results
     sizes, strides = axes[: buffer.rank], axes[buffer.rank :]
 
-    zero, one = emit.index_constant(0), emit.index_constant(1)
-    span = emit.value("arith.addi", index, offset, one)
+    span = Number(offset, ScalarType.index) + 1
     for size, stride in zip(sizes, strides, strict=True):
-        reach = emit.value("arith.muli", index, emit.value("arith.subi", index, size, one), stride)
-        span = emit.value("arith.addi", index, span, emit.value("arith.maxsi", index, reach, zero))
-    storage = ops.Temp(
-        ir.MemRefType.get([ir.ShapedType.get_dynamic_size()], buffer.element_type), [span]
-    )
+        reach = (Number(size, ScalarType.index) - 1) * Number(stride, ScalarType.index)
+        span += reach.binary("max", 0)
+    storage = ops.Temp(memref_type([None], buffer.element_type), [span.value])
     address = abi.address_of_buffer(storage.buffer)
     wide = [abi.cast(each, abi.integer(64)) for each in (offset, *axes)]
     copy = abi.memref_at(

@@ -37,8 +37,11 @@ def find_overlaps(module: ir.Operation) -> None:
         caller = pending.pop()
         for call in descendants(caller, "func.call"):
             callee = functions.get(callee_name(call))
-            unmarked = callee is not None and OVERLAPPING not in callee.attributes
-            if callee is not None and unmarked and may_overlap(call.operands, caller):
+            if (
+                callee
+                and OVERLAPPING not in callee.attributes
+                and may_overlap(call.operands, caller)
+            ):
                 callee.attributes[OVERLAPPING] = ir.UnitAttr.get()
                 pending.append(callee)
 

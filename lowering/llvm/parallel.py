@@ -7,13 +7,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError
-from milliner.dialects.navigate import (
-    blocks,
-    body,
-    defining_op,
-    descendants,
-    symbol_name,
-)
+from milliner.dialects.navigate import blocks, body, defining_op, descendants, symbol_name
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import VIEWS
 from milliner.dialects.program import blaming

@@ -16,7 +16,6 @@ from milliner.dialects.navigate import (
     find_all,
     operations,
     symbol_name,
-    walk,
 )
 from milliner.dialects.nest import ops
 from milliner.lowering.framework.passes import module_pass
@@ -52,12 +51,9 @@ def place_temps(module: ir.Operation) -> None:
             stack[name] += stacked
             scratch[name] += borrowed
     for entry in operations(body(module)):
-        if (
-            entry.name == "llvm.func"
-            and INTERFACE in entry.attributes
-            and scratch[symbol_name(entry)]
-        ):
-            entry.attributes[SCRATCH_BYTES] = encode(min(scratch[symbol_name(entry)], TOO_LARGE))
+        is_entry = entry.name == "llvm.func" and INTERFACE in entry.attributes
+        if is_entry and (borrowed := scratch[symbol_name(entry)]):
+            entry.attributes[SCRATCH_BYTES] = encode(min(borrowed, TOO_LARGE))
 
 
 def _call_graph(module: ir.Operation) -> dict[str, list[str]]:
@@ -98,14 +94,8 @@ def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> tuple[i
 
 def _lifetimes(function: ir.Operation, temps: Sequence[ops.Temp]) -> dict[Lifetime, ir.Operation]:
     """Each temporary's lifetime, counted in operations in post-order, and its last user."""
-    numbers: dict[ir.Operation, int] = {}
-
-    def number(operation: ir.Operation) -> ir.WalkResult:
-        numbers[operation] = len(numbers)
-        return ir.WalkResult.ADVANCE
-
-    if temps:
-        walk(function, number, ir.WalkOrder.POST_ORDER)
+    order = descendants(function, inner_first=True) if temps else []
+    numbers = {operation: number for number, operation in enumerate(order)}
     ends = [(temp, max(_holders(temp), key=numbers.__getitem__)) for temp in temps]
     return {Lifetime(temp, numbers[temp.operation], numbers[last]): last for temp, last in ends}
 
@@ -120,15 +110,11 @@ def _holders(temp: ops.Temp) -> Iterator[ir.Operation]:
                 yield block.operations[-1].operation
             while user not in seen:
                 seen.add(user)
-                pending += _buffers(user)
+                pending += [x for x in user.results if isinstance(x.type, ir.MemRefType)]
                 if user.block == block:
                     yield user
                 else:
                     user = user.parent
-
-
-def _buffers(operation: ir.Operation) -> list[ir.Value]:
-    return [result for result in operation.results if isinstance(result.type, ir.MemRefType)]
 
 
 def _put_on_stack(each: Lifetime, last: ir.Operation, function: ir.Operation) -> None:

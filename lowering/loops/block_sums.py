@@ -20,7 +20,7 @@ from milliner.dialects.navigate import ancestors, defining_op, descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses
 from milliner.dialects.nest.number import Number
-from milliner.dialects.nest.scf import ForLoop, emit_loop, facts_at
+from milliner.dialects.nest.scf import ForLoop, emit_loop
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import module_pass
@@ -79,23 +79,23 @@ class _Sum:
 
     def cut_into_blocks(self) -> None:
         carriers = list(self._carriers())
-        length = math.prod(_trips(loop) / _ways(loop) for loop in carriers)
+        length = math.prod(loop.most_trips() / _ways(loop) for loop in carriers)
         is_product = bool(carriers) and self._is_product(carriers[0])
         if length <= (_LONG_PRODUCT if is_product else _BLOCK):
             return
         block, terms = _PRODUCT_BLOCK if is_product else _BLOCK, 1.0
         for loop in carriers:
-            if terms * _trips(loop) / _ways(loop) > block and _can_cut(loop):
+            if terms * loop.most_trips() / _ways(loop) > block and _can_cut(loop):
                 steps = max(int(block / terms), 1)
                 dtype = _FLOAT if length / (steps * terms) <= _FEW_BLOCKS else ScalarType.float64
                 self._cut(loop, steps * _ways(loop), carriers[-1], dtype)
                 return
-            terms *= _trips(loop) / _ways(loop)
+            terms *= loop.most_trips() / _ways(loop)
 
     def _carriers(self) -> Iterator[ForLoop]:
         """The loops that add to the same elements, while nothing else reads those."""
         for loop in self.loops:
-            if loop not in self.moving and _trips(loop) > 1:
+            if loop not in self.moving and loop.most_trips() > 1:
                 alike = [a for a in accesses(loop.operation) if a.root == self.access.root]
                 box = footprint(alike, outside_of(loop.operation))
                 if len(alike) > 2 or volume(box) > _MAX_TOTALS:
@@ -156,10 +156,6 @@ class _Place:
         )
         (old + new).cast(target.dtype).store(target.buffer, target.at(counters))
         self.clear(counters)
-
-
-def _trips(loop: ForLoop) -> float:
-    return loop.most_trips(facts_at(loop.operation))
 
 
 def _ways(loop: ForLoop) -> int:

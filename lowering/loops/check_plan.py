@@ -9,7 +9,7 @@ from milliner.dialects.locations import describe, warn
 from milliner.dialects.navigate import blocks, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import Access
-from milliner.dialects.nest.scf import ForLoop, facts_at
+from milliner.dialects.nest.scf import ForLoop
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.dependence import LoopReduction, carried_by, is_one_reduction
 from milliner.lowering.loops.varying import Varying
@@ -43,7 +43,7 @@ def _check_vectorize(loop: ForLoop) -> None:
     inner = descendants(loop.operation, "scf.for")[1:]
     if any(marks.VECTORIZE in each.attributes for each in inner):
         loop.unmark(marks.VECTORIZE)  # Only the innermost is vectorized.
-        if loop.most_trips(facts_at(loop.operation)) * _unrolled_size(loop.operation) <= 2048:
+        if loop.most_trips() * _unrolled_size(loop.operation) <= 2048:
             loop.operation.attributes[marks.UNROLL] = ir.UnitAttr.get()
         return
     varying = Varying(loop.counter)
@@ -75,7 +75,7 @@ def _unrolled_size(operation: ir.Operation) -> int:
     if marks.UNROLL not in operation.attributes:
         return size
     loop = ForLoop.of(operation)
-    trips = loop.most_trips(facts_at(operation))
+    trips = loop.most_trips()
     if trips == math.inf:
         warn(operation.location, "this loop is not unrolled: its length is known only at run time")
         loop.unmark(marks.UNROLL)

@@ -95,9 +95,7 @@ _APPROXIMATIONS = {
 def approximate(operation: ir.Operation) -> Replacement:
     """The 16-bit types go through float32; float64 is left to the C library."""
     shaped = operation.result.type
-    dtype = ScalarType.from_mlir(
-        shaped.element_type if isinstance(shaped, ir.VectorType) else shaped
-    )
+    dtype = ScalarType.from_mlir(getattr(shaped, "element_type", shaped))
     if dtype is ScalarType.float64:
         return None
     x = Number(operation.operands[0], dtype).cast(ScalarType.float32)

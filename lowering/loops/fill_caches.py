@@ -63,10 +63,14 @@ class Copier:
 
         self._sweep(statement or self.layout.statement(), facts, copy)
 
-    def drain(self, facts: Facts) -> None:
+    def drain(self, facts: Facts, combiner: str | None = None) -> None:
+        """Store the buffer's elements in the array, or with a `combiner`, reduce them into it."""
+
         def copy(inner: list[ir.Value], outer: list[ir.Value]) -> None:
-            loaded = Number.load(self.buffer, inner, self.buffer_type)
-            loaded.cast(self.array_type).store(self.array, outer)
+            old = Number.load(self.array, outer, self.array_type).value if combiner else None
+            new = Number.load(self.buffer, inner, self.buffer_type).cast(self.array_type).value
+            stored = emit.value(combiner, new.type, old, new) if combiner else new
+            emit.operation(STORE, [stored, self.array, *outer])
 
         self._sweep(self.layout.statement(), facts, copy)
 
@@ -85,15 +89,6 @@ class Copier:
                 emit.prefetch(self.array, *(end.emit() for end in ends))
 
         self._sweep(self.layout.statement(), facts, start)
-
-    def accumulate(self, facts: Facts, combiner: str) -> None:
-        def update(inner: list[ir.Value], outer: list[ir.Value]) -> None:
-            old = Number.load(self.array, outer, self.array_type).value
-            part = Number.load(self.buffer, inner, self.buffer_type).value
-            total = emit.value(combiner, old.type, old, part)
-            emit.operation(STORE, [total, self.array, *outer])
-
-        self._sweep(self.layout.statement(), facts, update)
 
     def serve(self, found: Sequence[Access], slot: Sequence[Index] = ()) -> None:
         """Point the accesses at the buffer."""
@@ -141,16 +136,15 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
         copier.serve(found, [counter % 2])
         return
     copier = Copier(array, _buffer_for(array, layout.shape, held), layout, own, held)
-    if in_registers and own is held and (combiner := _only_updated_by(found)):
+    combiner = _only_updated_by(found) if in_registers and own is held else None
+    if combiner:
         is_far = defining_op(array) is None and _runs_of(found[0], cached) >= _WORTH_PREFETCHING
         copier.clear(facts, combiner, fetch=is_far)
-        with emit.inside(cached.body):
-            copier.accumulate(facts, combiner)
     else:
         copier.fill(facts)
-        if any(access.writes for access in found):
-            with emit.inside(cached.body):
-                copier.drain(facts)
+    if any(access.writes for access in found):
+        with emit.inside(cached.body):
+            copier.drain(facts, combiner)
     copier.serve(found)
 
 
@@ -173,7 +167,7 @@ def _runs_of(access: Access, cached: ops.Cached) -> float:
     around = takewhile(lambda each: each != cached.operation, ancestors(access.operation))
     loops = [ForLoop.of(each) for each in around if each.name == "scf.for"]
     moving = Facts(access.subscripts).variables()
-    return math.prod(x.most_trips(facts_at(x.operation)) for x in loops if x.counter not in moving)
+    return math.prod(x.most_trips() for x in loops if x.counter not in moving)
 
 
 def _stored_as(dtype: ScalarType | None, array: ir.Value) -> ScalarType:

@@ -25,13 +25,9 @@ def fuse(operation: ir.Operation) -> Replacement:
 
 
 def _may_fuse(operation: ir.Operation) -> bool:
-    result = operation.result.type
-    element = result.element_type if isinstance(result, ir.VectorType) else result
-    return (
-        not marks.is_precise(operation)
-        and str(element) in ("f32", "f64")
-        and machine_of(operation).has_fma
-    )
+    element = getattr(operation.result.type, "element_type", operation.result.type)
+    has_fma = str(element) in ("f32", "f64") and machine_of(operation).has_fma
+    return has_fma and not marks.is_precise(operation)
 
 
 def _negated(value: ir.Value) -> ir.Value:

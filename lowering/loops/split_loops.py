@@ -15,7 +15,6 @@ from milliner.dialects.nest.scf import (
     ForLoop,
     emit_condition,
     emit_loop,
-    facts_at,
     is_pure,
     read_condition,
     sole_work,
@@ -38,7 +37,7 @@ def split_at_branch(operation: ir.Operation) -> Replacement:
     conditions, exact = read_condition(branch.operands[0])
     if not loop.is_plain or any(map(loop.has, _WHOLE)) or not exact:
         return None
-    if loop.has(marks.VECTORIZE) and loop.most_trips(facts_at(operation)) <= _WIDEST_TILE:
+    if loop.has(marks.VECTORIZE) and loop.most_trips() <= _WIDEST_TILE:
         return None
     rests = [c - Index.variable(loop.counter) * c.coefficient(loop.counter) for c in conditions]
     if not all(map(outside_of(operation), Facts(rests).variables())):

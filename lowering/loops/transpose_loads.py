@@ -14,7 +14,7 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import body, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, Access, accesses
-from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, sole_work
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, sole_work
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
@@ -38,7 +38,7 @@ def transpose_loads(operation: ir.Operation) -> Replacement:
     if not loads or not width or not 1 < width <= _WIDEST or outer.has(marks.PARALLEL):
         return None
     height = max(map(_run_length, loads))
-    if not outer.is_plain or outer.most_trips(facts_at(operation)) < height:
+    if not outer.is_plain or outer.most_trips() < height:
         return None
     start, stop = (Index.of(bound) for bound in operation.operands[:2])
     count = stop - start if outer.trips() is None else Index(outer.trips() or 0)

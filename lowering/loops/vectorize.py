@@ -12,7 +12,7 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import defining_op, descendants, operations
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import accesses
-from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, is_pure
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, is_pure
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
@@ -59,7 +59,7 @@ def vectorize(operation: ir.Operation) -> Replacement:
         strips.straight(start + done, trips - done.constant)
         return []
     can_mask = machine.has_masked_memory and not varying.may_trap
-    most = loop.most_trips(facts_at(operation))
+    most = loop.most_trips()
     if can_mask and (most <= width or (most <= _STRAIGHT * width and _is_on_a_tile(loop))):
         strips.masked(start, start + count, math.ceil(most / width))
         return []

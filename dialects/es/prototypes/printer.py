@@ -1,6 +1,7 @@
 """A prototype as one line of `REG_OP`, which is how the IR and generated code carry it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from milliner.dialects.es.prototypes.dtypes import SPELLINGS
@@ -18,7 +19,7 @@ def text_of(prototype: Prototype) -> str:
         if x.default is REQUIRED:
             clauses.append(f"REQUIRED_ATTR({x.name}, {x.kind.value})")
         else:
-            clauses.append(f"ATTR({x.name}, {x.kind.value}, {_default(x.default, x.kind)})")
+            clauses.append(f"ATTR({x.name}, {x.kind.value}, {c_literal(x.default, x.kind, _item)})")
     for symbol in prototype.symbols:
         promotion = f"Promote({{{', '.join(map(c_string, symbol.promotes))}}})"
         type_ = promotion if symbol.promotes else _listed(symbol.dtypes)
@@ -47,12 +48,15 @@ def _listed(dtypes: tuple[str, ...]) -> str:
     return f"{{{', '.join(SPELLINGS[name] for name in dtypes)}}}"
 
 
-def _default(value: Any, kind: AttributeKind) -> str:
+def c_literal(value: Any, kind: AttributeKind, item: Callable[[Any, AttributeKind], str]) -> str:
+    """A default value in C's syntax. `item` spells what is neither a list nor a string."""
     if kind.element:
-        return f"{{{', '.join(_default(item, kind.element) for item in value)}}}"
+        return f"{{{', '.join(c_literal(each, kind.element, item) for each in value)}}}"
+    return c_string(value) if kind is AttributeKind.STRING else item(value, kind)
+
+
+def _item(value: Any, kind: AttributeKind) -> str:
     match kind:
-        case AttributeKind.STRING:
-            return c_string(value)
         case AttributeKind.TYPE:
             return SPELLINGS[value]
         case AttributeKind.TENSOR:

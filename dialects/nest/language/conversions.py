@@ -12,12 +12,7 @@ from milliner.dialects.scalar_type import ScalarType
 
 _PYTHON_TYPES = {float: ScalarType.float32, int: ScalarType.int64, bool: ScalarType.bool}
 _SIGNIFICANT_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
-SIGNED_BY_BYTES = {
-    1: ScalarType.int8,
-    2: ScalarType.int16,
-    4: ScalarType.int32,
-    8: ScalarType.int64,
-}
+SIGNED_BY_BYTES = {size: ScalarType[f"int{8 * size}"] for size in (1, 2, 4, 8)}
 
 
 def scalar_type(given: Any) -> ScalarType:
@@ -100,8 +95,7 @@ def is_bit_pattern(number: float, dtype: ScalarType) -> bool:
 def literal(number: float, dtype: ScalarType) -> Number:
     """A constant, converted as `Number.cast` would convert it at run time."""
     if isinstance(number, float) and not dtype.is_float and dtype is not ScalarType.bool:
-        least, greatest = limits(dtype)
-        number = 0 if math.isnan(number) else min(max(number, least), greatest)
+        number = number if (held := literal_loss(number, dtype)) is None else held
     return Number.constant(number, dtype)
 
 

@@ -55,38 +55,12 @@ k_dynamic_size: Final = -1
 
 
 # The rest only have a meaning on GPUs. They are here so that programs which name them import.
-
-
-class CacheStrategy(Enum):
-    BLOCKED = auto()
-    STRIPED = auto()
-
-
-class MMASchedulingPolicy(Enum):
-    PASS_ORDER = auto()
-    BLOCK_ORDER = auto()
-
-
-class MMAFragmentOp(Enum):
-    NONE = auto()
-    ReLU = auto()
-    ReLU_NoConditional = auto()
-    SET = auto()
-    SCALE = auto()
-
-
-class MMAShape(Enum):
-    M64xN64xK1_B4 = auto()
-    M64xN64xK1_B2 = auto()
-    M64xN64xK2_B4 = auto()
-    M64xN64xK2_B2 = auto()
-    M64xN64xK4_B4 = auto()
-    M64xN64xK4_B2 = auto()
-    M32xN32xK2_B1 = auto()
-    M32xN32xK4_B1 = auto()
-    M32xN32xK8_B1 = auto()
-    M16xN16xK4_B1 = auto()
-    M16xN16xK8_B1 = auto()
-    M16xN16xK16_B1 = auto()
-    M32xN8xK16_B1 = auto()
-    M8xN32xK16_B1 = auto()
+CacheStrategy = Enum("CacheStrategy", "BLOCKED STRIPED")
+MMASchedulingPolicy = Enum("MMASchedulingPolicy", "PASS_ORDER BLOCK_ORDER")
+MMAFragmentOp = Enum("MMAFragmentOp", "NONE ReLU ReLU_NoConditional SET SCALE")
+MMAShape = Enum(
+    "MMAShape",
+    """M64xN64xK1_B4 M64xN64xK1_B2 M64xN64xK2_B4 M64xN64xK2_B2 M64xN64xK4_B4 M64xN64xK4_B2
+    M32xN32xK2_B1 M32xN32xK4_B1 M32xN32xK8_B1 M16xN16xK4_B1 M16xN16xK8_B1 M16xN16xK16_B1
+    M32xN8xK16_B1 M8xN32xK16_B1""",
+)

@@ -4,7 +4,7 @@ from typing import Any
 
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.scalar import Scalar
-from milliner.dialects.nest.language.sites import Targets, TraceError, assignment_targets
+from milliner.dialects.nest.language.sites import Targets, one_for_each_target
 from milliner.dialects.nest.language.trace import active_trace
 from milliner.dialects.scalar_type import ScalarType
 
@@ -36,11 +36,7 @@ class LoopIndex(Scalar):
 
 def create_dimensions(role: Role = Role.INPUT) -> Any:
     """One dimension for each variable that the result is assigned to, named after it."""
-    targets = assignment_targets()
-    if targets is None:
-        raise TraceError("assign the result directly, as in `M, N = create_dimensions()`")
-    made = tuple(Dimension(name, role) for name in targets.names)
-    return made if targets.unpacked else made[0]
+    return one_for_each_target(lambda name: Dimension(name, role), "M, N = create_dimensions()")
 
 
 def name_indices(indices: list[LoopIndex], targets: Targets | None) -> None:

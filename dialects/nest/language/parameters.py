@@ -11,7 +11,7 @@ from typing import Any
 
 from milliner.dialects.context import setting
 from milliner.dialects.errors import InputError
-from milliner.dialects.nest.language.sites import Site, TraceError, assignment_targets
+from milliner.dialects.nest.language.sites import Site, one_for_each_target
 
 _UNSET: Any = object()
 
@@ -187,8 +187,4 @@ def whole_number(value: Any, what: str, least: int | None = None) -> int:
 
 def create_parameters() -> Any:
     """One parameter for each variable that the result is assigned to, named after it."""
-    targets = assignment_targets()
-    if targets is None:
-        raise TraceError("assign the result directly, as in `P, Q = create_parameters()`")
-    made = tuple(map(DelayedParameter, targets.names))
-    return made if targets.unpacked else made[0]
+    return one_for_each_target(DelayedParameter, "P, Q = create_parameters()")

@@ -5,7 +5,7 @@ import dis
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType
@@ -54,9 +54,17 @@ class Targets(NamedTuple):
     unpacked: bool
 
 
-def assignment_targets() -> Targets | None:
+def one_for_each_target(make: Callable[[str], object], example: str) -> object:
+    """`make(name)` for each variable that the result of the caller is assigned to."""
+    if (targets := assignment_targets(depth=3)) is None:
+        raise TraceError(f"assign the result directly, as in `{example}`")
+    made = tuple(map(make, targets.names))
+    return made if targets.unpacked else made[0]
+
+
+def assignment_targets(depth: int = 2) -> Targets | None:
     """What the result of a call is assigned to. Call this directly from the function called."""
-    frame = sys._getframe(2)
+    frame = sys._getframe(depth)
     code = _instructions(frame.f_code)
     following = iter(code[bisect.bisect(code, frame.f_lasti, key=lambda each: each.offset) :])
     while (first := next(following)).opname == "COPY":  # Each but the last of `a = b = ...`.
