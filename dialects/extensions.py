@@ -11,18 +11,18 @@ class Extension:
 
 
 _ExtensionT = TypeVar("_ExtensionT", bound=Extension)
-_active: ContextVar[tuple[Extension, ...]] = ContextVar("extensions", default=())
+_active: ContextVar[tuple[Extension, ...]] = ContextVar("extensions")
 
 
 @contextmanager
 def extended(extensions: Iterable[Extension]) -> Iterator[None]:
-    token = _active.set((*_active.get(), *extensions))
+    token = _active.set((*_active.get(()), *extensions))
     try:
         yield
     finally:
         _active.reset(token)
 
 
-def active(kind: type[_ExtensionT]) -> list[_ExtensionT]:
-    """The latest first, so that it can override the others."""
-    return [each for each in reversed(_active.get()) if isinstance(each, kind)]
+def active(kind: type[_ExtensionT], otherwise: Iterable[Extension] = ()) -> list[_ExtensionT]:
+    """The latest first, so that it can override the others. `otherwise` is for outside a run."""
+    return [each for each in reversed([*_active.get(otherwise)]) if isinstance(each, kind)]

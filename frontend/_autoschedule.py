@@ -16,6 +16,7 @@ from milliner.dialects.nest.language.definition import Values
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.plan import Plan
+from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.nest.language.survey import Survey, surveyed
 from milliner.dialects.nest.memrefs import constants
 from milliner.dialects.target import Target
@@ -43,20 +44,21 @@ def plan_with(
         raise InputError(f"autoschedule takes a Nest and makes its schedule; not a {kind}")
     if not isinstance(parameters, Mapping | None):
         raise InputError(f"parameters is a dict, not {parameters!r}")
-    plan = nest.create_plan(target)
+    schedule = nest.create_schedule()
+    plan = schedule.create_plan(target)
     with surveyed(nest, plan.target, parameters or {}) as survey:
         with emit.inside(survey.schedule.body):
             ops.Auto([survey.space.handle], threads=plan.target.num_threads or None)
         knobs = schedule_function(survey.function, chosen)
-        _Reader(plan, survey).read()
+        _Reader(schedule, plan, survey).read()
     return plan, knobs
 
 
 class _Reader:
     """Makes the call for each step. A loop that a split would leave with one trip is left out."""
 
-    def __init__(self, plan: Plan, survey: Survey) -> None:
-        self.plan, self.survey = plan, survey
+    def __init__(self, schedule: Schedule, plan: Plan, survey: Survey) -> None:
+        self.schedule, self.plan, self.survey = schedule, plan, survey
         self.indices = {loop: index for index, loop in survey.space.loops.items()}
         self.roots = {index: index for index in survey.space.loops}
         self.trips: dict[ir.Value, int | None] = {}
@@ -73,8 +75,8 @@ class _Reader:
                     self._split(step)
                 case ops.Order():
                     self.order = list(step.loops)
-                    if (order := self._kept(step.loops)) != plan.schedule.get_indices():
-                        plan.schedule.reorder(order)
+                    if (order := self._kept(step.loops)) != self.schedule.get_indices():
+                        self.schedule.reorder(order)
                 case ops.Unroll() if step.loop in self.indices:
                     plan.unroll(self.indices[step.loop])
                 case ops.Vectorize() if step.loop in self.indices:
@@ -97,13 +99,13 @@ class _Reader:
             return
         self.indices[step.outer] = index
         if step.by > 1:
-            *_, stride = self.plan.schedule.get_index_range(index)
-            self.indices[step.inner] = inner = self.plan.schedule.split(index, step.by * stride)
+            *_, stride = self.schedule.get_index_range(index)
+            self.indices[step.inner] = inner = self.schedule.split(index, step.by * stride)
             self.roots[inner] = self.roots[index]
 
     def _name_parts(self) -> None:
         """From the outside in: `ii` and `iii` for parts of `i`, `row_1` and `row_2` for `row`."""
-        loops = self.plan.schedule.get_indices()
+        loops = self.schedule.get_indices()
         for root in self.survey.space.loops:
             parts = [index for index in loops if self.roots[index] is root and index is not root]
             for number, part in enumerate(parts, 1):

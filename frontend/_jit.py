@@ -19,7 +19,7 @@ from milliner.package.disk_cache import cache_folder, cached, compiler_digest
 from milliner.package.loader import load
 from milliner.package.package import Package
 from milliner.package.platform import Platform
-from milliner.pipeline import Pipeline
+from milliner.pipeline.pipeline import default_pipeline
 
 _NAME = "jit"
 
@@ -57,6 +57,7 @@ def _key(function: Function) -> str:
     if ops.Custom.NAME in text:  # A user's operator may have a new body under its old name.
         expanded = Program()
         expanded.merge(function.program)
-        text += Pipeline("es-expand-operators,es-define-kernels").run(expanded).text()
+        pipeline = default_pipeline().with_passes("es-expand-operators,es-define-kernels")
+        text += pipeline.run(expanded).text()
     facts = text, Platform.HOST.os, compiler_digest()
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from milliner.dialects.es import ops
-from milliner.dialects.es.custom.meanings import Kernel
+from milliner.dialects.es.custom.meanings import UserKernel
 from milliner.dialects.es.custom.operators import give_meaning, name_of
 from milliner.dialects.es.types import Array, types_in
 from milliner.dialects.scalar_type import ScalarType
@@ -28,7 +28,7 @@ def kernel(
     name = name_of(operator, "@kernel")
 
     def declare(function: _F) -> _F:
-        give_meaning(name, shape, dtype, kernel=Kernel(function, _run_unscheduled))
+        give_meaning(name, shape, dtype, kernel=UserKernel(function, _run_unscheduled))
         return function
 
     return declare

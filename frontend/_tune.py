@@ -16,6 +16,7 @@ from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.target import Target
 from milliner.package.timing_host import default_threads
 from milliner.pipeline import Pipeline
+from milliner.pipeline.pipeline import default_pipeline
 from milliner.tuning.function_tuner import Subject, points_of, tune_function
 from milliner.tuning.graph_tuner import tune_graph
 from milliner.tuning.record import Record
@@ -77,7 +78,9 @@ def tune(
             raise InputError("a graph takes no args, parameters or function_opts")
         session = Session(settings, Record(record, writable=bool(budget)))
         machine = (target or Target.HOST).machine
-        result = tune_graph(source.program, machine, pipeline or Pipeline(), inputs or {}, session)
+        result = tune_graph(
+            source.program, machine, pipeline or default_pipeline(), inputs or {}, session
+        )
         return replace(result, best=Graph(source.name, result.best))
     if pipeline is not None:
         raise InputError("only a graph takes a pipeline here")

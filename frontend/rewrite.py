@@ -10,8 +10,9 @@ def drop_relu(x):
 
 from milliner._kernel import kernel
 from milliner.dialects.es.custom.operators import Operator, expansion, operator
+from milliner.lowering.framework import passes
 from milliner.lowering.framework.guards import RuleError
-from milliner.lowering.framework.passes import Pass, module_pass, rule_pass
+from milliner.lowering.framework.passes import Pass, module_pass
 from milliner.lowering.framework.patterns import (
     Captures,
     Pattern,
@@ -51,3 +52,8 @@ __all__ = [
     "rule_pass",
     "shared",
 ]
+
+
+def rule_pass(name: str, summary: str, *rules: Rule, once: bool = False) -> Pass:
+    """Declare a pass that applies `rules` until none matches, or in one sweep if `once`."""
+    return passes.rule_pass(name, summary, *rules, once=once, is_built_in=False)

@@ -32,6 +32,7 @@ from milliner.package.sysroot import sysroot
 from milliner.package.system_names import system_names
 from milliner.package.toolchain import BuildError
 from milliner.pipeline import Pipeline
+from milliner.pipeline.pipeline import default_pipeline
 
 PLATFORM = "milliner.platform"  # On the module, so that a stage file knows what it was for.
 _STEPS_AFTER_PASSES = 3
@@ -103,7 +104,7 @@ class Build:
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
         parts = [] if self.pipeline or self.stages_folder else split(program)
-        pipeline = self.pipeline or Pipeline()
+        pipeline = self.pipeline or default_pipeline()
         steps = len(parts or pipeline.passes) + _STEPS_AFTER_PASSES
         with (
             _writing(Path(tempfile.gettempdir())),

@@ -14,6 +14,7 @@ from typing import Self
 
 from milliner.dialects.context import mlir_context
 from milliner.dialects.errors import InputError
+from milliner.dialects.es.custom.declarations import LIVE
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.extensions import Extension, extended
 from milliner.dialects.program import Program
@@ -34,7 +35,7 @@ from milliner.pipeline.syntax import name_of, options_of, steps_in
 
 # Called after each pass, with its name and the seconds that it took.
 Observer = Callable[[str, float], None]
-Step = str | Pass | Rule
+PassLike = str | Pass | Rule
 
 
 class Pipeline:
@@ -44,14 +45,16 @@ class Pipeline:
     pipeline do so in place, and return it.
     """
 
-    def __init__(self, passes: Iterable[Step] | None = None) -> None:
+    _latest: Pipeline  # Kept alive, as scripts call `Pipeline().load_plugin(f)` for its operators.
+
+    def __init__(self, passes: Iterable[PassLike] | None = None) -> None:
         self._own: dict[str, Pass] = {}
         self._extensions: tuple[Extension, ...] = ()
         self._disabled_rules: frozenset[str] = frozenset()
         self.report = Report()  # Of the latest run.
         self.passes: tuple[str, ...] = STANDARD
         if passes is not None:
-            self.passes = self._admit([passes] if isinstance(passes, Step) else passes)
+            self.passes = self._admit([passes] if isinstance(passes, PassLike) else passes)
 
     @staticmethod
     def parse(text: str) -> Pipeline:
@@ -67,22 +70,22 @@ class Pipeline:
     def __iter__(self) -> Iterator[str]:
         return iter(self.passes)
 
-    def with_passes(self, passes: Iterable[Step]) -> Pipeline:
+    def with_passes(self, passes: Iterable[PassLike]) -> Pipeline:
         """A pipeline of other `passes`, which may name this one's own, and its stages."""
         other = copy(self)
         other._own, other.report = dict(self._own), Report()
-        other.passes = other._admit([passes] if isinstance(passes, Step) else passes)
+        other.passes = other._admit([passes] if isinstance(passes, PassLike) else passes)
         return other
 
     def until(self, name: str) -> Pipeline:
         """A copy that stops after a stage, or after the last run of a pass."""
         return self.with_passes(self.passes[: self._span(name).stop])
 
-    def insert_before(self, name: str, *steps: Step) -> Self:
+    def insert_before(self, name: str, *steps: PassLike) -> Self:
         """Insert before a stage, or before the first run of a pass."""
         return self._insert(self._span(name).start, steps)
 
-    def insert_after(self, name: str, *steps: Step) -> Self:
+    def insert_after(self, name: str, *steps: PassLike) -> Self:
         """Insert after a stage, or after the last run of a pass."""
         return self._insert(self._span(name).stop, steps)
 
@@ -104,6 +107,7 @@ class Pipeline:
         loaded = Plugin.of(plugin) if isinstance(plugin, ModuleType) else Plugin.read(Path(plugin))
         names = self._admit(loaded.passes)
         self._extensions += loaded.extensions
+        Pipeline._latest = self
         if loaded.extend:
             with answerable("plugin", loaded.name):
                 loaded.extend(self)
@@ -152,7 +156,7 @@ class Pipeline:
                     observer(name, seconds)
         return program
 
-    def _insert(self, position: int, steps: Iterable[Step]) -> Self:
+    def _insert(self, position: int, steps: Iterable[PassLike]) -> Self:
         self.passes = (*self.passes[:position], *self._admit(steps), *self.passes[position:])
         return self
 
@@ -171,7 +175,7 @@ class Pipeline:
             stop += ends[1] in others and self.passes[stop : stop + 1] == ends[1:]
         return range(start, stop)
 
-    def _admit(self, steps: Iterable[Step]) -> tuple[str, ...]:
+    def _admit(self, steps: Iterable[PassLike]) -> tuple[str, ...]:
         """The text of each step, once it is known to be one that can run."""
         texts: list[str] = []
         for step in steps:
@@ -202,7 +206,9 @@ class Pipeline:
     def _pass_of(self, rule: Rule) -> Pass:
         name = rule.name.replace("_", "-").strip("-<>")
         known = self._own.get(name)
-        return known if known and known.rules == (rule,) else rule_pass(name, "One rule.", rule)
+        if known and known.rules == (rule,):
+            return known
+        return rule_pass(name, "One rule.", rule, is_built_in=False)
 
     def _adopt(self, own: Pass) -> None:
         known = self._own.get(own.name)
@@ -229,6 +235,13 @@ class Pipeline:
                 raise InputError(f"'{name}' is not a pass{hint}; see --list-passes") from None
             raise InputError(f"cannot use '{step}': {reason}") from None
         return step
+
+
+def default_pipeline() -> Pipeline:
+    """For a build that was given none. Like `Graph.evaluate`, it knows every plugin's operators."""
+    pipeline = Pipeline()
+    pipeline._extensions = tuple(LIVE)
+    return pipeline
 
 
 def _copy_of(graph: Graph) -> Program:

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from milliner.dialects.errors import InputError
+from milliner.dialects.es.custom.declarations import claiming
 from milliner.dialects.es.custom.operators import Operator
 from milliner.dialects.extensions import Extension
 from milliner.dialects.text import decode, printable
@@ -41,14 +42,14 @@ class Plugin:
         sys.modules[module.__name__] = module  # Dataclasses look their module up.
         sys.path.insert(0, folder := str(path.resolve().parent))  # As for a script.
         try:
-            with answerable("plugin", path.name):
+            with answerable("plugin", path.name), claiming(str(path)) as declarations:
                 exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         finally:
             sys.path.remove(folder)
-        return Plugin.of(module)
+        return Plugin.of(module, *declarations)
 
     @staticmethod
-    def of(module: ModuleType) -> "Plugin":
+    def of(module: ModuleType, *declarations: Extension) -> "Plugin":
         file = Path(getattr(module, "__file__", None) or module.__name__)
         for name, each in vars(module).items():
             if is_unapplied(each):
@@ -60,8 +61,10 @@ class Plugin:
         taken = {each for own in passes for each in own.rules}
         if loose := [each for each in declared if isinstance(each, Rule) and each not in taken]:
             name = re.sub(r"[\W_]+", "-", file.stem).strip("-") or "plugin"
-            passes.append(rule_pass(name, f"The rules of {printable(file.name)}.", *loose))
+            passes.append(
+                rule_pass(name, f"The rules of {printable(file.name)}.", *loose, is_built_in=False)
+            )
         operators = dict.fromkeys(x for x in vars(module).values() if isinstance(x, Operator))
-        extensions = tuple(x for x in vars(module).values() if isinstance(x, Extension))
+        extensions = *declarations, *(x for x in vars(module).values() if isinstance(x, Extension))
         extend = getattr(module, "extend", None)
         return Plugin(file.name, tuple(passes), extend, tuple(operators), extensions)

@@ -27,12 +27,10 @@ def pytest_configure(config):
 
 @pytest.fixture(autouse=True)
 def _forget_operators():
-    """Users' operators are known by name to the whole process, so each test's go with it."""
-    from milliner.dialects.es.custom.meanings import MEANINGS
-    from milliner.dialects.es.custom.operators import OPERATORS
+    """A script's operators are known by name to the whole process, so each test's go with it."""
+    from milliner.dialects.es.custom import declarations
 
-    before = dict(MEANINGS), dict(OPERATORS)
+    unclaimed, alive = list(declarations._unclaimed), set(declarations.LIVE)
     yield
-    for registry, kept in zip((MEANINGS, OPERATORS), before, strict=True):
-        registry.clear()
-        registry.update(kept)
+    declarations._unclaimed[:] = unclaimed
+    declarations.LIVE.intersection_update(alive)

@@ -12,10 +12,7 @@ from milliner.dialects.es.canonical_order import sort_operations
 from milliner.dialects.es.coercion import DType, as_dtype, as_integers
 from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.liveness import dependencies
-from milliner.dialects.es.tensor import (
-    Tensor,
-    TensorLike,
-)
+from milliner.dialects.es.tensor import Tensor, TensorLike
 from milliner.dialects.es.types import is_unshaped, known_dtype
 from milliner.dialects.es.values import shape_of, tensor_type
 from milliner.dialects.interface import Interface, Parameter, Usage

@@ -13,13 +13,7 @@ from numpy.typing import ArrayLike
 from milliner.dialects import emit
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.es import ops
-from milliner.dialects.es.coercion import (
-    DType,
-    as_array,
-    as_attribute,
-    as_dtype,
-    as_list,
-)
+from milliner.dialects.es.coercion import DType, as_array, as_attribute, as_dtype, as_list
 from milliner.dialects.es.liveness import dependencies
 from milliner.dialects.es.signatures import KINDS
 from milliner.dialects.es.tensor import (

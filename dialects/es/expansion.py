@@ -12,11 +12,7 @@ from milliner.dialects.es.prototypes.model import BUILDER
 from milliner.dialects.es.tensor import UnknownShapeError
 from milliner.dialects.es.types import is_unshaped, types_in
 from milliner.dialects.locations import describe
-from milliner.dialects.navigate import (
-    enclosing,
-    find_all,
-    producer,
-)
+from milliner.dialects.navigate import enclosing, find_all, producer
 from milliner.dialects.program import blaming
 
 _MAX_DEPTH = 32

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from mlir import ir
@@ -21,15 +22,8 @@ from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import is_unshaped, subgraph_type, types_in
 from milliner.dialects.es.values import constant
 from milliner.dialects.interface import Interface, Usage
-from milliner.dialects.kit import Kind, view
-from milliner.dialects.navigate import (
-    blocks,
-    body,
-    descendants,
-    find_all,
-    operations,
-    producer,
-)
+from milliner.dialects.kit import OPS, Kind, Op, view
+from milliner.dialects.navigate import blocks, body, descendants, find_all, operations, producer
 from milliner.dialects.program import Program, blaming
 
 
@@ -64,6 +58,18 @@ def _update_signature(function: ir.Operation) -> None:
         names = [each.name for each in interface.parameters if each.usage is Usage.output]
         outputs = (parameter_for(*pair, Usage.output) for pair in zip(names, results, strict=False))
         replace(interface, parameters=(*inputs, *outputs)).attach(function)
+
+
+def arguments_of(op: Op) -> dict[str, Any]:
+    """Operands and attributes, under the names that the op's function gives them."""
+    if isinstance(op, ops.Custom):
+        return op.arguments()
+    return {name: getattr(op, name) for name in _parameters(op.NAME)}
+
+
+@cache
+def _parameters(name: str) -> list[str]:
+    return [field.name for field in OPS[name].fields(Kind.OPERAND, Kind.PACKED, Kind.ATTRIBUTE)]
 
 
 def replace_outputs(op: ops.TensorOp, values: Sequence[ir.Value]) -> None:
@@ -156,10 +162,7 @@ class Splicer(Emitter):
         self._calls: list[ops.Custom] = []
 
     def arguments(self, op: ops.TensorOp) -> dict[str, Any]:
-        if isinstance(op, ops.Custom):
-            return op.arguments([self._wrap(each) for each in op.xs])
-        fields = op.fields(Kind.OPERAND, Kind.PACKED, Kind.ATTRIBUTE)
-        return {field.name: self._wrap(getattr(op, field.name)) for field in fields}
+        return {name: self._wrap(given) for name, given in arguments_of(op).items()}
 
     def first_unshaped_call(self) -> ops.Custom | None:
         return next((op for op in self._calls if is_unshaped(op.type)), None)

@@ -6,13 +6,9 @@ from typing import Any
 import onnx
 
 from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es.custom.operators import OPERATORS, Operator
+from milliner.dialects.es.custom.operators import Operator
 from milliner.dialects.es.prototypes.model import BUILDER, AttributeKind, Prototype
 from milliner.es import GraphBuilder, Tensor
-
-
-def declared_operator(node: onnx.NodeProto) -> Operator | None:
-    return OPERATORS.get(node.op_type)
 
 
 def apply_operator(

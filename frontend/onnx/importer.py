@@ -16,6 +16,7 @@ import onnx
 from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
+from milliner.dialects.es.custom.declarations import facts_about
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
 from milliner.onnx import custom, legacy, operators, schemas
@@ -174,7 +175,7 @@ class _Importer:
             return self.call(function, node, inputs, inner)
         if (domain := schemas.domain_of(node.domain)) not in scope.opsets:
             raise InputError(f"the model gives no opset for {domain or 'ONNX'}: is it truncated?")
-        if domain and (declared := custom.declared_operator(node)):
+        if domain and (declared := facts_about(node.op_type).get("operator")):
             given = [each for each in inputs if not isinstance(each, _Lost)]
             if len(given) < len(inputs):
                 return None

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from milliner._units import duration
 from milliner.dialects.errors import InputError
 from milliner.package.manifest import Argument
 from milliner.tools.call_inputs import call_arguments, chosen_functions, declare_call, open_library
 from milliner.tools.kernel_report import counted, is_profile, report
-from milliner.tools.units import duration
 
 _MIN_CALLS = 3
 

@@ -15,14 +15,15 @@ from milliner.dialects.es.interpreter import interpret
 from milliner.dialects.es.numerics import is_float, wide
 from milliner.dialects.es.ops import IndexOutOfRangeError
 from milliner.dialects.es.types import Array
+from milliner.package.array_layout import in_type
 from milliner.package.call import CallError
 from milliner.package.loader import load
 from milliner.package.package import Package
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import OPTIONAL, STANDARD
-from milliner.tools.call_inputs import in_type, read_values
+from milliner.tools.call_inputs import read_values
+from milliner.tuning.mismatch import TOLERANCES
 
-TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _LEAVES_GRAPHS = "es-to-nest"  # NumPy can run the IR until this pass.
 
 

@@ -19,6 +19,7 @@ from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.nest import Nest
 from milliner.lowering.framework.passes import registered_passes
+from milliner.package.array_layout import laid_out
 from milliner.package.build import Build, Format
 from milliner.package.call import CallError, NativeFunction, prepared
 from milliner.package.loader import Library, load
@@ -26,7 +27,6 @@ from milliner.package.manifest import Argument
 from milliner.package.package import Package
 from milliner.package.platform import Platform
 from milliner.package.timing_host import can_run, cpu_name
-from milliner.tools.call_inputs import laid_out
 from milliner.tuning.examples import Draw, Examples
 from milliner.tuning.helper import Child, Failure
 from milliner.tuning.portable import Source

@@ -11,6 +11,7 @@ from typing import Any, cast
 from mlir import ir
 
 from milliner._autoschedule import plan_with
+from milliner._units import duration
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.interface import Interface
@@ -27,7 +28,6 @@ from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
 from milliner.lowering.scheduling.choices import Knob
-from milliner.tools.units import duration
 from milliner.tuning.examples import examples_for
 from milliner.tuning.ledger import Ledger
 from milliner.tuning.messages import TuningError

@@ -5,11 +5,11 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
+from milliner._units import duration
 from milliner.dialects.machine import Machine
 from milliner.dialects.program import Program
 from milliner.package.timing_host import cpu_name
 from milliner.pipeline import Pipeline
-from milliner.tools.units import duration
 from milliner.tuning.ledger import Ledger
 from milliner.tuning.messages import Answer, TuningError
 from milliner.tuning.model_kernels import Model, with_tuning

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milliner.dialects.es.numerics import is_float
-from milliner.tools.bisection import TOLERANCES
 
+TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _ROUNDOFF = {"float64": 2**-53, "float32": 2**-24, "float16": 2**-11, "bfloat16": 2**-8}
 _LOOSEST = 0.05
 

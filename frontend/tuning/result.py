@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from milliner.tools.units import duration
+from milliner._units import duration
 from milliner.tuning.record import Choices, Outcome
 
 

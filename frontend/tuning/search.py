@@ -3,8 +3,8 @@
 from functools import partial
 from time import monotonic
 
+from milliner._units import duration
 from milliner.dialects.errors import MillinerError
-from milliner.tools.units import duration
 from milliner.tuning.forecast import most_promising
 from milliner.tuning.ledger import Ledger
 from milliner.tuning.messages import Answer

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 
 from mlir import ir
 
-from milliner.lowering.framework.graphs import es_ops, graphs_in
+from milliner.dialects.es.liveness import es_ops
+from milliner.lowering.framework.graphs import graphs_in
 from milliner.lowering.framework.passes import module_pass
 
 

@@ -2,7 +2,8 @@
 
 from mlir import ir
 
-from milliner.lowering.framework.graphs import erase_dead_ops, graphs_in
+from milliner.dialects.es.liveness import erase_dead_ops
+from milliner.lowering.framework.graphs import graphs_in
 from milliner.lowering.framework.passes import module_pass
 
 

@@ -5,22 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from mlir import ir
 
 from milliner.dialects.es.inference import lacks_shapes
-from milliner.dialects.es.liveness import erase_dead_ops, es_ops, is_graph, is_pure, is_used
+from milliner.dialects.es.liveness import is_graph, is_pure, is_used
 from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import defining_op, descendants, functions_in
 from milliner.dialects.nest import marks
-
-__all__ = [
-    "GROUP",
-    "erase_dead_ops",
-    "erase_dead_sources",
-    "es_ops",
-    "graphs_in",
-    "is_used",
-    "open_graphs",
-    "operands_of",
-    "sources_of",
-]
 
 GROUP = "scf.execute_region"  # Holds the es ops that are fused into one kernel.
 

@@ -1,7 +1,6 @@
 """Turns the mistakes in a user's rule or pass into errors. MLIR would abort on most of them."""
 
 import inspect
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,13 +9,13 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects.errors import MillinerError
+from milliner.dialects.es.liveness import is_used
 from milliner.dialects.es.types import is_unshaped
 from milliner.dialects.kit import view
 from milliner.dialects.locations import is_users, user_line
 from milliner.dialects.navigate import ancestors, blocks, defining_op, descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.program import blaming, reported
-from milliner.lowering.framework.graphs import is_used
 
 _BUILT_IN = "milliner.lowering."
 _ANY_OPERATION = ir.Operation.__base__
@@ -29,11 +28,6 @@ class RuleError(MillinerError):
 
 def is_built_in(function: Callable[..., Any]) -> bool:
     return (function.__module__ or "").startswith(_BUILT_IN)
-
-
-def called_by_built_in() -> bool:
-    """Whether the caller was itself called from one of Milliner's passes."""
-    return bool(sys._getframe(2).f_globals.get("__name__", "").startswith(_BUILT_IN))
 
 
 def misuse(message: str) -> RuleError:
@@ -83,7 +77,11 @@ def answerable(
 
 @contextmanager
 def replacing(method: str, checked: Callable[[ir.Operation], None]) -> Iterator[None]:
-    """Send a method of all operations to a function that checks. The context's lock is held."""
+    """Send a method of all operations to a function that checks, while a user's code runs.
+
+    The bindings make the handles that such code finds, and have no hook but their class.
+    The context's lock is held.
+    """
     outer = getattr(_ANY_OPERATION, method)
     setattr(_ANY_OPERATION, method, lambda self: checked(self.operation))
     try:

@@ -12,8 +12,9 @@ from mlir import ir
 
 from milliner import lowering
 from milliner.dialects.es.inference import infer_shapes
+from milliner.dialects.es.liveness import erase_dead_ops
 from milliner.lowering.framework import guards
-from milliner.lowering.framework.graphs import erase_dead_ops, open_graphs
+from milliner.lowering.framework.graphs import open_graphs
 from milliner.lowering.framework.rules import BUILT_IN_RULES, Rule, apply_rules
 
 
@@ -56,8 +57,10 @@ def module_pass(name: str) -> Callable[[Callable[..., None]], Pass]:
     return declare
 
 
-def rule_pass(name: str, summary: str, *rules: Rule, once: bool = False) -> Pass:
-    """Declare a pass that applies `rules` until none matches, or in one sweep if `once`."""
+def rule_pass(
+    name: str, summary: str, *rules: Rule, once: bool = False, is_built_in: bool = True
+) -> Pass:
+    """As `milliner.rewrite.rule_pass`. A built-in pass is known to every pipeline by its name."""
     if not isinstance(summary, str) or not rules or not all(isinstance(x, Rule) for x in rules):
         raise guards.misuse("rule_pass takes a name, a summary and at least one rule")
 
@@ -67,7 +70,7 @@ def rule_pass(name: str, summary: str, *rules: Rule, once: bool = False) -> Pass
         else:
             apply_rules(module, rules, once=once)
 
-    return Pass(name, summary, run, guards.called_by_built_in(), rules)
+    return Pass(name, summary, run, is_built_in, rules)
 
 
 def rewrite_graphs(module: ir.Operation, rules: Iterable[Rule], *, once: bool = False) -> None:

@@ -20,14 +20,14 @@ import numpy as np
 from mlir import ir
 
 from milliner.dialects.es import ops
-from milliner.dialects.es.coercion import as_attribute
+from milliner.dialects.es.coercion import as_attribute, as_list
 from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.values import constant_value
 from milliner.dialects.kit import PACK, Kind, Op
 from milliner.dialects.navigate import defining_op
-from milliner.lowering.es.literals import equals, normalised, number_in
 from milliner.lowering.framework import guards
+from milliner.lowering.framework.literals import equals, normalised, number_in
 from milliner.lowering.framework.rules import Rule
 from milliner.lowering.framework.scope import Scope
 
@@ -301,8 +301,7 @@ def _as_pattern(key: str, given: Any) -> Pattern:
 
 
 def _has_captures(given: Any) -> bool:
-    several = given if isinstance(given, list | tuple) else [given]
-    return any(isinstance(each, Pattern) for each in several)
+    return any(isinstance(each, Pattern) for each in as_list(given))
 
 
 def _all(pairs: Sequence[tuple[Pattern, Any]], user: Any, match: _Match) -> Iterator[_Match]:

@@ -24,12 +24,13 @@ from typing import Any, Final, TypeAlias
 from mlir import ir, rewrite
 
 from milliner.dialects.es.composites import composite_name, no_op_message
+from milliner.dialects.es.liveness import is_used
 from milliner.dialects.kit import OPS, Op
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import blaming
 from milliner.lowering.framework import guards
-from milliner.lowering.framework.graphs import erase_dead_sources, is_used, sources_of
+from milliner.lowering.framework.graphs import erase_dead_sources, sources_of
 from milliner.lowering.framework.guards import RuleError
 from milliner.lowering.framework.scope import op_of, with_node
 

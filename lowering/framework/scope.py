@@ -14,7 +14,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 from mlir import ir
@@ -26,13 +25,14 @@ from milliner.dialects.es.custom.meanings import by_output
 from milliner.dialects.es.custom.operators import Operator
 from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.functions import function_of
-from milliner.dialects.es.inference import Replay, replace_outputs
+from milliner.dialects.es.inference import Replay, arguments_of, replace_outputs
+from milliner.dialects.es.liveness import is_used
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array, is_unshaped, subgraph_type, types_in
 from milliner.dialects.es.values import constant_value
-from milliner.dialects.kit import OPS, PACK, Kind, Op
+from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import defining_op, descendants
-from milliner.lowering.framework.graphs import is_used, operands_of
+from milliner.lowering.framework.graphs import operands_of
 from milliner.lowering.framework.guards import RuleError, erase_if_unused
 
 
@@ -60,18 +60,6 @@ def read(operation: ir.Operation | None, function: Callable[..., Any]) -> ops.Te
     if isinstance(found, ops.Custom) and (found.built_in or found.name != function.__name__):
         return None
     return found
-
-
-def arguments_of(op: Op) -> dict[str, Any]:
-    """Operands and attributes, under the names that the op's function gives them."""
-    if isinstance(op, ops.Custom):
-        return op.arguments()
-    return {name: getattr(op, name) for name in _parameters(op.NAME)}
-
-
-@cache
-def _parameters(name: str) -> list[str]:
-    return [field.name for field in OPS[name].fields(Kind.OPERAND, Kind.PACKED, Kind.ATTRIBUTE)]
 
 
 class Node:

@@ -18,6 +18,7 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.inference import lacks_shapes
+from milliner.dialects.es.liveness import erase_dead_ops
 from milliner.dialects.es.values import rank_of, shape_of, tensor_op
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import (
@@ -29,7 +30,7 @@ from milliner.dialects.navigate import (
 )
 from milliner.dialects.nest import marks
 from milliner.dialects.program import blaming
-from milliner.lowering.framework.graphs import GROUP, erase_dead_ops
+from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.fusion.recompute import worth_recomputing
 from milliner.lowering.kernels.addressing import any_point, size_of, through_views

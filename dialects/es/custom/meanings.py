@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.es import ops
+from milliner.dialects.es.custom.declarations import facts_about
 from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
 from milliner.dialects.locations import is_users
 
 
-class Kernel(NamedTuple):
+class UserKernel(NamedTuple):
     schedule: Callable[..., Any]  # The user's function, from arrays to a scheduled nest.
     run: Callable[[ops.Custom, Sequence[Array]], Sequence[Array]]  # Compiles it plain, and calls.
 
@@ -27,14 +28,12 @@ class Meaning:
     shape: Callable[..., Any] | None = None
     dtype: Any = None
     expansion: Callable[..., Any] | None = None
-    kernel: Kernel | None = None
-
-
-MEANINGS: dict[str, Meaning] = {}  # By the operator's name.
+    kernel: UserKernel | None = None
+    operator: Any = None  # The `Operator` that builds a call.
 
 
 def meaning_of(prototype: Prototype) -> Meaning:
-    return Meaning() if prototype.is_built_in else MEANINGS.get(prototype.name, Meaning())
+    return Meaning() if prototype.is_built_in else Meaning(**facts_about(prototype.name))
 
 
 def meaningless(name: str) -> UnsupportedError:

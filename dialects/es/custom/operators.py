@@ -14,7 +14,6 @@ import typing
 import warnings
 from collections import namedtuple
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,7 +21,7 @@ from typing import Any, TypeVar, overload
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.custom.call_builder import build_call, by_port, checked_count
-from milliner.dialects.es.custom.meanings import MEANINGS, Meaning
+from milliner.dialects.es.custom.declarations import Declaration
 from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.functions import bind, emitter_of, mistake
 from milliner.dialects.es.prototypes.model import BUILDER, Prototype, distinct, is_python_word
@@ -33,8 +32,6 @@ from milliner.dialects.es.tensor import Tensor
 _Function = Callable[..., Any]
 _F = TypeVar("_F", bound=_Function)
 
-OPERATORS: dict[str, Operator] = {}  # A name stands for its latest declaration.
-
 
 class Operator:
     """Called like an ES function, on a graph's tensors or in a pattern."""
@@ -44,7 +41,7 @@ class Operator:
         self.prototype, self._outputs = prototype, outputs
         self.__name__ = self.__qualname__ = prototype.name
         self.__doc__ = prototype.doc
-        OPERATORS[prototype.name] = self
+        Declaration(prototype.name, operator=self)
 
     @cached_property
     def __signature__(self) -> inspect.Signature:
@@ -105,7 +102,7 @@ def operator(
     except InputError as error:
         raise mistake(error.message) from None
     returns = typing.get_type_hints(body).get("return")
-    MEANINGS[prototype.name] = Meaning(shape, dtype, body)
+    Declaration(prototype.name, shape=shape, dtype=dtype, expansion=body, kernel=None)
     return Operator(prototype, returns if hasattr(returns, "_fields") else None)
 
 
@@ -137,8 +134,7 @@ def give_meaning(name: str, shape: _Function | None, dtype: Any, **parts: Any) -
     if shape is not None and not callable(shape):
         raise mistake("a shape rule is a function, as in shape=lambda x: x.shape")
     rules = {"shape": shape, "dtype": dtype}
-    parts |= {key: rule for key, rule in rules.items() if rule is not None}
-    MEANINGS[name] = replace(MEANINGS.get(name, Meaning()), **parts)
+    Declaration(name, **parts, **{key: rule for key, rule in rules.items() if rule is not None})
 
 
 def operators_in(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from mlir import ir
@@ -33,9 +33,6 @@ from milliner.dialects.nest.language.trace import (
 from milliner.dialects.nest.language.view import Subview
 from milliner.dialects.nest.memrefs import constants, memref_type
 from milliner.dialects.scalar_type import ScalarType
-
-if TYPE_CHECKING:
-    from milliner.dialects.nest.language.cache import Cache
 
 
 class Array:
@@ -77,7 +74,7 @@ class Array:
             *[inf] * self.is_open,
         ]
         self.last_extent: Any = inf  # What the latest function made of an `inf`.
-        self.blocked_by: Cache | None = None  # Set by `deferred_layout`.
+        self.blocked_by: object = None  # The `Cache` that `deferred_layout` was given.
         self._parent: Array | None = None  # Whose strides it has.
         self._view: Subview | None = None
 
@@ -125,7 +122,7 @@ class Array:
         part._view = self.view.pinned(dict(zip(axes, map(index_of, sliced_offsets), strict=True)))
         return part
 
-    def deferred_layout(self, cache: Cache) -> None:
+    def deferred_layout(self, cache: Any) -> None:
         """Store a CONST array with `Layout.DEFERRED` as the consecutive blocks of its cache."""
         if self.role is not enums.Role.CONST:
             raise InputError("only a CONST array can have a deferred layout")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from milliner.dialects import emit
 from milliner.dialects.errors import InputError, UnsupportedError
@@ -15,12 +15,10 @@ from milliner.dialects.nest.language.enums import AUTO, CacheIndexing, Role
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
 from milliner.dialects.nest.language.printing import describe_plan
+from milliner.dialects.nest.language.protocols import ScheduleLike
 from milliner.dialects.nest.language.source import plan_source
 from milliner.dialects.target import Target
 from milliner.dialects.target.enums import MemorySpace
-
-if TYPE_CHECKING:
-    from milliner.dialects.nest.language.schedule import Schedule
 
 
 class NeedsGpuError(UnsupportedError, ValueError):
@@ -30,7 +28,7 @@ class NeedsGpuError(UnsupportedError, ValueError):
 class Plan:
     """Requests to unroll, vectorize, parallelize and cache the loops of a schedule."""
 
-    def __init__(self, schedule: Schedule, target: Target | None = None) -> None:
+    def __init__(self, schedule: ScheduleLike, target: Target | None = None) -> None:
         self.schedule = schedule
         self.target = Target.HOST if target is None else target
         if not isinstance(self.target, Target):
@@ -193,14 +191,15 @@ class Plan:
         print(self)
 
     def __str__(self) -> str:
-        return describe_plan(self)
+        return describe_plan(self.schedule, self.arrays, self.build)
 
     def to_python(self) -> str:
         """The calls that make this plan from its nests, to paste and edit.
 
         Nests, arrays and parameters go by the names of their variables.
         """
-        return plan_source(self, [step.call for step in (*self._loop_steps, *self._array_steps)])
+        calls = [step.call for step in (*self._loop_steps, *self._array_steps)]
+        return plan_source(self.schedule, self.target, calls)
 
     def arrays(self) -> list[Array]:
         """The arrays that are cached, or packed at run time."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from mlir import ir
 
@@ -13,8 +13,11 @@ from milliner.dialects.navigate import descendants
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import buffer_name
 from milliner.dialects.nest.language.arguments import unique_names
+from milliner.dialects.nest.language.array import Array
+from milliner.dialects.nest.language.deferred import Handles
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.parameters import UnsetParameterError, resolve
+from milliner.dialects.nest.language.protocols import NestLike, ScheduleLike
 from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.nest.language.storage import Computed
 from milliner.dialects.nest.language.trace import Trace
@@ -25,10 +28,6 @@ from milliner.dialects.nest.spaces import Longest, build_loop_tree
 from milliner.dialects.program import Program
 from milliner.dialects.scalar_type import ScalarType
 
-if TYPE_CHECKING:
-    from milliner.dialects.nest.language.nest import Nest
-    from milliner.dialects.nest.language.plan import Plan
-
 _INDENT = "    "
 _MARKS = {
     marks.PARALLEL: "parallel",
@@ -38,46 +37,51 @@ _MARKS = {
 }
 
 
-def describe_plan(plan: Plan) -> str:
+_Build = Callable[[bool], tuple[ops.Schedule, Handles]]  # `Plan.build`
+
+
+def describe_plan(source: ScheduleLike, arrays: Callable[[], list[Array]], build: _Build) -> str:
     program = Program()
     try:
         with program.active():
-            return "\n".join(_planned_loops(plan, program))
+            return "\n".join(_planned_loops(source, arrays(), build, program))
     except UnsetParameterError:
-        return "\n".join(_outline(plan))
+        return "\n".join(_outline(source))
 
 
-def _planned_loops(plan: Plan, program: Program) -> Iterator[str]:
+def _planned_loops(
+    source: ScheduleLike, arrays: list[Array], build: _Build, program: Program
+) -> Iterator[str]:
     """Build the schedule without its logic, in a function of its sizes."""
-    nests = plan.schedule.nests
+    nests = source.nests
     sizes = [size for nest in nests for size in resolve(nest.extents) if isinstance(size, Scalar)]
-    trace = Trace.begin(program, plan.schedule.names(), [ir.IndexType.get()] * len(sizes))
+    trace = Trace.begin(program, source.names(), [ir.IndexType.get()] * len(sizes))
     names: dict[Any, str] = {}
     with trace.active():
         for size, value in zip(sizes, trace.entry.arguments, strict=True):
             trace.bindings[size] = Computed(Number(value, ScalarType.index))
             names[value] = trace.name_of(size) or f"size{value.arg_number}"
-        for array in (each for each in plan.arrays() if each.role is not Role.CONST):
+        for array in (each for each in arrays if each.role is not Role.CONST):
             stand_in = ir.MemRefType.get([1] * len(array.shape), array.element_type.in_memory)
             buffer = ops.Temp(stand_in).buffer
             buffer.owner.attributes[marks.NAME] = encode(trace.name_of(array) or "array")
             trace.bindings[array] = Subview.of(buffer, array.element_type)
-        schedule, space = plan.build(with_logic=False)
+        schedule, space = build(False)
     names.update({space.loops[i]: name for i, name in unique_names(space.order, {}).items()})
     sources = dict(zip(descendants(schedule.operation, ops.Nest.NAME), nests, strict=True))
     return _Printer(names, sources).lines(build_loop_tree(schedule))
 
 
-def _outline(plan: Plan) -> Iterator[str]:
+def _outline(source: ScheduleLike) -> Iterator[str]:
     """Without its parameters' values, only the order of the loops is known."""
-    indices = plan.schedule.get_indices()
+    indices = source.get_indices()
     for depth, index in enumerate(indices):
         yield f"{_INDENT * depth}for {index} in ...:"
     yield f"{_INDENT * len(indices)}...  # Give the parameters values with set_value to see more."
 
 
 class _Printer:
-    def __init__(self, names: dict[ir.Value, str], nests: dict[ir.Operation, Nest]) -> None:
+    def __init__(self, names: dict[ir.Value, str], nests: dict[ir.Operation, NestLike]) -> None:
         self._names, self._nests = names, nests
 
     def lines(self, nodes: Sequence[Tree]) -> Iterator[str]:

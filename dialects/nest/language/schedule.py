@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import ops
@@ -25,12 +25,10 @@ from milliner.dialects.nest.language.parameters import (
     whole_number,
 )
 from milliner.dialects.nest.language.plan import Plan
+from milliner.dialects.nest.language.protocols import NestLike
 from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.nest.language.sites import assignment_targets
 from milliner.dialects.target import Target
-
-if TYPE_CHECKING:
-    from milliner.dialects.nest.language.nest import Nest
 
 
 class Range(NamedTuple):
@@ -55,11 +53,11 @@ class Schedule:
     fused_depth = 0
     _order_is_accepted = False
 
-    def __init__(self, nest: Nest) -> None:
+    def __init__(self, nest: NestLike) -> None:
         self._start([nest], dict(zip(nest.indices, map(Range, nest.extents), strict=True)), [])
 
     def _start(
-        self, nests: list[Nest], ranges: dict[LoopIndex, Range], rules: list[Before]
+        self, nests: list[NestLike], ranges: dict[LoopIndex, Range], rules: list[Before]
     ) -> None:
         self.nests = nests
         self.order_is_known = True  # False while it waits for a parameter.

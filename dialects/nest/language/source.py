@@ -6,7 +6,7 @@ import json
 import keyword
 from collections.abc import Iterable, Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,24 +18,21 @@ from milliner.dialects.nest.language.deferred import Call
 from milliner.dialects.nest.language.enums import Layout
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import DelayedParameter
+from milliner.dialects.nest.language.protocols import ScheduleLike
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.target import Target
-
-if TYPE_CHECKING:
-    from milliner.dialects.nest.language.plan import Plan
-    from milliner.dialects.nest.language.schedule import Schedule
 
 _HOMES = {Layout: "milliner.Array.Layout", ScalarType: "milliner.ScalarType"}
 
 
-def plan_source(plan: Plan, calls: Sequence[Call]) -> str:
-    writer = _Writer(plan.schedule.names(), calls)
-    for nest in plan.schedule.nests:
+def plan_source(source: ScheduleLike, target: Target, calls: Sequence[Call]) -> str:
+    writer = _Writer(source.names(), calls)
+    for nest in source.nests:
         writer.name(nest, nest.variable or "nest")
-    schedule = writer.schedule(plan.schedule, "schedule")
-    target = "" if plan.target == Target.HOST else writer.text(plan.target)
-    made = writer.name(plan, "plan")
-    writer.lines.append(f"{made} = {schedule}.create_plan({target})")
+    schedule = writer.schedule(source, "schedule")
+    given = "" if target == Target.HOST else writer.text(target)
+    made = writer.name(object(), "plan")
+    writer.lines.append(f"{made} = {schedule}.create_plan({given})")
     for call in calls:
         writer.call(made, call)
     needs_import = any("milliner." in line for line in writer.lines)
@@ -57,7 +54,7 @@ class _Writer:
             self._names[thing] = unused_name(wanted, {*self._names.values(), *others}, "", 2)
         return self._names[thing]
 
-    def schedule(self, schedule: Schedule, wanted: str) -> str:
+    def schedule(self, schedule: ScheduleLike, wanted: str) -> str:
         parts = [self.schedule(part, "part") for part in schedule.parts]
         made = self.name(schedule, wanted)
         if parts:

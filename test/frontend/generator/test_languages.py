@@ -132,10 +132,10 @@ def agrees(function, name):
 @pytest.mark.parametrize("source", ["networks.c", "networks.cpp"])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_each_language_gives_the_same_ir(name, source, built, mine):
-    Pipeline().load_plugin(PLUGIN)
+    infer = Pipeline().load_plugin(PLUGIN).with_passes("es-infer-shapes")
     saved = built.folder / source / f"{name}.mlir"
     assert str(es.Graph.read(saved)) == str(in_python(name, mine))
-    assert Pipeline("es-infer-shapes").run(saved.read_text()).text() == str(in_python(name, mine))
+    assert infer.run(saved.read_text()).text() == str(in_python(name, mine))
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -152,7 +152,8 @@ def test_a_graph_can_be_built_before_its_operators_have_meanings(mine, tmp_path)
     with pytest.raises(milliner.UnsupportedError, match=r'load a plugin .* @expansion\("\w+"\)'):
         compiled(graph, tmp_path)
     pipeline = Pipeline().load_plugin(PLUGIN)
-    assert Pipeline("es-infer-shapes").run(str(graph)).text() == str(in_python("users", mine))
+    inferred = pipeline.with_passes("es-infer-shapes").run(str(graph))
+    assert inferred.text() == str(in_python("users", mine))
     agrees(compiled(pipeline.optimise(graph), tmp_path), "users")
     assert pipeline.report.rule_counts["fuse_relu"] == 1
 

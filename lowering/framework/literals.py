@@ -11,12 +11,12 @@ from mlir import ir
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.coercion import as_dtype
+from milliner.dialects.es.inference import arguments_of
 from milliner.dialects.es.types import is_unshaped
 from milliner.dialects.es.values import constant_value, rank_of, shape_of
 from milliner.dialects.kit import Op
 from milliner.dialects.navigate import producer
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.framework.scope import arguments_of
 
 
 def equals(key: str, literal: Any, found: Any, user: Any) -> bool:

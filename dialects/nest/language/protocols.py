@@ -1,0 +1,31 @@
+"""A nest makes its schedules, and a schedule its plans. This is what they need of their makers."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from milliner.dialects.nest.language.deferred import Call, Handles
+from milliner.dialects.nest.language.indices import LoopIndex
+from milliner.dialects.nest.language.logic import LogicFunction
+
+
+class NestLike(Protocol):
+    extents: list[Any]
+    indices: list[LoopIndex]
+    variable: str
+
+    def get_logic(self) -> list[LogicFunction]: ...
+    def build(self, with_logic: bool) -> Handles: ...
+
+
+class ScheduleLike(Protocol):
+    nests: list[NestLike]
+    fused_depth: int
+    first_indices: list[LoopIndex]
+    order_is_known: bool
+
+    @property
+    def parts(self) -> Sequence["ScheduleLike"]: ...
+    def get_indices(self) -> list[LoopIndex]: ...
+    def names(self) -> dict[Any, str]: ...
+    def calls(self) -> list[Call]: ...
+    def build(self, with_logic: bool) -> Handles: ...
