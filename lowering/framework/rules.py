@@ -9,7 +9,7 @@ insertion point before it and its location current. It returns the values that r
 results, `IN_PLACE` if it changed the IR and the root stays, or None for no match. It may move
 operations, but only the driver erases: return `[]` for a root without results, or call `erase`.
 
-Rules on graphs are easier to write on tensors: see `es/scope.py` and `es/patterns.py`.
+Rules on graphs are easier to write on tensors: see `scope.py` and `patterns.py`.
 '''
 
 from __future__ import annotations
