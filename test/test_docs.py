@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -54,3 +54,12 @@ def test_demo_prints_its_error_and_time(tmp_path):
     printed = run_python(ROOT / "examples" / "demo.py", tmp_path)
     assert float(re.search(r"error against NumPy: (\S+)", printed)[1]) < 1e-5
     assert "ms a call" in printed
+
+
+def test_the_paths_and_targets_in_contributing_exist():
+    text = (ROOT / "CONTRIBUTING.md").read_text()
+    paths = re.findall(r"\b(?:test|lowering|dialects|frontend)/[a-z_/]+\.(?:pyi?|mlir)", text)
+    paths += [f"test/support/{name}.py" for name in re.findall(r"-m support\.(\w+)", text)]
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []
+    targets = re.findall(r"(?m)^(\w+):", (ROOT / "Makefile").read_text())
+    assert set(re.findall(r"`make (\w+)", text)) <= set(targets)
