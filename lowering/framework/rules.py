@@ -23,6 +23,7 @@ from typing import Any, Final, TypeAlias
 
 from mlir import ir, rewrite
 
+from milliner.dialects.context import setting
 from milliner.dialects.es.composites import composite_name, no_op_message
 from milliner.dialects.es.liveness import is_used
 from milliner.dialects.kit import OPS, Op
@@ -140,11 +141,8 @@ class Tally:
 @contextmanager
 def tallying(disabled: Collection[str]) -> Iterator[Tally]:
     """Count what the rules do in a block, and switch off those that `disabled` names."""
-    token = _tally.set(Tally(disabled))
-    try:
-        yield _tally.get()
-    finally:
-        _tally.reset(token)
+    with setting(_tally, tally := Tally(disabled)):
+        yield tally
 
 
 def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False) -> None:
@@ -173,14 +171,12 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
     config.enable_folding = False
     config.enable_constant_cse = False
     config.region_simplification_level = rewrite.GreedySimplifyRegionLevel.DISABLED
-    token = _run.set(run)
     try:
-        rewrite.apply_patterns_and_fold_greedily(root, patterns.freeze(), config)
+        with setting(_run, run):
+            rewrite.apply_patterns_and_fold_greedily(root, patterns.freeze(), config)
     except RuntimeError:  # Its way to say that the last sweep changed something.
         if not once:
             run.error = run.error or run.unsettled()
-    finally:
-        _run.reset(token)
     if run.error:
         raise run.error
 
