@@ -19,10 +19,10 @@ from milliner.dialects.target import Target, baseline_machine
 from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
 from milliner.lowering.tasks.profile import request_profile
 from milliner.package import codegen
+from milliner.package.c_names import require_identifier
 from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker
-from milliner.package.names import require_identifier
 from milliner.package.parts import compile_parts, split
 from milliner.package.platform import Platform, System
 from milliner.package.progress import progress
@@ -32,6 +32,7 @@ from milliner.package.sysroot import sysroot
 from milliner.package.system_names import system_names
 from milliner.package.toolchain import BuildError
 from milliner.pipeline import Pipeline
+from milliner.pipeline.pipeline import default_pipeline
 
 PLATFORM = "milliner.platform"  # On the module, so that a stage file knows what it was for.
 _STEPS_AFTER_PASSES = 3
@@ -72,9 +73,7 @@ class Build:
     platform: Platform
     tolerance: float | None = None
     description: Description = field(default_factory=Description)
-    pipeline: Pipeline | None = (
-        None  # One that is given runs in this process, on the whole program.
-    )
+    pipeline: Pipeline | None = None  # A given one runs in this process, on the whole program.
     profile: bool = False
 
     def __post_init__(self) -> None:
@@ -105,7 +104,7 @@ class Build:
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
         parts = [] if self.pipeline or self.stages_folder else split(program)
-        pipeline = self.pipeline or Pipeline()
+        pipeline = self.pipeline or default_pipeline()
         steps = len(parts or pipeline.passes) + _STEPS_AFTER_PASSES
         with (
             _writing(Path(tempfile.gettempdir())),
@@ -146,10 +145,8 @@ class Build:
 
     def libraries(self, system: System) -> dict[str, str]:
         """The files to link, by kind."""
-        dynamic, static = (
-            Format.DYNAMIC_LIBRARY in self.format,
-            Format.STATIC_LIBRARY in self.format,
-        )
+        dynamic = Format.DYNAMIC_LIBRARY in self.format
+        static = Format.STATIC_LIBRARY in self.format
         if not dynamic and not static:
             dynamic = self.platform is Platform.HOST
             static = not dynamic or Format.DEFAULT in self.format

@@ -13,7 +13,7 @@ from milliner.dialects.es.conditions import agreed, demand
 from milliner.dialects.es.custom.call_builder import build_call, by_port, checked_count
 from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.functions import bind, emitter_of, mistake
-from milliner.dialects.es.prototypes.model import AttributeKind, Prototype
+from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.signatures import built_in_prototype, signature_of
 from milliner.dialects.es.slicing import Span, window_of
 from milliner.dialects.es.tensor import Tensor, TensorLike, any_unshaped, has_open_size, tensors_in

@@ -1,6 +1,7 @@
 """Shape inference. The Python builder builds each op that lacks a shape again, in its place."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from mlir import ir
@@ -20,7 +21,7 @@ from milliner.dialects.es.narrowing import settle_sizes
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import is_unshaped, subgraph_type, types_in
 from milliner.dialects.es.values import constant
-from milliner.dialects.kit import Kind, view
+from milliner.dialects.kit import OPS, Kind, Op, view
 from milliner.dialects.navigate import (
     blocks,
     body,
@@ -47,6 +48,18 @@ def infer_shapes(function: ir.Operation) -> None:
         sort_operations(body(function))
     settle_sizes(function)
     update_signature(function)
+
+
+def arguments_of(op: Op) -> dict[str, Any]:
+    """Operands and attributes, under the names that the op's function gives them."""
+    if isinstance(op, ops.Custom):
+        return op.arguments()
+    return {name: getattr(op, name) for name in _parameters(op.NAME)}
+
+
+@cache
+def _parameters(name: str) -> list[str]:
+    return [field.name for field in OPS[name].fields(Kind.OPERAND, Kind.PACKED, Kind.ATTRIBUTE)]
 
 
 def replace_outputs(op: ops.TensorOp, values: Sequence[ir.Value]) -> None:
@@ -141,10 +154,7 @@ class Splicer(Emitter):
         self._calls: list[ops.Custom] = []
 
     def arguments(self, op: ops.TensorOp) -> dict[str, Any]:
-        if isinstance(op, ops.Custom):
-            return op.arguments([self._wrap(each) for each in op.xs])
-        fields = op.fields(Kind.OPERAND, Kind.PACKED, Kind.ATTRIBUTE)
-        return {field.name: self._wrap(getattr(op, field.name)) for field in fields}
+        return {name: self._wrap(given) for name, given in arguments_of(op).items()}
 
     def first_unshaped_call(self) -> ops.Custom | None:
         return next((op for op in self._calls if is_unshaped(op.type)), None)

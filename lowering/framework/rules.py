@@ -10,7 +10,7 @@ results, `IN_PLACE` if it changed the IR and the root stays, or None for no matc
 operations, but only the driver erases: return `[]` for a root without results, or call `erase`.
 A rule on es ops that asks what only the call can tell, such as `n < 5` of an open size, declines.
 
-Rules on graphs are easier to write on tensors: see `es/scope.py` and `es/patterns.py`.
+Rules on graphs are easier to write on tensors: see `scope.py` and `patterns.py`.
 '''
 
 from __future__ import annotations
@@ -25,13 +25,15 @@ from typing import Any, Final, TypeAlias
 from mlir import ir, rewrite
 
 from milliner.dialects.analysis.size import UndecidedError
+from milliner.dialects.context import setting
 from milliner.dialects.es.composites import composite_name, no_op_message
+from milliner.dialects.es.liveness import is_used
 from milliner.dialects.kit import OPS, Op
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import blaming
 from milliner.lowering.framework import guards
-from milliner.lowering.framework.graphs import erase_dead_sources, is_used, sources_of
+from milliner.lowering.framework.graphs import erase_dead_sources, sources_of
 from milliner.lowering.framework.guards import RuleError
 from milliner.lowering.framework.scope import op_of, with_node
 
@@ -141,11 +143,8 @@ class Tally:
 @contextmanager
 def tallying(disabled: Collection[str]) -> Iterator[Tally]:
     """Count what the rules do in a block, and switch off those that `disabled` names."""
-    token = _tally.set(Tally(disabled))
-    try:
-        yield _tally.get()
-    finally:
-        _tally.reset(token)
+    with setting(_tally, tally := Tally(disabled)):
+        yield tally
 
 
 def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False) -> None:
@@ -174,14 +173,12 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
     config.enable_folding = False
     config.enable_constant_cse = False
     config.region_simplification_level = rewrite.GreedySimplifyRegionLevel.DISABLED
-    token = _run.set(run)
     try:
-        rewrite.apply_patterns_and_fold_greedily(root, patterns.freeze(), config)
+        with setting(_run, run):
+            rewrite.apply_patterns_and_fold_greedily(root, patterns.freeze(), config)
     except RuntimeError:  # Its way to say that the last sweep changed something.
         if not once:
             run.error = run.error or run.unsettled()
-    finally:
-        _run.reset(token)
     if run.error:
         raise run.error
 

@@ -15,23 +15,25 @@ from mlir import ir
 
 from milliner.dialects.analysis.index import Atom, Index, dense_strides, dot
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import Access
+from milliner.dialects.nest.accesses import Access, axis_size
 from milliner.dialects.nest.loop_tree import Loop, Statement
-from milliner.dialects.nest.scf import ForLoop, enclosing_blocks
-from milliner.lowering.loops.footprint import IsOuter, axis_size, footprint, outside_of
+from milliner.dialects.nest.scf import ForLoop, shared_blocks
+from milliner.lowering.loops.footprint import IsOuter, footprint, outside_of
 
 _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
 
 
 @dataclass
-class Layout:
+class CacheLayout:
     axes: list[Loop]  # Of the cache, slowest first.
     source: list[Index]  # The subscripts of the array that `axes` stand for.
     conditions: list[Index]  # The part of the cache that is in use.
     positions: list[list[Index]]  # Where each access finds its element.
 
     @staticmethod
-    def choose(cached: ops.Cached, found: Sequence[Access], order: Sequence[int] | None) -> Layout:
+    def choose(
+        cached: ops.Cached, found: Sequence[Access], order: Sequence[int] | None
+    ) -> CacheLayout:
         """Lay out a cache. `order` is that of the array's axes, if the user gave one."""
         is_outside = outside_of(cached.operation)
         digits = _digits(cached, found, packed=order is None)
@@ -42,7 +44,7 @@ class Layout:
 
         axes = [axis for axis, _ in digits.values()]
         leading = [Index.variable(counter) - start for counter, (_, start) in digits.items()]
-        layout = Layout(axes, [], [], [list(leading) for _ in found])
+        layout = CacheLayout(axes, [], [], [list(leading) for _ in found])
         layout.conditions += [
             condition
             for condition in found[0].facts.conditions
@@ -105,11 +107,8 @@ def _digits(cached: ops.Cached, found: Sequence[Access], packed: bool) -> Digits
     """Digits may hold an element twice, so only a cache that is never written has any."""
     if any(access.writes for access in found):
         return {}
-    depth = len(enclosing_blocks(cached.operation))
-    paths = [enclosing_blocks(access.operation)[depth:] for access in found]
-    owners = [
-        level[0].owner.operation for level in zip(*paths, strict=False) if len(set(level)) == 1
-    ]
+    around = shared_blocks(cached.operation, (access.operation for access in found))
+    owners = [block.owner.operation for block in around]
     loops = [ForLoop.of(owner) for owner in owners if owner.name == "scf.for"]
     is_outside = outside_of(cached.operation)
     if packed and all(access.subscripts == found[0].subscripts for access in found):

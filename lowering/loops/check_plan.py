@@ -9,9 +9,9 @@ from milliner.dialects.locations import describe, warn
 from milliner.dialects.navigate import blocks, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import Access
-from milliner.dialects.nest.scf import ForLoop, facts_at
+from milliner.dialects.nest.scf import ForLoop
 from milliner.lowering.framework.passes import module_pass
-from milliner.lowering.loops.dependence import Reduction, carried_by
+from milliner.lowering.loops.dependence import LoopReduction, carried_by, is_one_reduction
 from milliner.lowering.loops.varying import Varying
 
 MAX_UNROLLED_OPS = 50_000
@@ -19,7 +19,7 @@ MAX_UNROLLED_OPS = 50_000
 
 @module_pass("nest-check-plan")
 def check_plan(module: ir.Operation) -> None:
-    """Run serially the loops that would race, and refuse to unroll without measure."""
+    """Run serially the loops that would race, and refuse to unroll past the limit."""
     for loop in map(ForLoop.of, descendants(module, "scf.for")):
         if not loop.is_plain:
             loop.unmark(marks.PARALLEL, marks.COLLAPSE, marks.VECTORIZE, marks.UNROLL)
@@ -42,25 +42,21 @@ def _check_parallel(loop: ForLoop) -> None:
 def _check_vectorize(loop: ForLoop) -> None:
     inner = descendants(loop.operation, "scf.for")[1:]
     if any(marks.VECTORIZE in each.attributes for each in inner):
-        loop.unmark(marks.VECTORIZE)  # The innermost takes the lanes.
-        if loop.most_trips(facts_at(loop.operation)) * _unrolled_size(loop.operation) <= 2048:
+        loop.unmark(marks.VECTORIZE)  # Only the innermost is vectorized.
+        if loop.most_trips() * _unrolled_size(loop.operation) <= 2048:
             loop.operation.attributes[marks.UNROLL] = ir.UnitAttr.get()
         return
     varying = Varying(loop.counter)
     precise = marks.is_precise(loop.operation)
 
-    def is_one_reduction(first: Access, second: Access) -> bool:
-        found = Reduction.around(first.operation)
-        return (
-            found is not None
-            and varying.reduces_lanes(found)
-            and second.operation in (found.load, found.store)
-        )
+    def reduces_lanes(first: Access, second: Access) -> bool:
+        found = LoopReduction.around(first.operation)
+        return bool(found and varying.reduces_lanes(found)) and is_one_reduction(first, second)
 
-    if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop, harmless=is_one_reduction)):
+    if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop, harmless=reduces_lanes)):
         warn(loop.operation.location, f"this loop is not vectorized: {_explain(*race)}")
         loop.unmark(marks.VECTORIZE)
-    elif precise and any(r.gathered_by in ("arith.addf", "arith.mulf") for r in varying.reductions):
+    elif precise and any(r.combiner in ("arith.addf", "arith.mulf") for r in varying.reductions):
         loop.unmark(marks.VECTORIZE)
     else:
         loop.unmark(marks.UNROLL)
@@ -79,7 +75,7 @@ def _unrolled_size(operation: ir.Operation) -> int:
     if marks.UNROLL not in operation.attributes:
         return size
     loop = ForLoop.of(operation)
-    trips = loop.most_trips(facts_at(operation))
+    trips = loop.most_trips()
     if trips == math.inf:
         warn(operation.location, "this loop is not unrolled: its length is known only at run time")
         loop.unmark(marks.UNROLL)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from mlir import ir
 
 from milliner._autoschedule import plan_with
+from milliner._units import duration
+from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.interface import Interface
 from milliner.dialects.machine import Machine
@@ -26,16 +28,22 @@ from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
 from milliner.lowering.scheduling.choices import Knob
-from milliner.tools.units import duration
 from milliner.tuning.examples import examples_for
 from milliner.tuning.ledger import Ledger
 from milliner.tuning.messages import TuningError
+from milliner.tuning.portable import ENTRY, Source, digest_of, plain_version
 from milliner.tuning.record import Choices
 from milliner.tuning.result import Tuning, describe
 from milliner.tuning.search import Search
+from milliner.tuning.search_space import (
+    Candidate,
+    Grid,
+    Identity,
+    Neighbourhood,
+    SearchSpace,
+    identity,
+)
 from milliner.tuning.session import Session
-from milliner.tuning.source import ENTRY, Source, copy_of, digest_of, make_entry, plain_version
-from milliner.tuning.spaces import Candidate, Grid, Identity, Neighbourhood, Space, identity
 from milliner.tuning.tasks import Contender
 
 
@@ -51,7 +59,7 @@ class Subject:
     inputs: Mapping[str, Any]
     _values: dict[Identity, Values] = field(default_factory=dict)
 
-    def space(self) -> tuple[Space, Machine]:
+    def space(self) -> tuple[SearchSpace, Machine]:
         """Raises what tracing does, unless that depends on the parameters."""
         if isinstance(self.source, Nest) and len(self.points) == 1:
             first = self._trace({})
@@ -129,7 +137,7 @@ def tune_function(subject: Subject, session: Session) -> Tuning:
     ledger = Ledger(session, space, machine)
     if session.settings.budget:
         with session.running(has_result=lambda: bool(ledger.winner())):
-            Search(session, space, ledger, crowns=True).run(session.settings.budget)
+            Search(session, space, ledger, saves_best=True).run(session.settings.budget)
     interrupted = session.was_interrupted
     if not ledger.entries:
         ledger.recall()
@@ -158,7 +166,7 @@ def tune_function(subject: Subject, session: Session) -> Tuning:
 
 @contextmanager
 def _refusing_bad_arithmetic() -> Iterator[None]:
-    """As when a parameter of 0 divides another."""
+    """An error such as division by a parameter of 0 refuses that candidate alone."""
     try:
         yield
     except ArithmeticError as error:
@@ -179,22 +187,22 @@ def _name(first: Candidate, *parameter_names: str) -> str:
 
 
 def _as_entry(function: Function) -> Program:
-    program = copy_of(function.program)
+    """A copy to measure, without the notes that set equal code apart."""
+    program = function.program.copy()
     with program.active():
-        operation = program.functions()[function.name]
-        interface = Interface.of(operation)
-        assert interface is not None
-        make_entry(operation, interface)
+        entry = program.functions()[function.name]
+        entry.attributes["sym_name"] = encode(ENTRY)
+        if "sym_visibility" in entry.attributes:
+            del entry.attributes["sym_visibility"]
+        replace(Interface.required(entry), base_name="", auxiliary="{}").attach(entry)
     return program
 
 
 def _packers(program: Program) -> dict[str, str]:
     with program.active():
         entry = program.functions()[ENTRY]
-        interface = Interface.of(entry)
-        assert interface is not None
         return {
-            interface.parameters[pack.array.arg_number].name: pack.pack_function
+            Interface.required(entry).parameters[pack.array.arg_number].name: pack.pack_function
             for pack in find_all(entry, ops.Pack)
             if pack.pack_function and isinstance(pack.array, ir.BlockArgument)
         }
