@@ -133,7 +133,7 @@ def test_the_ir_carries_the_line_or_the_name(x):
         (lambda x: np.asarray(x), "not an array"),
         (lambda x: x.builder.input("x", ()), "already an input named 'x'"),
         (lambda x: x.builder.input("z", (-1, 2)), "negative size"),
-        (lambda x: x.builder.input("z", ("n", 2)), "expected whole numbers"),
+        (lambda x: x.builder.input("z", (1.5, 2)), "expected whole numbers"),
         (lambda x: x.builder.build({}), "at least one output"),
         (lambda x: x.builder.build({"x": -x}), "both an input and an output"),
     ],
