@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, TypeAlias
 
-from milliner.dialects.analysis.size import Dim, Size, always, bounds, terms_of
+from milliner.dialects.analysis.size import Dim, Size, always, bounds, minimum, terms_of
 from milliner.dialects.errors import InputError
 
 Complaint: TypeAlias = Callable[[], str]  # Most are never needed, so they are written late.
@@ -47,16 +47,21 @@ def agreed(complaint: Complaint, *sizes: Dim) -> Dim:
     first, *others = distinct = dict.fromkeys(sizes)
     if not others:
         return first
-    simplest = min(distinct, key=_complexity)
+    simplest = min(distinct, key=complexity)
     for size in distinct:
         demand(complaint, size - simplest, simplest - size)
     return simplest
+
+
+def equality(a: Dim, b: Dim) -> Dim:
+    """The condition that `a` is `b`. The `maximum` of conditions asks for any one of them."""
+    return minimum(a - b, b - a)
 
 
 def may_equal(a: Dim, b: Dim) -> bool:
     return not always(a - b - 1) and not always(b - a - 1)
 
 
-def _complexity(size: Dim) -> tuple[int, int, str]:
+def complexity(size: Dim) -> tuple[int, int, str]:
     text = repr(size)
     return sum(map(len, terms_of(size))) + text.count("(") + text.count("//"), len(text), text

@@ -4,15 +4,17 @@ from mlir import ir
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
-from milliner.dialects.es.calls import count_arguments
+from milliner.dialects.es.custom.call_builder import count_arguments
+from milliner.dialects.es.custom.meanings import expanded, meaning_of, meaningless, naming
 from milliner.dialects.es.inference import Splicer, infer_shapes, lacks_shapes, replace_outputs
+from milliner.dialects.es.knowledge import Knowledge
 from milliner.dialects.es.liveness import erase_dead_ops
-from milliner.dialects.es.meanings import expanded, meaning_of, meaningless, naming
 from milliner.dialects.es.prototypes.model import BUILDER
 from milliner.dialects.es.tensor import UnknownShapeError
-from milliner.dialects.es.types import is_unshaped, types_in
+from milliner.dialects.es.types import is_unshaped, may_be_alike, shape_in, types_in
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import (
+    body,
     enclosing,
     find_all,
     producer,
@@ -26,7 +28,9 @@ def expand_operators(function: ir.Operation, *, plainly: bool = False) -> None:
     """Leave only built-in ops, and users' that have a kernel; `plainly`, that have nothing else."""
     infer_shapes(function)
     for _ in range(_MAX_DEPTH):
-        if not (expansions := [op.name for op in _calls_in(function) if _expand(op, plainly)]):
+        known = Knowledge().within(body(function))
+        expansions = [op.name for op in _calls_in(function) if _expand(op, plainly, known)]
+        if not expansions:
             break
         erase_dead_ops(function)
         infer_shapes(function)
@@ -38,7 +42,7 @@ def expand_operators(function: ir.Operation, *, plainly: bool = False) -> None:
             _require_meaning(op)
     if lacks_shapes(function):
         with blaming(function):
-            raise InputError("a shape cannot be inferred: each input of a graph needs a fixed one")
+            raise InputError("a shape cannot be inferred: each input of a graph needs one")
 
 
 def _require_meaning(op: ops.Custom) -> None:
@@ -59,13 +63,13 @@ def _calls_in(function: ir.Operation) -> list[ops.Custom]:
     return [op for op in calls if enclosing(op.operation, ops.Subgraph.NAME) is None]
 
 
-def _expand(stale: ops.Custom, plainly: bool) -> bool:
+def _expand(stale: ops.Custom, plainly: bool, known: Knowledge) -> bool:
     op = ops.Custom.match(stale.operation)  # Earlier expansions have replaced its operands.
     assert op
     if op.built_in or not _is_ready(op) or (meaning_of(op.declared).kernel and not plainly):
         return False
-    splicer = Splicer(op.operation)
-    with naming(op.name), splicer._building():
+    splicer = Splicer(op.operation, known if op.operation.parent.name == "func.func" else None)
+    with naming(op.name), splicer.building():
         offered = splicer.arguments(op) | count_arguments(op.declared, op.output_counts)
         offered.setdefault(BUILDER, splicer)
         try:
@@ -78,10 +82,13 @@ def _expand(stale: ops.Custom, plainly: bool) -> bool:
             return False
         if list(map(len, groups)) != list(op.output_counts):
             raise InputError(f"it expands to {sum(map(len, groups))} tensors, not as declared")
-        values = [splicer._operand(each, None) for group in groups for each in group]
-        for value, wanted in zip(values, types_in(op.type), strict=True):
-            if value.type != wanted and not is_unshaped(wanted) and not is_unshaped(value.type):
+        values = [splicer.operand(each, None) for group in groups for each in group]
+        for n, (value, wanted) in enumerate(zip(values, types_in(op.type), strict=True)):
+            if value.type == wanted or is_unshaped(wanted) or is_unshaped(value.type):
+                continue
+            if not may_be_alike(value.type, wanted):
                 raise InputError(f"it expands to a {value.type}, but its shape rule gave {wanted}")
+            values[n] = splicer.conformed(value, shape_in(wanted), op.name)
     replace_outputs(op, values)
     return True
 

@@ -36,6 +36,12 @@ def constant_value(value: ir.Value | None) -> Array | None:
     return found.evaluate() if found else None
 
 
+def retyped(value: ir.Value, shape: shapes.Shape) -> ir.Value:
+    """`value` under other formulas for the same sizes: a slice of all of it."""
+    rank = len(shape)
+    return value if shape_of(value) == shape else ops.Slice(value, [0] * rank, shape, [1] * rank).y
+
+
 def tensor_op(value: ir.Value) -> ops.TensorOp | None:
     """The `es` op that makes `value`, if one does."""
     operation = defining_op(value)

@@ -1,8 +1,8 @@
 """Reading a few sums and products as a polynomial, whatever their order and grouping."""
 
-import math
 from typing import TypeAlias
 
+from milliner.dialects.analysis.size import product
 from milliner.dialects.es.tensor import Tensor
 from milliner.lowering.framework.scope import es, has_one_user, producer
 
@@ -17,7 +17,7 @@ _MAX_COEFFICIENT = 64
 
 def scalar(x: Tensor) -> float | None:
     """The element of a constant that has just one. Its rank may still widen a broadcast."""
-    array = x.known_value() if math.prod(x.shape) == 1 else None
+    array = x.known_value() if product(x.shape) == 1 else None
     return None if array is None else float(array.item())
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import add
 
 import numpy as np
 
+from milliner.dialects.analysis.size import always
 from milliner.dialects.es import shapes
-from milliner.dialects.es.shapes import Shape
-from milliner.dialects.es.slicing import window_of
+from milliner.dialects.es.shapes import Axes, Shape
+from milliner.dialects.es.slicing import Span, window_of
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
 from milliner.lowering.framework.patterns import constant, pattern, shared
@@ -32,7 +34,7 @@ def merge_shape_changes(op: Node) -> Tensor | None:
 
 
 @pattern(lambda x, perm: es.Transpose(x, perm))
-def transpose_in_order(x: Tensor, perm: Shape, y: Tensor) -> Tensor | None:
+def transpose_in_order(x: Tensor, perm: Axes, y: Tensor) -> Tensor | None:
     """Moving only axes of size 1 is a reshape."""
     moved = [axis for axis in perm if x.shape[axis] != 1]
     if moved != sorted(moved):
@@ -41,13 +43,13 @@ def transpose_in_order(x: Tensor, perm: Shape, y: Tensor) -> Tensor | None:
 
 
 @pattern(lambda x, first, second: es.Transpose(shared(es.Transpose(x, first)), second))
-def merge_transposes(x: Tensor, first: Shape, second: Shape) -> Tensor:
+def merge_transposes(x: Tensor, first: Axes, second: Axes) -> Tensor:
     """Two permutations in a row are one."""
     return es.Transpose(x, [first[axis] for axis in second])
 
 
 @pattern(lambda x, flat, perm, shape: es.Reshape(es.Transpose(es.Reshape(x, flat), perm), shape))
-def regrouped_transpose(x: Tensor, flat: Shape, perm: Shape, y: Tensor) -> Tensor | None:
+def regrouped_transpose(x: Tensor, flat: Shape, perm: Axes, y: Tensor) -> Tensor | None:
     """To transpose a stack of matrices, there is no need to regroup its leading axes."""
     if min(x.ndim, len(flat)) < 2 or flat[-2:] != x.shape[-2:]:
         return None
@@ -66,7 +68,7 @@ def transposes_around_unary(op: Node) -> Tensor | None:
 
 
 @pattern(lambda a, b, perm: es.Transpose(a @ b, perm))
-def transposed_product(a: Tensor, b: Tensor, perm: Shape) -> Tensor | None:
+def transposed_product(a: Tensor, b: Tensor, perm: Axes) -> Tensor | None:
     """`(a @ b)^T` is `b^T @ a^T`, which is better if `b` is itself a transpose."""
     if min(a.ndim, b.ndim) < 2 or perm != shapes.swap_last_axes(len(perm)):
         return None
@@ -79,7 +81,7 @@ def transposed_product(a: Tensor, b: Tensor, perm: Shape) -> Tensor | None:
 @rule(es.Slice)
 def whole_slice(op: Node) -> Tensor | None:
     """A slice of everything, in order."""
-    return op.x if _ranges(op) == _whole(op.x) else None
+    return op.x if window_of(_spans(op)) == window_of(_whole(op.x)) else None
 
 
 @rule(es.Slice)
@@ -87,8 +89,7 @@ def merge_slices(op: Node) -> Tensor | None:
     """A slice of a slice is one."""
     if not (inner := producer(op.x, es.Slice)):
         return None
-    pairs = zip(_ranges(inner), _ranges(op), strict=True)
-    return _sliced(inner.x, [first[then.start :: then.step][: len(then)] for first, then in pairs])
+    return _sliced(inner.x, [*map(Span.then, _spans(inner), _spans(op))])
 
 
 @rule(es.Slice)
@@ -96,13 +97,15 @@ def slice_of_one_part(op: Node) -> Tensor | None:
     """A slice that lies within one part of a join needs no join."""
     if not (join := producer(op.x, es.Concat)) or 0 in op.y.shape:
         return None
-    ranges = _ranges(op)
-    taken, sizes = ranges[join.axis], [part.shape[join.axis] for part in join.xs]
+    spans = _spans(op)
+    taken, sizes = spans[join.axis], [part.shape[join.axis] for part in join.xs]
+    ends = taken.start, taken.start + (taken.size - 1) * taken.step
+    least, greatest = ends if taken.step > 0 else ends[::-1]
     for part, size, stop in zip(join.xs, sizes, accumulate(sizes), strict=True):
         start = stop - size
-        if start <= taken[0] < stop and start <= taken[-1] < stop:
-            ranges[join.axis] = range(taken.start - start, taken.stop - start, taken.step)
-            return _sliced(part, ranges)
+        if always(least - start) and always(stop - 1 - greatest):
+            spans[join.axis] = taken._replace(start=taken.start - start)
+            return _sliced(part, spans)
     return None
 
 
@@ -112,19 +115,21 @@ def evenly_spaced_gather(x: Tensor, indices: Array, axis: int, y: Tensor) -> Ten
     size = x.shape[axis]
     if not indices.size or not -size <= int(indices.min()) <= int(indices.max()) < size:
         return None
-    taken = indices.reshape(-1).astype(np.int64) % size
+    taken = indices.reshape(-1).astype(np.int64)
+    from_end = taken.max() < 0
+    taken = taken if from_end or taken.min() >= 0 else taken % int(size)
     step = int(taken[1] - taken[0]) if taken.size > 1 else 1
     if step == 0 or (np.diff(taken) != step).any():
         return None
-    ranges = _whole(x)
-    ranges[axis] = range(taken[0], taken[-1] + step, step)
-    return _sliced(x, ranges).reshape(y.shape)
+    spans = _whole(x)
+    spans[axis] = Span(int(taken[0]) + (size if from_end else 0), taken.size, step)
+    return _sliced(x, spans).reshape(y.shape)
 
 
 @pattern(lambda xs, axis: es.Concat(xs, axis))
 def needless_parts(xs: Sequence[Tensor], axis: int) -> Tensor | None:
     """Empty parts add nothing, and one part needs no joining."""
-    parts = [x for x in xs if x.shape[axis]] or [xs[0]]
+    parts = [x for x in xs if x.shape[axis] != 0] or [xs[0]]
     if len(parts) == 1:
         return parts[0]
     return es.Concat(parts, axis) if len(parts) < len(xs) else None
@@ -146,14 +151,15 @@ def rejoined_slices(xs: Sequence[Tensor], axis: int) -> Tensor | None:
     slices = [found for x in xs if (found := producer(x, es.Slice))]
     if len(slices) < len(xs) or any(each.x is not slices[0].x for each in slices):
         return None
-    ranges = _ranges(slices[0])
-    start = stop = ranges[axis].start
+    spans = _spans(slices[0])
+    start = stop = spans[axis].start
     for each in slices:
-        ranges[axis] = range(stop, stop := stop + each.y.shape[axis])
-        if _ranges(each) != ranges:
+        spans[axis] = Span(stop, each.y.shape[axis])
+        if window_of(_spans(each)) != window_of(spans):
             return None
-    ranges[axis] = range(start, stop)
-    return _sliced(slices[0].x, ranges)
+        stop += spans[axis].size
+    spans[axis] = Span(start, stop - start)
+    return _sliced(slices[0].x, spans)
 
 
 @rule(es.Pad)
@@ -162,21 +168,20 @@ def merge_pads(op: Node) -> Tensor | None:
     inner = producer(op.x, es.Pad)
     if not inner or inner.value.hex() != op.value.hex():
         return None
-    before, after = np.add(inner.before, op.before), np.add(inner.after, op.after)
+    before, after = [*map(add, inner.before, op.before)], [*map(add, inner.after, op.after)]
     return es.Pad(inner.x, before, after, op.value)
 
 
-def _ranges(op: Node) -> list[range]:
-    window = zip(op.starts, op.sizes, op.steps, strict=True)
-    return [range(start, start + size * step, step) for start, size, step in window]
+def _spans(op: Node) -> list[Span]:
+    return list(map(Span, op.starts, op.sizes, op.steps))
 
 
-def _whole(x: Tensor) -> list[range]:
-    return [range(size) for size in x.shape]
+def _whole(x: Tensor) -> list[Span]:
+    return [Span(0, size) for size in x.shape]
 
 
-def _sliced(x: Tensor, ranges: Sequence[range]) -> Tensor:
-    return es.Slice(x, *window_of(ranges))
+def _sliced(x: Tensor, spans: Sequence[Span]) -> Tensor:
+    return es.Slice(x, *window_of(spans))
 
 
 RULES = (

@@ -9,9 +9,7 @@ from typing import Any
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import (
-    Dim,
-)
+from milliner.dialects.analysis.size import Dim
 from milliner.dialects.es import ops
 from milliner.dialects.extensions import Extension
 from milliner.lowering.framework.scope import op_of, read

@@ -4,10 +4,7 @@ import math
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, as_index, unflatten
-from milliner.dialects.analysis.size import (
-    Size,
-    product,
-)
+from milliner.dialects.analysis.size import Size, product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest.number import Number

@@ -9,9 +9,7 @@ from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
-from milliner.dialects.analysis.size import (
-    Dim,
-)
+from milliner.dialects.analysis.size import Dim
 from milliner.dialects.es import ops
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of

@@ -15,10 +15,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
-from milliner.dialects.analysis.size import (
-    Dim,
-    always,
-)
+from milliner.dialects.analysis.size import Dim, always
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of, tensor_op
 from milliner.dialects.interface import Status

@@ -7,9 +7,7 @@ from collections.abc import Callable, Sequence
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.analysis.size import (
-    product,
-)
+from milliner.dialects.analysis.size import product
 from milliner.dialects.es import numerics, ops, shapes
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest import ops as plan

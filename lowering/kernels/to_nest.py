@@ -6,12 +6,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import as_index
-from milliner.dialects.analysis.size import (
-    Size,
-    always,
-    maximum,
-    typical,
-)
+from milliner.dialects.analysis.size import Size, always, maximum, typical
 from milliner.dialects.analysis.size_arguments import put_sizes_first, taking_sizes
 from milliner.dialects.attributes import encode
 from milliner.dialects.es import ops
@@ -83,7 +78,8 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, li
     assert graph
     anchor = anchor_of(group)
     with ir.InsertionPoint(graph):
-        function = emit.function("kernel", [*map(flat_type, [*inputs, result])], public=False)
+        types = [flat_type(each.type) for each in (*inputs, result)]
+        function = emit.function("kernel", types, public=False)
     *buffers, output = body(function).arguments
     with ir.InsertionPoint(body(function)):
         emit.operation("func.return")

@@ -13,13 +13,7 @@ from collections.abc import Callable
 from mlir import ir
 
 from milliner.dialects.analysis.index import Index, as_index, unflatten
-from milliner.dialects.analysis.size import (
-    Dim,
-    Size,
-    bounds,
-    product,
-    typical,
-)
+from milliner.dialects.analysis.size import Dim, Size, bounds, product, typical
 from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest import marks

@@ -20,12 +20,12 @@ from milliner.dialects.navigate import ancestors, defining_op, descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses
 from milliner.dialects.nest.number import Number
-from milliner.dialects.nest.scf import ForLoop, emit_loop, facts_at
+from milliner.dialects.nest.scf import ForLoop, emit_loop
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import temporary
-from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.footprint import footprint, outside_of, volume
 from milliner.lowering.loops.varying import Varying
 
@@ -45,8 +45,8 @@ def block_sums(module: ir.Operation) -> None:
     for store in descendants(module, STORE):
         if store.operands[0].type != _FLOAT.in_memory or marks.is_precise(store):
             continue
-        reduction = Reduction.around(store)
-        if reduction and reduction.gathered_by == "arith.addf":
+        reduction = LoopReduction.around(store)
+        if reduction and reduction.combiner == "arith.addf":
             with store.location:
                 _Sum.of(reduction).cut_into_blocks()
 
@@ -55,13 +55,13 @@ def block_sums(module: ir.Operation) -> None:
 class _Sum:
     """`loops` are those around it that could be cut, innermost first."""
 
-    reduction: Reduction
+    reduction: LoopReduction
     access: Access
     loops: list[ForLoop]
     moving: list[ForLoop]  # Those of `loops` that lead to other elements.
 
     @staticmethod
-    def of(reduction: Reduction) -> _Sum:
+    def of(reduction: LoopReduction) -> _Sum:
         (access,) = accesses(reduction.store)
         found = _Sum(reduction, access, [], [])
         needed = set(Facts(access.subscripts).variables())
@@ -79,23 +79,23 @@ class _Sum:
 
     def cut_into_blocks(self) -> None:
         carriers = list(self._carriers())
-        length = math.prod(_trips(loop) / _ways(loop) for loop in carriers)
+        length = math.prod(loop.most_trips() / _ways(loop) for loop in carriers)
         is_product = bool(carriers) and self._is_product(carriers[0])
         if length <= (_LONG_PRODUCT if is_product else _BLOCK):
             return
         block, terms = _PRODUCT_BLOCK if is_product else _BLOCK, 1.0
         for loop in carriers:
-            if terms * _trips(loop) / _ways(loop) > block and _can_cut(loop):
+            if terms * loop.most_trips() / _ways(loop) > block and _can_cut(loop):
                 steps = max(int(block / terms), 1)
                 dtype = _FLOAT if length / (steps * terms) <= _FEW_BLOCKS else ScalarType.float64
                 self._cut(loop, steps * _ways(loop), carriers[-1], dtype)
                 return
-            terms *= _trips(loop) / _ways(loop)
+            terms *= loop.most_trips() / _ways(loop)
 
     def _carriers(self) -> Iterator[ForLoop]:
-        """The loops that add to the same elements, while nothing else looks at those."""
+        """The loops that add to the same elements, while nothing else reads those."""
         for loop in self.loops:
-            if loop not in self.moving and _trips(loop) > 1:
+            if loop not in self.moving and loop.most_trips() > 1:
                 alike = [a for a in accesses(loop.operation) if a.root == self.access.root]
                 box = footprint(alike, outside_of(loop.operation))
                 if len(alike) > 2 or volume(box) > _MAX_TOTALS:
@@ -148,7 +148,7 @@ class _Place:
         Number.constant(-0.0, self.dtype).store(self.buffer, self.at(counters))
 
     def move_into(self, target: _Place, counters: dict[Atom, Index]) -> None:
-        """It is harmless to do this twice, as a sweep may."""
+        """A second call changes nothing, so a sweep may visit an element twice."""
         wide = max(self.dtype, target.dtype, key=lambda dtype: dtype.bytes)
         old, new = (
             Number.load(each.buffer, each.at(counters), each.dtype).cast(wide)
@@ -158,12 +158,8 @@ class _Place:
         self.clear(counters)
 
 
-def _trips(loop: ForLoop) -> float:
-    return loop.most_trips(facts_at(loop.operation))
-
-
 def _ways(loop: ForLoop) -> int:
-    """Among how many running sums, at the least, a loop deals out its terms."""
+    """The fewest partial sums among which a loop divides its terms."""
     if not loop.has(marks.VECTORIZE) or not (varying := Varying(loop.counter)).fits_lanes:
         return 1
     return machine_of(loop.operation).lanes(varying.widest_bytes)

@@ -7,7 +7,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Atom, Index, emit_extremum
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.loop_tree import Caching, For, Guard, Node, Statement
+from milliner.dialects.nest.loop_tree import Caching, For, Guard, Statement, Tree
 from milliner.dialects.nest.scf import emit_condition, emit_loop
 from milliner.dialects.nest.spaces import Longest
 
@@ -15,7 +15,7 @@ from milliner.dialects.nest.spaces import Longest
 Leaf = Callable[[Statement, list[ir.Value]], None]
 
 
-def emit_tree(nodes: Sequence[Node], leaf: Leaf, counters: Mapping[Atom, Index] = {}) -> None:
+def emit_tree(nodes: Sequence[Tree], leaf: Leaf, counters: Mapping[Atom, Index] = {}) -> None:
     def bind(indices: Sequence[Index]) -> list[Index]:
         return [index.substitute({**counters, **_longest_in(index)}) for index in indices]
 
@@ -32,9 +32,8 @@ def emit_tree(nodes: Sequence[Node], leaf: Leaf, counters: Mapping[Atom, Index] 
                 with emit.when(emit_condition(bind(conditions))):
                     emit_tree(body, leaf, counters)
             case Caching(request, depth, body):
-                attributes = request.operation.attributes
                 with request.operation.location:
-                    copied = ir.DictAttr.get({name: attributes[name] for name in attributes})
+                    copied = ir.DictAttr.get(dict(request.operation.attributes))
                     cached = ops.Cached(request.array, copied, depth, isinstance(request, ops.Pack))
                 with emit.inside(cached.body):
                     emit_tree(body, leaf, counters)

@@ -16,7 +16,7 @@ from milliner.dialects.nest.accesses import Access, accesses, direct_accesses
 from milliner.dialects.nest.scf import ForLoop, facts_at
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import is_register_tile
-from milliner.lowering.loops.dependence import Reduction
+from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.footprint import visible_in
 
 
@@ -68,12 +68,12 @@ def _only_sums_into(temp: ops.Temp, loop: ForLoop, axis: int) -> bool:
         if access.root != temp.buffer:
             return not access.writes
         is_own = access.subscripts[axis] == Index.variable(loop.counter)
-        return is_own and (access.writes or Reduction.around(access.operation) is not None)
+        return is_own and (access.writes or LoopReduction.around(access.operation) is not None)
 
     facts = facts_at(loop.operation)
     return (
         all(facts.implies(end - 1) for end in loop.upper)
-        and loop.most_trips(facts) <= temp.type.shape[axis]
+        and loop.most_trips() <= temp.type.shape[axis]
         and not descendants(loop.operation, "func.call")
         and all(map(is_harmless, accesses(loop.operation)))
     )
@@ -91,7 +91,7 @@ def _pad(loop: ForLoop, temp: ops.Temp, axis: int) -> None:
         user.operands[number] = last
     for access in own:
         access.operation.operands[1 + access.writes + axis] = loop.counter
-    loop.set_bounds(loop.lower, [Index(int(loop.most_trips(facts_at(loop.operation))))])
+    loop.set_bounds(loop.lower, [Index(int(loop.most_trips()))])
     # A remainder runs too seldom to be worth the code of unrolled sums.
     inward = takewhile(lambda each: each != temp.operation.parent, ancestors(loop.operation))
     for outer in (ForLoop.of(each) for each in inward if each.name == "scf.for"):

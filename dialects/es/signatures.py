@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from milliner.dialects.analysis.size import Dim
+from milliner.dialects.analysis.size import Dim, Size
 from milliner.dialects.errors import InputError
-from milliner.dialects.es.arguments import as_attribute, kind_of
+from milliner.dialects.es.coercion import as_attribute, kind_of
 from milliner.dialects.es.prototypes.model import (
     BUILDER,
     REQUIRED,
@@ -35,6 +35,7 @@ KINDS: dict[Any, AttributeKind] = {
     np.ndarray: AttributeKind.TENSOR,
     ArrayLike: AttributeKind.TENSOR,
     Sequence[int]: AttributeKind.LIST_INT,
+    Size: AttributeKind.INT,
     Dim: AttributeKind.INT,
     Sequence[Dim]: AttributeKind.LIST_INT,
 }
@@ -81,6 +82,7 @@ def _annotation(prototype: Prototype, item: Port | Attribute) -> str:
         text = f"Sequence[{one}]" if item.is_dynamic else one
     else:
         text = "int | " * (item.kind is AttributeKind.LIST_INT) + _kind_annotation(item.kind)
+        text = text.replace("int", "Dim") if item.takes_sizes else text
     return text + " | None" * (item.default is None)
 
 
@@ -144,7 +146,7 @@ def _item(parameter: Parameter, hint: Any) -> tuple[type, Port | Attribute]:
         raise InputError(f"'{name}' is no kind of attribute: annotate it, as in '{name}: float'")
     if default is not REQUIRED:
         default = _plain(as_attribute(name, default, kind))
-    return Attribute, Attribute(name, kind, default)
+    return Attribute, Attribute(name, kind, default, meant is Size)
 
 
 def _unwrapped(hint: Any) -> tuple[Any, int]:

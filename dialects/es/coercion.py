@@ -2,12 +2,13 @@
 
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from milliner.dialects.analysis.size import Dim, Size, UndecidedError
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics
 from milliner.dialects.es.prototypes.dtypes import CODES
@@ -24,6 +25,11 @@ _SCALARS: dict[AttributeKind, tuple[type, Any]] = {
     AttributeKind.BOOL: (bool, numbers.Integral | np.bool_),
     AttributeKind.STRING: (str, str),
 }
+
+
+def as_list(given: Any) -> Sequence[Any]:
+    """A list or a tuple as it is, and anything else as a list of one."""
+    return given if isinstance(given, list | tuple) else [given]
 
 
 def as_dtype(given: DType) -> ScalarType:
@@ -45,8 +51,20 @@ def as_integers(given: Any) -> tuple[int, ...]:
         raise InputError(f"expected whole numbers, not {given!r}") from None
 
 
+def as_sizes(given: Any) -> tuple[Dim, ...]:
+    """Like `as_integers`, where some may be open."""
+    several = isinstance(given, Iterable) and getattr(given, "ndim", 1) > 0
+    try:
+        sizes = given if several else [given]
+        return tuple(x if isinstance(x, Size) else operator.index(x) for x in sizes)
+    except TypeError:
+        raise InputError(f"expected whole numbers, not {given!r}") from None
+
+
 def as_attribute(name: str, given: Any, kind: AttributeKind) -> Any:
     """Lists become tuples. An element type that cannot be compiled stays a name."""
+    if isinstance(given, Size):
+        raise UndecidedError(f"'{name}' must be fixed, but {given} is not known until the call")
     if kind is AttributeKind.LIST_INT:
         return as_integers(given)
     if kind.element:
