@@ -13,14 +13,13 @@ from itertools import pairwise
 
 from mlir import ir
 
-from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index, dense_strides, dot
 from milliner.dialects.analysis.size_arguments import TYPICAL
 from milliner.dialects.navigate import enclosing
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import Access, axis_size
 from milliner.dialects.nest.loop_tree import Loop, Statement
-from milliner.dialects.nest.scf import ForLoop, facts_at, shared_blocks
+from milliner.dialects.nest.scf import ForLoop, shared_blocks
 from milliner.lowering.loops.footprint import IsOuter, footprint, outside_of
 
 _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
@@ -55,6 +54,7 @@ class CacheLayout:
             and any(atom in digits for atom in condition.variables())
             and all(condition in access.facts.conditions for access in found)
         ]
+        is_inside = _is_read_throughout(cached, found[0], digits, layout.conditions)
         box = footprint(found, is_outer)
         layout.source = [span.origin for span in box]
         for axis in order or _stored_order(cached.array):
@@ -67,7 +67,7 @@ class CacheLayout:
                 layout.conditions += _limits(side.index, offsets, found, is_outer)
                 for position, offset in zip(layout.positions, offsets, strict=True):
                     position.append(offset)
-            if span.extent != 1 or not _is_read_throughout(cached, found, layout.conditions):
+            if span.extent != 1 or not is_inside:
                 layout.conditions += [layout.source[axis], size - 1 - layout.source[axis]]
         layout.source = [subscript.substitute(as_axis) for subscript in layout.source]
         layout.conditions = [condition.substitute(as_axis) for condition in layout.conditions]
@@ -100,18 +100,16 @@ class CacheLayout:
 
 
 def _is_read_throughout(
-    cached: ops.Cached, found: Sequence[Access], conditions: Sequence[Index]
+    cached: ops.Cached, read: Access, digits: Digits, conditions: Sequence[Index]
 ) -> bool:
     """Whether a kernel of open sizes reads an element wherever `conditions` hold.
 
     That keeps the copy within the array, which no solver could show from its subscripts.
     """
-    function, outside = enclosing(cached.operation, "func.func"), facts_at(cached.operation)
-    if function is None or TYPICAL not in function.attributes:
-        return False
-    used = Facts(found[0].subscripts).variables()
-    limits = (c for c in found[0].facts.conditions if any(atom in used for atom in c.variables()))
-    return all(each in conditions or each in outside.conditions for each in limits)
+    function = enclosing(cached.operation, "func.func")
+    limits = (c for c in read.facts.conditions if any(atom in digits for atom in c.variables()))
+    is_open = function is not None and TYPICAL in function.attributes
+    return is_open and all(each in conditions for each in limits)
 
 
 def _stored_order(array: ir.Value) -> list[int]:

@@ -30,8 +30,8 @@ def shrink(temp: ops.Temp) -> Replacement:
     sizes = [size if size >= 0 else math.inf for size in temp.type.shape]
     dtype = ScalarType.from_mlir(temp.type.element_type)
     lanes = machine_of(temp.operation).lanes(dtype.bytes)
-    if box and (used := box[-1].extent or 1) > 1 and used + -used % lanes == sizes[-1]:
-        box[-1].extent = temp.type.shape[-1]  # With whole vectors, no store needs a mask.
+    if box and (used := box[-1].extent or 1) > 1 and sizes[-1] in (used + -used % lanes, math.inf):
+        box[-1].extent = used + -used % lanes  # With whole vectors, no store needs a mask.
     if not any(span.extent and span.extent < size for span, size in zip(box, sizes, strict=True)):
         return None
     kept = [(axis, span) for axis, span in enumerate(box) if span.extent != 1]

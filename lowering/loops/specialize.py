@@ -19,7 +19,7 @@ from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import blocks, defining_op, descendants, functions_in, operations
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.accesses import accesses
+from milliner.dialects.nest.accesses import STORE, accesses
 from milliner.dialects.nest.scf import (
     ForLoop,
     emit_condition,
@@ -30,6 +30,7 @@ from milliner.dialects.nest.scf import (
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import counts
+from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.footprint import visible_in
 from milliner.lowering.loops.unroll import unroll
 from milliner.lowering.loops.varying import Varying
@@ -44,12 +45,15 @@ _RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)  # These need a fix
 def specialize(module: ir.Operation) -> None:
     """Give full and partial tiles their own code, and drop the bounds that are then redundant."""
     for function in functions_in(module):
-        for block in blocks(function):
-            _Specializer().visit_block(block, Facts())
+        sums = filter(None, map(LoopReduction.around, descendants(function, STORE)))
+        products = [each for each in sums if defining_op(each.operand, "arith.mulf", "arith.muli")]
+        for block in blocks(function):  # Ladders for several products would multiply the code.
+            _Specializer(has_ladders=len(products) <= 1).visit_block(block, Facts())
 
 
 @dataclass
 class _Specializer:
+    has_ladders: bool
     copies: int = 1
 
     def visit_block(self, block: ir.Block, facts: Facts) -> None:
@@ -58,7 +62,7 @@ class _Specializer:
         if (
             not is_rigid
             and self.copies < _MAX_COPIES
-            and (condition := next(_deciding_conditions(block, facts), None))
+            and (condition := next(_deciding_conditions(block, facts, self.has_ladders), None))
         ):
             self.copies += 1
             _branch_on(condition, block)
@@ -102,7 +106,7 @@ def _rigid_loops(scope: ir.Operation) -> list[ForLoop]:
     return [ForLoop.of(each) for each in found if any(mark in each.attributes for mark in _RIGID)]
 
 
-def _deciding_conditions(block: ir.Block, facts: Facts) -> Iterator[Index]:
+def _deciding_conditions(block: ir.Block, facts: Facts, has_ladders: bool) -> Iterator[Index]:
     """Conditions, known in `block`, on which the length of a rigid loop within it depends."""
     is_visible = visible_in(block)
 
@@ -116,18 +120,24 @@ def _deciding_conditions(block: ir.Block, facts: Facts) -> Iterator[Index]:
             for own, opposite in ((loop.upper, lower), (lower, loop.upper)):
                 for limit in own:
                     known = limit.part(is_known)
-                    if (
-                        known.terms
-                        and (cut := _cut(loop, limit, known, own, opposite, facts)) is not None
-                    ):
+                    sides = own, opposite
+                    cut = (
+                        _cut(loop, limit, known, sides, facts, has_ladders) if known.terms else None
+                    )
+                    if cut is not None:
                         yield known - cut
 
 
 def _cut(
-    loop: ForLoop, limit: Index, known: Index, own: list[Index], opposite: list[Index], facts: Facts
+    loop: ForLoop,
+    limit: Index,
+    known: Index,
+    sides: tuple[list[Index], list[Index]],
+    facts: Facts,
+    has_ladders: bool,
 ) -> int | None:
     """A value of `known` that separates two lengths of `loop` that deserve their own code."""
-    rest = limit - known
+    rest, (own, opposite) = limit - known, sides
     if not all(counts(atom, marks.UNROLL) for atom in rest.variables()):
         return None
     low, high = facts.range(known)
@@ -153,22 +163,24 @@ def _cut(
         return None
     edge = lookup(loop.operation, marks.UNROLL_BELOW, int)
     is_short_edge = edge is not None and length - (full - low) < edge
-    if cuts := [int(full - length + rung + 1) for rung in _ladder(loop, int(length), known)]:
-        return next((cut for cut in cuts if low < cut <= high), None)
+    if _is_open_tile(loop, known):
+        cuts = (int(full - length + rung + 1) for rung in _ladder(loop, int(length)))
+        return next((cut for cut in cuts if has_ladders and low < cut <= high), None)
     return int(low) + 1 if is_short_edge or _few_values(known, facts) else None
 
 
-def _ladder(loop: ForLoop, length: int, known: Index) -> list[int]:
-    """The lengths of the narrower register tiles for what a run-time size leaves over.
+def _is_open_tile(loop: ForLoop, known: Index) -> bool:
+    """Whether it runs along a register tile, to an end that a run-time size decides."""
+    arguments = list(enclosing_blocks(loop.operation)[0].arguments)
+    sums = (each for each in accesses(loop.operation) if LoopReduction.around(each.operation))
+    tiles = (x.root for x in sums if any(at.coefficient(loop.counter) for at in x.subscripts))
+    return any(atom in arguments for atom in known.variables()) and any(
+        defining_op(each, ops.Temp.NAME) for each in tiles
+    )
 
-    `nest-pad-tiles` then makes each serve all the lengths down to the next.
-    """
-    entry = enclosing_blocks(loop.operation)[0]
-    is_at_run_time = any(atom in list(entry.arguments) for atom in known.variables())
-    stores = (each for each in accesses(loop.operation) if each.writes)
-    tiles = (each.root for each in stores if Index.variable(loop.counter) in each.subscripts)
-    if not is_at_run_time or not any(defining_op(each, ops.Temp.NAME) for each in tiles):
-        return []
+
+def _ladder(loop: ForLoop, length: int) -> list[int]:
+    """The lengths of narrower tiles. `nest-pad-tiles` lets each serve those down to the next."""
     if not loop.has(marks.VECTORIZE):
         return [length // 2]
     lanes = machine_of(loop.operation).lanes(Varying(loop.counter).widest_bytes)
