@@ -47,6 +47,12 @@ def settle_sizes(function: ir.Operation) -> None:
     _retype(block, _simplifier(known, inputs), {})
 
 
+def respell_inputs(function: ir.Operation) -> None:
+    """Types are equal only if their text is, and a file may spell a formula in its own way."""
+    for argument in body(function).arguments:
+        argument.set_type(_changed(argument.type, lambda size: size))
+
+
 def _drop_repeats(block: ir.Block, tested: set[Dim]) -> None:
     for operation in operations(block):
         for inner in blocks(operation):

@@ -230,8 +230,8 @@ def check(seed, *, compile=False):
     return pipeline.report.rule_counts + random.bends
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+def main(check, description):
+    parser = argparse.ArgumentParser(description=description.partition("\n")[0])
     parser.add_argument("first_seed", type=int)
     parser.add_argument("count", type=int)
     parser.add_argument("--compile-every", type=int, default=16, metavar="N")
@@ -249,4 +249,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(check, __doc__))

@@ -44,6 +44,32 @@ class Known:
     exact: bool = True
     magnitude: float = 1  # Of all that it was computed from.
 
+    def check(self, found, name):
+        assert (found.dtype, found.shape) == (self.array.dtype, self.array.shape), name
+        if self.exact:
+            np.testing.assert_array_equal(wide(found), wide(self.array), name)
+        else:
+            error = TOLERANCES[found.dtype.name] * self.magnitude
+            np.testing.assert_allclose(wide(found), wide(self.array), 0, error, True, name)
+
+
+def applied(cls, operands, attributes):
+    function = getattr(es, cls.__name__)
+    return function(*([operands] if cls is ops.Concat else operands), **attributes)
+
+
+def computed(scratch, cls, operands, attributes):
+    """What NumPy gives for an op, and how far that can be trusted."""
+    array = applied(cls, [x and scratch.constant(x.array) for x in operands], attributes).known_value()
+    made, sources = Known(None, array), list(filter(None, operands))
+    if is_float(array):
+        finite = wide(array)[np.isfinite(wide(array))]
+        largest = abs(finite).max(initial=0)
+        made.magnitude = max(largest, *(x.magnitude for x in sources))
+        small = largest <= 16 and not (finite * 4 % 1).any()
+        made.exact = small and cls not in ROUNDING and all(x.exact for x in sources)
+    return made
+
 
 class RandomGraph:
     sizes = (1, 1, 2, 3, 3, 5, 7, 8, 17, 33)
@@ -55,7 +81,7 @@ class RandomGraph:
         """`steps` holds an op class and a dtype for each op to add."""
         self.rng = np.random.default_rng(seed)
         self.builder, self.scratch = es.GraphBuilder("random"), es.GraphBuilder("scratch")
-        self.inputs, self.pool, made, self.used = [], [], [], set()
+        self.inputs, self.pool, self.calls, made, self.used = [], [], [], [], set()
         for self.cls, self.dtype in steps:
             made.append(self._add_op())
         self.outputs = [x for x in made if id(x) not in self.used or self._chance(0.2)]
@@ -64,33 +90,15 @@ class RandomGraph:
     def check(self, results):
         results = results if isinstance(results, tuple) else (results,)
         for at, (found, wanted) in enumerate(zip(results, self.outputs, strict=True)):
-            assert (found.dtype, found.shape) == (wanted.array.dtype, wanted.array.shape)
-            if wanted.exact:
-                np.testing.assert_array_equal(wide(found), wide(wanted.array), f"y{at}")
-            else:
-                error = TOLERANCES[found.dtype.name] * wanted.magnitude
-                np.testing.assert_allclose(
-                    wide(found), wide(wanted.array), 0, error, True, f"y{at}"
-                )
+            wanted.check(found, f"y{at}")
 
     def _add_op(self):
         operands, attributes = self._arguments()
-        function = getattr(es, self.cls.__name__)
-
-        def apply(convert):
-            given = [None if x is None else convert(x) for x in operands]
-            return function(*([given] if self.cls is ops.Concat else given), **attributes)
-
-        array = apply(lambda x: self.scratch.constant(x.array)).known_value()
-        made, sources = Known(apply(lambda x: x.tensor), array), list(filter(None, operands))
-        if is_float(array):
-            finite = wide(array)[np.isfinite(wide(array))]
-            largest = abs(finite).max(initial=0)
-            made.magnitude = max(largest, *(x.magnitude for x in sources))
-            small = largest <= 16 and not (finite * 4 % 1).any()
-            made.exact = small and self.cls not in ROUNDING and all(x.exact for x in sources)
-        self.used.update(map(id, sources))
-        if array.size <= 4 * self.max_elements and made.magnitude < self.max_magnitude:
+        made = computed(self.scratch, self.cls, operands, attributes)
+        made.tensor = applied(self.cls, [x and x.tensor for x in operands], attributes)
+        self.calls.append((self.cls, operands, attributes, made))
+        self.used.update(map(id, filter(None, operands)))
+        if made.array.size <= 4 * self.max_elements and made.magnitude < self.max_magnitude:
             self.pool.append(made)
         return made
 

@@ -54,6 +54,7 @@ struct EsBuilder {
   std::vector<const EsBuilderTensor *> inputs, outputs;
   std::vector<std::string> input_entries, output_entries;
   std::set<std::string> parameter_names;
+  es_builder::OpenSizes sizes;
 };
 
 namespace {
@@ -218,7 +219,7 @@ class Call {
 
   void AddAttribute(const EsBuilderArgument &given, const string &what) {
     try {
-      attributes_.push_back(string(given.name) + " = " + AttributeText(given));
+      attributes_.push_back(string(given.name) + " = " + AttributeText(given, builder_.sizes));
     } catch (const Failure &failure) {
       throw Failure{"in " + what + ", " + failure.message};
     }
@@ -317,10 +318,24 @@ ES_SHARED void EsBuilderClearError(EsBuilder *builder) {
   *(builder ? builder->error : stray_error) = '\0';
 }
 
+ES_SHARED int64_t EsBuilderSize(EsBuilder *builder, const char *name) {
+  int64_t size = -1;
+  WithBuilder(builder, __func__,
+              [&] { size = builder->sizes.Declare(name, false, 0, OpenSizes::kUnbounded); });
+  return size;
+}
+
+ES_SHARED int64_t EsBuilderBoundedSize(EsBuilder *builder, const char *name, int64_t low,
+                                       int64_t high) {
+  int64_t size = -1;
+  WithBuilder(builder, __func__, [&] { size = builder->sizes.Declare(name, true, low, high); });
+  return size;
+}
+
 ES_SHARED EsBuilderTensor *EsBuilderInput(EsBuilder *builder, const char *name, EsBuilderType type,
                                           const int64_t *shape, size_t rank) {
   return Made(builder, __func__, [&] {
-    const ArrayText array({type, shape, rank, nullptr});
+    const ArrayText array({type, shape, rank, nullptr}, &builder->sizes);
     const string entry = Entry(*builder, name, array.Fields() + ", usage = \"input\"");
     Value value = NewValue(*builder, array.Type());
     value.block = builder->open.front();
@@ -354,6 +369,12 @@ ES_SHARED EsBuilderTensor *EsBuilderLiteral(EsBuilder *builder, EsBuilderType ty
                                             const int64_t *shape, size_t rank, const void *data) {
   return Made(builder, __func__, [&] {
     const string value = "{value = " + ArrayText({type, shape, rank, data}).Record() + "}";
+    int64_t number = 0;
+    if (type == ES_INT64 && !rank) std::memcpy(&number, data, sizeof number);
+    if (builder->sizes.Has(number)) {
+      const string size = "{size = " + builder->sizes.Text(number) + "}";
+      return NewTensor(Emit(*builder, "es.size", {}, size, "tensor<i64>"), "dtype = \"int64\"");
+    }
     return NewTensor(Emit(*builder, "es.literal", {}, value, kUnshaped));
   });
 }

@@ -70,6 +70,12 @@ const char *EsBuilderLastError(const EsBuilder *builder);
 /* Go on after a failure. Beware that its NULL passes for an optional input that is left out. */
 void EsBuilderClearError(EsBuilder *builder);
 
+/* A number that stands for an open size, in the shape of an input and after that wherever a built-in
+ * operator takes a size. As an `EsBuilderInteger` it is an int64 tensor. It is no use for
+ * arithmetic. A name gives the same size each time; bounds, both included, come with its first use. */
+int64_t EsBuilderSize(EsBuilder *builder, const char *name);
+int64_t EsBuilderBoundedSize(EsBuilder *builder, const char *name, int64_t low, int64_t high);
+
 /* The compiled function takes its inputs, and then its outputs, in the order of these calls. */
 EsBuilderTensor *EsBuilderInput(EsBuilder *builder, const char *name, EsBuilderType type,
                                 const int64_t *shape, size_t rank);

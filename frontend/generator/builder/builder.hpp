@@ -209,6 +209,22 @@ class Subgraph {
   Function function_;
 };
 
+// In an input's shape: a number, or the name of an open size.
+class Axis {
+ public:
+  template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0>
+  Axis(T size) : size_(static_cast<int64_t>(size)) {}
+  Axis(const char *name) : name_(name), is_named_(true) {}
+  Axis(std::string name) : name_(std::move(name)), is_named_(true) {}
+
+ private:
+  friend class GraphBuilder;
+
+  int64_t size_ = 0;
+  Text name_ = "";
+  bool is_named_ = false;
+};
+
 class GraphBuilder {
  public:
   explicit GraphBuilder(const Text &name = "graph")
@@ -218,7 +234,12 @@ class GraphBuilder {
 
   // The compiled function takes its inputs, and then its outputs, in the order of these calls.
   Tensor Input(const Text &name, const Shape &shape, DType type = ES_FLOAT32) const;
+  Tensor Input(const Text &name, std::initializer_list<Axis> shape, DType type = ES_FLOAT32) const;
   void Output(const Text &name, const TensorLike &tensor) const;
+
+  // A number that stands for an open size, as `EsBuilderSize` describes.
+  int64_t Size(const Text &name) const;
+  int64_t Size(const Text &name, int64_t low, int64_t high) const;
 
   Tensor Constant(const Array &array) const;
 
@@ -371,6 +392,21 @@ inline Tensor Arithmetic(const char *name, const char *op, const TensorLike &a,
 inline Tensor GraphBuilder::Input(const Text &name, const Shape &shape, DType type) const {
   const detail::Call call("Input", this);
   return call.Result(EsBuilderInput(get(), name.get(), type, shape.data(), shape.size()));
+}
+
+inline Tensor GraphBuilder::Input(const Text &name, std::initializer_list<Axis> shape,
+                                  DType type) const {
+  Shape sizes;
+  for (const Axis &axis : shape) sizes.push_back(axis.is_named_ ? Size(axis.name_) : axis.size_);
+  return Input(name, sizes, type);
+}
+
+inline int64_t GraphBuilder::Size(const Text &name) const {
+  return detail::Call("Size", this).Checked(EsBuilderSize(get(), name.get()));
+}
+
+inline int64_t GraphBuilder::Size(const Text &name, int64_t low, int64_t high) const {
+  return detail::Call("Size", this).Checked(EsBuilderBoundedSize(get(), name.get(), low, high));
 }
 
 inline void GraphBuilder::Output(const Text &name, const TensorLike &tensor) const {

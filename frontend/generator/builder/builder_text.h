@@ -2,6 +2,7 @@
 #ifndef ES_BUILDER_TEXT_H
 #define ES_BUILDER_TEXT_H
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <locale>
@@ -92,6 +93,68 @@ inline string IntegersText(const int64_t *items, size_t count) {
   return "[" + Joined(count, [&](size_t n) { return to_string(items[n]); }) + "]";
 }
 
+// The open sizes of one builder, and the numbers that stand for them.
+class OpenSizes {
+ public:
+  static constexpr int64_t kUnbounded = INT64_MAX;
+
+  int64_t Declare(const char *name, bool has_bounds, int64_t low, int64_t high) {
+    if (!name || !*name || !IsUtf8(name)) throw Failure{"the name must be some text"};
+    const string what = "the size " + Quoted(name);
+    if (low < 0 || high < low)
+      throw Failure{what + " cannot be from " + to_string(low) + " to " + to_string(high)};
+    size_t n = 0;
+    while (n < sizes_.size() && sizes_[n].name != name) ++n;
+    if (n == kMaxSizes) throw Failure{"a graph has at most 1024 open sizes"};
+    if (n == sizes_.size()) sizes_.push_back({name, low, high, -1});
+    if (has_bounds && (sizes_[n].low != low || sizes_[n].high != high))
+      throw Failure{what + " already has other bounds"};
+    return kFirst + static_cast<int64_t>(n) * kSpacing;
+  }
+
+  bool Has(int64_t number) const {
+    if (number < kFirst || number > kFirst + kSpacing * static_cast<int64_t>(kMaxSizes))
+      return false;
+    return (number - kFirst) % kSpacing == 0 && Index(number) < sizes_.size();
+  }
+
+  // An input's axis tells what the size is likely to be: a batch, an image's side, or a length.
+  void UseInInput(int64_t number, size_t axis, size_t rank) {
+    Size &size = sizes_[Index(number)];
+    const int64_t typical = axis == 0 && rank >= 2 ? 2 : rank >= 4 ? 224 : 128;
+    if (size.typical < 0) size.typical = std::clamp(typical, size.low, size.high);
+  }
+
+  // The number itself, or else the formula that it stands for.
+  string Text(int64_t number) const {
+    if (!Has(number)) return to_string(number);
+    const Size &size = sizes_[Index(number)];
+    if (size.typical < 0) throw Failure{"no input has the size " + Quoted(size.name.c_str()) + " yet"};
+    string formula = "'";
+    for (const char &each : size.name) {
+      const bool is_special = static_cast<unsigned char>(each) < ' ' || each == '\'' || each == '\\';
+      formula += is_special ? "\\x" + Hex(&each, 1) : string(1, each);
+    }
+    formula += "'[" + to_string(size.low) + ":";
+    formula += (size.high == kUnbounded ? "" : to_string(size.high)) + ":";
+    return Quoted((formula + to_string(size.typical) + "]").c_str());
+  }
+
+ private:
+  struct Size {
+    string name;
+    int64_t low, high, typical;
+  };
+
+  // They are negative and far apart, so that arithmetic on one gives no size at all.
+  static constexpr int64_t kFirst = -(int64_t{1} << 56) + 1, kSpacing = int64_t{1} << 44;
+  static constexpr size_t kMaxSizes = 1024;
+
+  static size_t Index(int64_t number) { return static_cast<size_t>((number - kFirst) / kSpacing); }
+
+  std::vector<Size> sizes_;
+};
+
 struct ElementType {
   const char *name = nullptr;
   const char *in_mlir = nullptr;  // Only for those that a tensor can hold.
@@ -117,12 +180,18 @@ inline ElementType Describe(EsBuilderType type) {
 // A type and a shape that have been checked, with the elements if there are any.
 class ArrayText {
  public:
-  explicit ArrayText(const EsBuilderArray &array) : array_(array), element_(Describe(array.type)) {
+  explicit ArrayText(const EsBuilderArray &array, OpenSizes *open = nullptr)
+      : array_(array), element_(Describe(array.type)) {
     if (!element_.in_mlir) throw Failure{string("a tensor cannot hold ") + element_.name};
     if (array.rank > kMaxRank) throw Failure{"a tensor has at most 32 axes"};
     if (array.rank && !array.shape) throw Failure{"the shape is NULL"};
     uint64_t span = 1;  // As if no axis were empty.
     for (size_t axis = 0; axis < array.rank; ++axis) {
+      if (open && open->Has(array.shape[axis])) {
+        open->UseInInput(array.shape[axis], axis, array.rank);
+        formulas_.push_back(open->Text(array.shape[axis]));
+        continue;
+      }
       if (array.shape[axis] < 0) throw Failure{"the shape " + Shape() + " has a negative size"};
       const auto size = static_cast<uint64_t>(array.shape[axis]);
       if (size > kMaxElements / span) throw Failure{"the shape " + Shape() + " is too large"};
@@ -133,8 +202,10 @@ class ArrayText {
 
   string Type(const char *element = nullptr) const {
     string text = "tensor<";
-    for (size_t axis = 0; axis < array_.rank; ++axis) text += to_string(array_.shape[axis]) + "x";
-    return text + (element ? element : element_.in_mlir) + ">";
+    for (size_t axis = 0; axis < array_.rank; ++axis)
+      text += (array_.shape[axis] < 0 ? "?" : to_string(array_.shape[axis])) + "x";
+    text += element ? element : element_.in_mlir;
+    return text + (formulas_.empty() ? ">" : ", [" + Joined(formulas_) + "]>");
   }
 
   string Fields() const { return "dtype = " + Quoted(element_.name) + ", shape = " + Shape(); }
@@ -152,7 +223,14 @@ class ArrayText {
   }
 
  private:
-  string Shape() const { return IntegersText(array_.shape, array_.rank); }
+  string Shape() const {
+    size_t open = 0;
+    const auto text_of = [&](size_t axis) {
+      const bool is_open = array_.shape[axis] < 0 && open < formulas_.size();
+      return is_open ? formulas_[open++] : to_string(array_.shape[axis]);
+    };
+    return "[" + Joined(array_.rank, text_of) + "]";
+  }
 
   string Bytes() const {
     if (count_ && !array_.data) throw Failure{"the data is NULL"};
@@ -168,6 +246,7 @@ class ArrayText {
 
   EsBuilderArray array_;
   ElementType element_;
+  std::vector<string> formulas_;  // Of the open axes.
   uint64_t count_ = 1;
 };
 
@@ -176,10 +255,10 @@ const T &Item(const void *items, size_t index) {
   return static_cast<const T *>(items)[index];
 }
 
-inline string ItemText(EsBuilderRole role, const void *items, size_t n) {
+inline string ItemText(EsBuilderRole role, const void *items, size_t n, const OpenSizes &open) {
   switch (role) {
     case ES_ROLE_INT: case ES_ROLE_LIST_INT:
-      return to_string(Item<int64_t>(items, n));
+      return open.Text(Item<int64_t>(items, n));
     case ES_ROLE_FLOAT: case ES_ROLE_LIST_FLOAT:
       return FloatText(Item<double>(items, n));
     case ES_ROLE_BOOL: case ES_ROLE_LIST_BOOL:
@@ -198,8 +277,8 @@ inline string ItemText(EsBuilderRole role, const void *items, size_t n) {
   }
 }
 
-inline string AttributeText(const EsBuilderArgument &given) {
-  const auto text_of = [&](size_t n) { return ItemText(given.role, given.items, n); };
+inline string AttributeText(const EsBuilderArgument &given, const OpenSizes &open) {
+  const auto text_of = [&](size_t n) { return ItemText(given.role, given.items, n, open); };
   return given.role < ES_ROLE_LIST_INT ? text_of(0) : "[" + Joined(given.count, text_of) + "]";
 }
 
