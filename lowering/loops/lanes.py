@@ -10,8 +10,8 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
-from milliner.dialects.analysis.index import Atom, Index, Quotient
-from milliner.dialects.navigate import producer
+from milliner.dialects.analysis.index import Atom, Index, Quotient, Ratio, Scaled
+from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.memrefs import transposed
 from milliner.dialects.nest.number import Number
@@ -66,7 +66,7 @@ class Lanes:
         element = buffer.type.element_type
         vector = self.type_for(element)
         if row := as_row(buffer, indices):
-            if self.mask is None:
+            if self._is_whole(row):
                 return emit.value("vector.load", vector, *row)
             zeros = self.splat(_zero(element))
             if self._has_room_at(row):
@@ -84,7 +84,7 @@ class Lanes:
             for lane, (flag, at) in enumerate(self._each_lane(indices)):
                 with nullcontext() if flag is None else emit.when(flag):
                     emit.operation("memref.store", [_extract(stored, lane), buffer, *at])
-        elif self.mask is None:
+        elif self._is_whole(row):
             emit.operation("vector.store", [stored, *row])
         elif self._has_room_at(row):
             old = emit.value("vector.load", stored.type, *row)
@@ -108,6 +108,12 @@ class Lanes:
             halves.append(emit.value("vector.load", self.type_for(buffer.type.element_type), *row))
         picks = [at if at < self.width else at - last + self.width for at in places]
         return shuffle(halves[0], halves[-1], picks)
+
+    def _is_whole(self, row: Sequence[ir.Value]) -> bool:
+        if self.mask is None:
+            return True
+        temp = defining_op(row[0], ops.Temp.NAME)
+        return temp is not None and marks.PADDED in temp.attributes and self._has_room_at(row)
 
     def _has_room_at(self, row: Sequence[ir.Value]) -> bool:
         """Whether a whole vector lies within this thread's own temporary.
@@ -150,6 +156,11 @@ class Lanes:
                 dividend = self._spread(atom.dividend)
                 operands = dividend.value, dividend.like(atom.divisor).value
                 atom = emit.value("arith.floordivsi", total.value.type, *operands)
+            elif isinstance(atom, Scaled):
+                left, right = (self._spread(Index.variable(x)) for x in (atom.atom, atom.size))
+                atom = (left * right).value
+            elif isinstance(atom, Ratio):
+                atom = (self._spread(atom.dividend) / self._spread(atom.divisor)).value
             elif atom is LANE:
                 atom = emit.value("vector.step", total.value.type)
             total += number(atom) * factor

@@ -12,7 +12,7 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.navigate import defining_op, descendants, operations
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import accesses
-from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, is_pure
+from milliner.dialects.nest.scf import ForLoop, emit_condition, emit_loop, facts_at, is_pure
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
@@ -101,7 +101,8 @@ class _Strips:
             Widener().widen(self.loop.body, self._cut(start, count))
 
     def masked(self, start: Index, stop: Index, vectors: int = 1) -> None:
-        with emit.when(emit_condition([stop - start - 1])):
+        is_sure = facts_at(self.loop.operation).implies(stop - start - 1)
+        with nullcontext() if is_sure else emit.when(emit_condition([stop - start - 1])):
             group = self._cut(start, max(vectors, 1) * self.width)
             for lanes in group:
                 lanes.mask = lanes.below(stop)
