@@ -21,7 +21,8 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import descendants, operations, symbol_name
 from milliner.dialects.text import decode
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FIXED_SIZES_VERSION = 1  # Only a module with open sizes needs the later one.
 BYTECODE_MAGIC = b"ML\xefR"
 CONSTANTS_FOLDER = "constants"
 
@@ -41,7 +42,7 @@ class Program:
             self.module = module or ir.Module.create()
             self.constants = constants or ConstantStore()
             if module is None:
-                self.operation.attributes[_VERSION] = encode(FORMAT_VERSION)
+                self.operation.attributes[_VERSION] = encode(_FIXED_SIZES_VERSION)
 
     @staticmethod
     def parse(text: str | bytes, folder: Path | None = None) -> Program:
@@ -135,6 +136,8 @@ class Program:
     def merge(self, other: Program) -> None:
         """Copy in the functions of `other`, but for those whose name is already here."""
         with self.active(), ir.InsertionPoint(self.module.body):
+            if lookup(other.operation, _VERSION, int) == FORMAT_VERSION:
+                mark_open_sizes(self.operation)
             present = self.functions()
             for name, function in other.functions().items():
                 if name not in present:
@@ -166,6 +169,11 @@ class Program:
                 if not path.is_file() or path.stat().st_size != data.size:
                     path.parent.mkdir(exist_ok=True)
                     data.tofile(path)
+
+
+def mark_open_sizes(module: ir.Operation) -> None:
+    """So that a release from before open sizes refuses it, and says why."""
+    module.attributes[_VERSION] = encode(FORMAT_VERSION)
 
 
 def machine_of(operation: ir.Operation) -> Machine:

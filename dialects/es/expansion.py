@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from milliner.dialects.errors import InputError
+from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import ops
 from milliner.dialects.es.custom.call_builder import count_arguments
 from milliner.dialects.es.custom.meanings import expanded, meaning_of, meaningless, naming
@@ -10,6 +10,7 @@ from milliner.dialects.es.inference import Splicer, infer_shapes, lacks_shapes, 
 from milliner.dialects.es.knowledge import Knowledge
 from milliner.dialects.es.liveness import erase_dead_ops
 from milliner.dialects.es.prototypes.model import BUILDER
+from milliner.dialects.es.size_names import symbols_of
 from milliner.dialects.es.tensor import UnknownShapeError
 from milliner.dialects.es.types import is_unshaped, may_be_alike, shape_in, types_in
 from milliner.dialects.locations import describe
@@ -55,6 +56,14 @@ def _require_meaning(op: ops.Custom) -> None:
         raise meaningless(op.name)
     if is_unshaped(op.type):
         raise InputError(f"{op.name} has a kernel, so it needs a rule: shape=...")
+    if _is_open(op):
+        raise UnsupportedError(
+            f"the kernel of {op.name} needs fixed sizes: fix them, or give it an expansion too"
+        )
+
+
+def _is_open(op: ops.Custom) -> bool:
+    return any(map(symbols_of, [op.type, *(x.type for x in op.xs)]))
 
 
 def _calls_in(function: ir.Operation) -> list[ops.Custom]:
@@ -66,7 +75,8 @@ def _calls_in(function: ir.Operation) -> list[ops.Custom]:
 def _expand(stale: ops.Custom, plainly: bool, known: Knowledge) -> bool:
     op = ops.Custom.match(stale.operation)  # Earlier expansions have replaced its operands.
     assert op
-    if op.built_in or not _is_ready(op) or (meaning_of(op.declared).kernel and not plainly):
+    takes_kernel = meaning_of(op.declared).kernel and not plainly and not _is_open(op)
+    if op.built_in or not _is_ready(op) or takes_kernel:
         return False
     splicer = Splicer(op.operation, known if op.operation.parent.name == "func.func" else None)
     with naming(op.name), splicer.building():

@@ -20,7 +20,7 @@ from milliner.dialects.es.types import shape_in, tensor_type, types_in
 from milliner.dialects.es.values import retyped
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import blocks, body, descendants, find_all, operations
-from milliner.dialects.program import blaming
+from milliner.dialects.program import blaming, mark_open_sizes
 from milliner.dialects.scalar_type import ScalarType
 
 
@@ -30,8 +30,13 @@ def settle_sizes(function: ir.Operation) -> None:
     The caller brings the function's signature up to date.
     """
     check_names(function)
-    if not descendants(function, ops.Require.NAME):
-        return
+    if descendants(function, ops.Require.NAME):
+        _narrow(function)
+    if input_symbols(function) or descendants(function, ops.Measure.NAME):
+        mark_open_sizes(function.parent)
+
+
+def _narrow(function: ir.Operation) -> None:
     block, inputs = body(function), set(input_symbols(function))
     hoist_requirements(block)
     known = Knowledge().within(block)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from milliner.dialects.analysis.size import Dim, Size, maximum, product
+from milliner.dialects.analysis.size import Dim, Size, UndecidedError, maximum, product
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.conditions import Complaint, agreed, demand, equality
 
@@ -262,7 +262,9 @@ def conv(
     def complaint() -> str:
         return f"weights {list(w)} in {group} groups do not fit the image {list(x)}"
 
-    if len(x) != len(w) or len(x) < 3 or group < 1 or fixed(w)[0] % group:
+    if not is_fixed(w):
+        raise UndecidedError(f"its weights need a fixed shape, not {list(w)}")
+    if len(x) != len(w) or len(x) < 3 or group < 1 or w[0] % group:
         raise InputError(complaint())
     agreed(complaint, x[1], w[1] * group)
     return resized(pool(pad(x, *image_pads(pads)), fixed(w[2:]), strides, dilations), 1, w[0])

@@ -19,10 +19,16 @@ def _is_moderate(factor: float) -> bool:
     return 1 / _MAX_FACTOR <= factor <= _MAX_FACTOR
 
 
+def _is_open(shape: shapes.Shape) -> bool:
+    """An open batch size may be 1, and so is expanded to that of the mask."""
+    return not shapes.is_fixed(shape[:-2])
+
+
 def _formula(c: Captures) -> Any:
     scores: Any = named(c.product, c.q @ c.keys)
     times, over = number(c.times.where(_is_moderate)), number(c.over.where(_is_moderate))
     scores = one_of(scores * times, scores / over, scores)
+    scores = one_of(scores, es.Expand(scores, c.stack.where(_is_open)))
 
     def selected(x: Any) -> Any:
         return one_of(es.Where(c.shown, x, c.fill), es.Where(c.hidden, c.fill, x))
@@ -38,8 +44,11 @@ def _formula(c: Captures) -> Any:
 @pattern(_formula, grouped=True)
 def attention(c: Captures) -> Tensor | None:
     """`softmax(q @ k^T * scale + mask) @ v`, with the scale on the scores, on q or on k."""
-    batches = {(x.ndim, x.shape[:-2]) for x in (c.q, c.keys, c.v)}
-    if c.v.ndim < 2 or len(batches) > 1 or c.product.shape != c.weights.shape:
+    stack = (c.stack or c.product.shape)[:-2]
+    batches = {(x.ndim, x.shape[:-2]) for x in (c.q, c.keys)}
+    if c.q.ndim < 2 or len(batches) > 1 or c.v.ndim != c.q.ndim or c.v.shape[:-2] != stack:
+        return None
+    if c.weights.shape != stack + c.product.shape[-2:]:
         return None
     mask, shown = c.mask, c.shown if c.hidden is None else ~c.hidden
     if shown is not None:
@@ -49,6 +58,8 @@ def attention(c: Captures) -> Tensor | None:
             return None
         mask = mask + c.late
     (q, q_scale), (keys, k_scale) = _without_scale(c.q), _without_scale(c.keys)
+    if c.stack:
+        q, keys = (es.Expand(x, stack + x.shape[-2:]) for x in (q, keys))
     k = es.Transpose(keys, shapes.swap_last_axes(keys.ndim))
     scale = (c.times or 1) / (c.over or 1) * q_scale * k_scale
     return es.Attention(q, k, c.v, mask, shown, scale=scale, zero_nan_rows=c.guarded is not None)

@@ -13,10 +13,12 @@ import pytest
 from support.graphs import listed, normal, traced
 from support.rule_cases import CASES, inputs_of
 
+from milliner import es
 from milliner.dialects.es.interpreter import interpret
 from milliner.dialects.es.numerics import is_float, wide
 from milliner.lowering.framework.passes import registered_passes, registered_rules
 from milliner.pipeline import Pipeline
+from milliner.pipeline.standard import GRAPH
 from milliner.tools import opt
 
 TESTS = Path(__file__).parent
@@ -91,6 +93,30 @@ def test_the_numbers_are_the_same_without_it(rule, formula):
                 ).all()
             else:
                 np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-5)
+
+
+def opened(formula):
+    """Its graph, with a name for the size of each input's first axis."""
+    builder = es.GraphBuilder()
+    inputs = [
+        builder.input(f"x{at}", [f"n{shape[0]}", *shape[1:]], dtype)
+        for at, (shape, dtype) in enumerate(inputs_of(formula))
+    ]
+    return builder.build({f"y{at}": y for at, y in enumerate(listed(formula(*inputs)))})
+
+
+@pytest.mark.parametrize("rule", [x for x in CASES if PASS_OF[x] in GRAPH])
+def test_it_keeps_the_numbers_at_open_sizes(rule):
+    pipeline, fired = Pipeline([PASS_OF[rule]]), 0
+    for formula in (*CASES[rule].fires, *CASES[rule].misses[:2]):
+        arrays, graph = list(arrays_for(formula)), opened(formula)
+        program = pipeline.run(graph)
+        program.verify()
+        fired += pipeline.report.rule_counts[rule]
+        results = zip(interpret(program, arrays), listed(graph.evaluate(*arrays)), strict=True)
+        for found, wanted in results:
+            np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-5, strict=True)
+    assert fired or PASS_OF[rule] == "es-simplify" or rule == "mean"
 
 
 def test_rules_have_names_of_their_own():

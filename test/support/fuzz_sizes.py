@@ -95,7 +95,7 @@ class Reopened:
         arrays = {name: np.array(sizes[name]) for name in self.counts.values()}
         for name, (x, shape) in self.leaves.items():
             lengths = [sizes[str(size)] if isinstance(size, Size) else size for size in shape]
-            if product(lengths) > 4 * self.fixed.max_elements:
+            if product(lengths) > max(4 * self.fixed.max_elements, x.array.size):
                 return self.draw((1 + keeps) / 2)
             arrays[name] = np.resize(x.array, lengths).astype(x.array.dtype)
         return arrays
@@ -160,7 +160,9 @@ def translated(cls, attributes, x, shape):
         case ops.ArgTopK:
             return attributes | {"k": minimum(shape[-1], attributes["k"])}
         case ops.Pad if old:
-            return attributes | {"after": [*attributes["after"][:-1], _rest(attributes, old, shape)]}
+            return attributes | {
+                "after": [*attributes["after"][:-1], _rest(attributes, old, shape)]
+            }
     return attributes
 
 

@@ -60,7 +60,9 @@ def applied(cls, operands, attributes):
 
 def computed(scratch, cls, operands, attributes):
     """What NumPy gives for an op, and how far that can be trusted."""
-    array = applied(cls, [x and scratch.constant(x.array) for x in operands], attributes).known_value()
+    array = applied(
+        cls, [x and scratch.constant(x.array) for x in operands], attributes
+    ).known_value()
     made, sources = Known(None, array), list(filter(None, operands))
     if is_float(array):
         finite = wide(array)[np.isfinite(wide(array))]

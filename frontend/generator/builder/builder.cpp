@@ -286,7 +286,8 @@ const char *Text(EsBuilder &builder) {
   entries.insert(entries.end(), builder.output_entries.begin(), builder.output_entries.end());
   const string results = Types(builder.outputs);
   string &text = builder.text = "!t = tensor<*x!es.unknown>\n";
-  text += "module attributes {milliner.version = 1} {\n";
+  text += string("module attributes {milliner.version = ") + (builder.sizes.Any() ? "2" : "1");
+  text += "} {\n";
   text += "  func.func @" + builder.name + "(" + Declarations(builder.inputs) + ") -> (" + results;
   text += ") attributes {milliner.interface = {is_graph = true, parameters = [" + Joined(entries);
   text += "]}} {\n" + builder.blocks.front().text;

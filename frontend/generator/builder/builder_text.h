@@ -112,6 +112,8 @@ class OpenSizes {
     return kFirst + static_cast<int64_t>(n) * kSpacing;
   }
 
+  bool Any() const { return !sizes_.empty(); }
+
   bool Has(int64_t number) const {
     if (number < kFirst || number > kFirst + kSpacing * static_cast<int64_t>(kMaxSizes))
       return false;

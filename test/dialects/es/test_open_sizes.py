@@ -12,6 +12,7 @@ from milliner.dialects.analysis.size import UndecidedError, evaluate
 from milliner.dialects.es.ops import BadSizeError
 from milliner.dialects.es.slicing import sliced
 from milliner.pipeline import Pipeline
+from milliner.rewrite import kernel, rule
 from milliner.rewrite import operator as declare
 
 SIZES = 0, 1, 2, 5
@@ -237,3 +238,48 @@ def test_an_operator_expands_at_open_sizes():
 def test_an_operator_cannot_return_a_size_of_its_own():
     with pytest.raises(acc.UnsupportedError, match="measure that outside it"):
         traced(declare(head), ("n",), (), dtype="int64")
+
+
+def test_a_kernel_gives_way_to_its_expansion_or_is_refused():
+    @declare(shape=lambda x: x.shape)
+    def Bare(x):
+        pass
+
+    @declare
+    def Doubled(x):
+        return x * 2
+
+    for each in Bare, Doubled:
+        kernel(each)(lambda x, y: None)
+    assert "es.custom" not in str(optimised(traced(Doubled, ("n",))))
+    with pytest.raises(acc.UnsupportedError, match="the kernel of Bare needs fixed sizes"):
+        optimised(traced(Bare, ("n",)))
+
+
+def test_a_rule_declines_where_only_the_call_can_tell():
+    @rule(es.Neg)
+    def only_short(op):
+        doubled = op.x * 2
+        return doubled if op.x.shape[0] < 4 else None
+
+    for size, fires in ("n", False), (Size.named("n", high=3), True):
+        assert (
+            "es.mul" in Pipeline([only_short]).run(traced(operator.neg, (size,))).text()
+        ) == fires
+
+
+def test_attention_is_found_when_its_mask_has_names_of_its_own():
+    def function(q, k, v, mask):
+        return es.Softmax(q @ k.transpose(0, 2, 1) * 0.125 + mask[:, None]) @ v
+
+    graph = traced(function, ("b", "s", 2), ("b", "t", 2), ("b", "t", 3), ("c", "u"))
+    fused = optimised(graph)
+    assert "es.softmax" not in str(fused)
+    for b, c, u in (2, 2, 4), (1, 2, 4), (2, 1, 1):
+        arrays = [numbers(*x) / 9 for x in [(b, 3, 2), (b, 4, 2), (b, 4, 3), (c, u)]]
+        np.testing.assert_allclose(fused.evaluate(*arrays), graph.evaluate(*arrays), rtol=1e-5)
+
+
+def test_only_open_sizes_need_the_later_format():
+    assert "milliner.version = 2" in str(traced(operator.neg, ("n",)))
+    assert "milliner.version = 1" in str(traced(lambda x: x @ numbers(2), ("n",)))

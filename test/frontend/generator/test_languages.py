@@ -63,6 +63,13 @@ def control(b, mine):
     return {"steps": es.While([b.input("start", (), "int64"), 0], lambda n, _: n > 1, step)[1]}
 
 
+def open_sizes(b, mine):
+    length = milliner.Size.named("it's \\ é", 1, 64)
+    x = b.input("x", ("batch", length, "depth"))
+    rows = (x @ ramp(4, 6)).reshape(length, x.shape[0], -1)
+    return {"y": rows / (b.constant(0) + length).astype("float32")}
+
+
 def users(b, mine):
     x = b.input("x", (3, 7))
     parts = [mine.Affine(x).y, mine.Affine(x, 2, 3).change, mine.Neg(x)]
@@ -90,6 +97,7 @@ def users_in_numpy(x):
 NETWORKS = {
     "layers": (layers, layers_in_numpy, normal(2, 3, 5, 5)),
     "control": (control, lambda start: [111], np.array(27)),
+    "open": (open_sizes, lambda x: [(x @ ramp(4, 6)).reshape(5, 3, 6) / 5], normal(3, 5, 4)),
     "users": (users, users_in_numpy, normal(3, 7)),
 }
 

@@ -21,3 +21,18 @@ func.func @other_dialects(%i: index) {
   %1 = builtin.unrealized_conversion_cast %i : index to tuple<index>
   return
 }
+
+// CHECK-LABEL: @sizes(
+// CHECK-NEXT: "es.require"
+// CHECK-NEXT: "es.measure"(%arg1) {size = "used"}
+// CHECK-NEXT: "es.iota"
+// CHECK-NEXT: return
+func.func @sizes(%x: tensor<?xf32, ["n"]>, %k: tensor<i64>) -> tensor<?xi64, ["used"]> {
+  "es.require"() {size = "n - 1", message = "needs an element"} : () -> ()
+  %0 = "es.neg"(%k) : (tensor<i64>) -> tensor<i64>
+  "es.measure"(%0) {size = "unused"} : (tensor<i64>) -> ()
+  "es.measure"(%k) {size = "used"} : (tensor<i64>) -> ()
+  %1 = "es.size"() {size = "unused"} : () -> tensor<i64>
+  %2 = "es.iota"() {size = "used"} : () -> tensor<?xi64, ["used"]>
+  return %2 : tensor<?xi64, ["used"]>
+}

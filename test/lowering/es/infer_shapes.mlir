@@ -85,3 +85,29 @@ func.func @contradicted(%x: tensor<3xf32>) -> tensor<4xf32> {
   %2 = "es.custom"(%1) {prototype = "REG_OP(Swish).INPUT(x, {}).OUTPUT(y, {}).ATTR(beta, Float, 1).OP_END_FACTORY_REG(Swish)", settings = {}} : (tuple<!t>) -> tensor<4xf32>
   return %2 : tensor<4xf32>
 }
+
+// -----
+
+// A product fixes `k`. `n` may be 1 or 5, so it is tested and expanded.
+// CHECK-LABEL: @open_sizes(
+// CHECK-SAME: tensor<?x3xf32, ["n"]>, {{.*}} -> tensor<5xf32>
+// CHECK-NEXT: "es.require"() {message = "Add: the shapes [n] and [5] do not broadcast"
+// CHECK-NEXT: "es.matmul"
+// CHECK-NEXT: "es.expand"(%{{.*}}) {shape = [5]}
+// CHECK-NEXT: "es.add"
+!t = tensor<*x!es.unknown>
+!x = tensor<?x?xf32, ["n", "k"]>
+func.func @open_sizes(%x: !x, %w: tensor<3xf32>, %b: tensor<5xf32>) -> !t {
+  %0 = "es.matmul"(%x, %w) : (!x, tensor<3xf32>) -> !t
+  %1 = "es.add"(%0, %b) : (!t, tensor<5xf32>) -> !t
+  return %1 : !t
+}
+
+// -----
+
+func.func @too_early(%k: tensor<i64>) -> tensor<i64> {
+  // expected-error @below {{the size 'n' has no value here}}
+  %0 = "es.size"() {size = "n"} : () -> tensor<i64>
+  "es.measure"(%k) {size = "n"} : (tensor<i64>) -> ()
+  return %0 : tensor<i64>
+}

@@ -52,6 +52,16 @@ static void Control(EsBuilder *b) {
   EsBuilderOutput(b, "steps", EsBuilderListItem(last, 1));
 }
 
+static void Open(EsBuilder *b) {
+  const int64_t length = EsBuilderBoundedSize(b, "it's \\ \xc3\xa9", 1, 64), zero = 0;
+  const int64_t batch = EsBuilderSize(b, "batch"), depth = EsBuilderSize(b, "depth");
+  EsBuilderTensor *x = EsBuilderInput(b, "x", ES_FLOAT32, INTS(batch, length, depth));
+  EsBuilderTensor *rows = EsReshape(EsMatMul(x, Ramp(b, INTS(4, 6))), INTS(length, batch, -1));
+  EsBuilderTensor *count =
+      EsAdd(EsBuilderConstant(b, ES_INT64, NULL, 0, &zero), EsBuilderInteger(b, length));
+  EsBuilderOutput(b, "y", EsDiv(rows, EsCast(count, ES_FLOAT32)));
+}
+
 static void Users(EsBuilder *b) {
   EsBuilderTensor *x = EsBuilderInput(b, "x", ES_FLOAT32, INTS(3, 7)), *taken[2];
   EsAffineOutputs plain = EsAffine(x, NULL, 0.5), biased = EsAffine(x, EsBuilderNumber(b, 2), 3);
@@ -89,5 +99,5 @@ static int Save(void (*network)(EsBuilder *), const char *name, const char *path
 
 int main(void) {
   return Save(Layers, "layers", "layers.mlir") || Save(Control, "control", "control.mlir") ||
-         Save(Users, "users", "users.mlir");
+         Save(Open, "open", "open.mlir") || Save(Users, "users", "users.mlir");
 }

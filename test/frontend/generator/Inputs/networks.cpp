@@ -44,6 +44,15 @@ void Control() {
   b.Save(std::string("control.mlir"));
 }
 
+void Open() {
+  es::GraphBuilder b("open");
+  const int64_t length = b.Size("it's \\ \xc3\xa9", 1, 64);
+  Tensor x = b.Input("x", {"batch", length, "depth"});
+  Tensor rows = es::Reshape(es::MatMul(x, Ramp({4, 6})), {length, b.Size("batch"), -1});
+  b.Output("y", rows / es::Cast(b.Constant(int64_t{0}) + length, ES_FLOAT32));
+  b.Save("open.mlir");
+}
+
 void Users() {
   es::GraphBuilder b("users");
   Tensor x = b.Input("x", {3, 7});
@@ -95,6 +104,7 @@ void Misuse() {
 int main() {
   Layers();
   Control();
+  Open();
   Users();
   Misuse();
 }
