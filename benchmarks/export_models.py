@@ -131,6 +131,22 @@ MODELS: dict[str, Callable[[], tuple[nn.Module, Inputs]]] = {
 }
 
 
+# Each is also exported as NAME-open, with the axes that an application varies left open.
+OPEN = ("resnet-50", "mobilenet", "unet", "bert", "distilgpt2")
+OPEN_AXES = {2: {0: "batch", 1: "sequence"}, 4: {0: "batch", 2: "height", 3: "width"}}
+MODELS |= {f"{name}-open": MODELS[name] for name in OPEN}
+
+
+def opened(model: nn.Module, inputs: Inputs, exporter: str) -> tuple[Inputs, dict[str, object]]:
+    """Inputs for tracing, and the exporter's option that names their open axes."""
+    doubled = {name: torch.cat([x, x]) for name, x in inputs.items()}  # A size of 1 is kept fixed.
+    axes = {name: OPEN_AXES[x.ndim] for name, x in inputs.items()}
+    if exporter == "torchscript":
+        return doubled, {"dynamic_axes": axes}
+    listed = tuple(axes.values())
+    return doubled, {"dynamic_shapes": (listed,) if isinstance(model, FirstOutput) else listed}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
@@ -143,15 +159,18 @@ def main() -> None:
         model, inputs = MODELS[name]()
         for exporter in options.exporters:
             path = options.folder / f"{name}.{exporter}.onnx"
+            is_open = name.endswith("-open")
+            traced, sizes = opened(model, inputs, exporter) if is_open else (inputs, {})
             torch.onnx.export(
                 model.eval(),
-                tuple(inputs.values()),
+                tuple(traced.values()),
                 str(path),
                 input_names=list(inputs),
                 output_names=["output"],
                 dynamo=exporter == "dynamo",
                 opset_version=OPSETS[exporter],
                 verbose=False,
+                **sizes,
             )
             print(path, flush=True)
 

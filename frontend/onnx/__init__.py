@@ -17,12 +17,14 @@ __all__ = ["from_onnx"]
 
 def from_onnx(
     model: str | os.PathLike[str] | ModelProto,
-    shapes: Mapping[str, Sequence[int]] | None = None,
-    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
 ) -> Graph:
-    """Import a model. `shapes` fixes inputs by name, and `dims` the sizes that they name.
+    """Import a model. The sizes that its inputs leave open stay open until the call.
 
+    `dims` fixes a named size, or gives its least and greatest values. `shapes` gives a number or a
+    new name for each axis of an input.
     The inputs in `constants` take those values, and are no longer inputs of the graph.
     """
     from milliner.onnx.importer import import_model  # onnx is slow to load, and few runs need it.

@@ -1,62 +1,111 @@
-"""Fixing the sizes that a model's inputs leave open, and the values of some."""
+"""The shapes of a model's inputs, with the sizes that stay open, and the values of some."""
 
 import math
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
+from milliner.dialects.analysis.size import Dim, named
+from milliner.dialects.es.shapes import Shape, typical_size
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.arguments import as_array, as_integers
-from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.types import Array
 from milliner.onnx.model import dtype_from_onnx
 
-# A number, a name, or "?" for a size with neither. None if even the rank is open.
-_Declared: TypeAlias = tuple[int | str, ...] | None
-_UNNAMED = "?"
+Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
+Dims: TypeAlias = Mapping[str, int | tuple[int, int]]
+
+_Pattern: TypeAlias = tuple[int | str, ...]  # A number or a name for each axis.
+_Declared: TypeAlias = _Pattern | None  # None if even the rank is open.
+
+# Exporters repeat these on unrelated axes, so they do not say that two sizes are equal.
+_PLACEHOLDER = re.compile(r"\W*|_|-\d+|none|null|nan|unk|unknown|undefined|dyn|dynamic|any", re.I)
 
 
 def input_shapes(
-    inputs: Sequence[onnx.ValueInfoProto],
-    shapes: Mapping[str, Sequence[int]],
-    dims: Mapping[str, int],
+    inputs: Sequence[onnx.ValueInfoProto], shapes: Shapes, dims: Dims
 ) -> dict[str, Shape]:
-    """Each input's shape. Giving one input's shape also sets the sizes that it names."""
+    """Each input's shape. A number in one input's shape also sets the size that it replaces."""
     declared = {each.name: _declared(each) for each in inputs}
-    names = _size_names(declared.values())
-    for name, size in dims.items():
-        if name not in names:
-            raise InputError(f"no input has a size named {name!r}; {_offer(names)}")
-        if not isinstance(size, Integral) or size < 0:
-            raise InputError(f"the size {name!r} must be a whole number, 0 or more, not {size!r}")
-    sizes = {name: int(size) for name, size in dims.items()}
-    fixed = {name: as_integers(shape) for name, shape in shapes.items()}
-    for name, shape in fixed.items():
+    given = {name: _pattern(shape) for name, shape in shapes.items()}
+    limits = {name: _limit(name, limit) for name, limit in dims.items()}
+    written = _size_names([*declared.values(), *given.values()])
+    for name, shape in given.items():
         if name not in declared:
             raise InputError(f"no input is named {name!r}; {_offer(declared)}")
-        _bind(name, declared[name], shape, sizes)
-    still_open: dict[str, _Declared] = {}
-    for name, pattern in declared.items():
-        if name not in fixed:
-            filled = _filled(pattern, sizes)
-            if filled is None or any(isinstance(size, str) for size in filled):
-                still_open[name] = filled
-            else:
-                fixed[name] = as_integers(filled)
-    if still_open:
-        raise InputError(_how_to_fix(still_open))
-    return fixed
+        _bind(name, declared[name], shape, limits)
+    patterns = {}
+    for name, pattern in (declared | given).items():
+        if pattern is None:
+            flag = shlex.quote(f"{name}=batch,3")
+            raise InputError(
+                f"the model does not give the rank of the input {name!r}: give its axes, as in "
+                f"--shape {flag}, or shapes={{{name!r}: ('batch', 3)}}"
+            )
+        patterns[name] = _with_names(name, pattern, written, limits)
+    names = _size_names(patterns.values())
+    for name in dims:
+        if name not in names and name not in written:
+            raise InputError(f"no input has a size named {name!r}; {_offer(names)}")
+    return _with_sizes(patterns, limits)
+
+
+def _pattern(shape: Any) -> _Pattern:
+    if not isinstance(shape, list | tuple):
+        return as_integers(shape)
+    return tuple(x if isinstance(x, str) else as_integers([x])[0] for x in shape)
+
+
+def _limit(name: str, given: Any) -> int | tuple[int, int]:
+    match given:
+        case Integral() if int(given) >= 0:
+            return int(given)
+        case (Integral() as low, Integral() as high) if 0 <= int(low) <= int(high):
+            return int(low), int(high)
+    raise InputError(
+        f"the size {name!r} must be a whole number, 0 or more, or the least and the greatest "
+        f"of a range, not {given!r}"
+    )
+
+
+def _with_names(
+    owner: str, pattern: _Pattern, taken: list[str], limits: dict[str, int | tuple[int, int]]
+) -> _Pattern:
+    """Call each unnamed axis `<input>_<axis>`. It inherits what was set for its placeholder."""
+    sizes = list(pattern)
+    for axis, size in enumerate(pattern):
+        if isinstance(size, str) and _PLACEHOLDER.fullmatch(size):
+            name = f"{owner}_{axis}"
+            while name in taken:
+                name += "_"
+            sizes[axis] = name
+            if size in limits:
+                limits.setdefault(name, limits[size])
+    return tuple(sizes)
+
+
+def _with_sizes(patterns: Mapping[str, _Pattern], limits: Dims) -> dict[str, Shape]:
+    sizes: dict[int | str, Dim] = {}
+    for pattern in patterns.values():
+        for axis, name in enumerate(pattern):
+            limit = limits.get(name, (0, None)) if isinstance(name, str) else name
+            if isinstance(limit, int):
+                sizes[name] = limit
+            elif name not in sizes:
+                sizes[name] = named(str(name), *limit, typical_size(axis, len(pattern)))
+    return {name: tuple(sizes[x] for x in pattern) for name, pattern in patterns.items()}
 
 
 def input_constants(
     inputs: Sequence[onnx.ValueInfoProto],
-    shapes: Mapping[str, Sequence[int]],
-    dims: Mapping[str, int],
+    shapes: Shapes,
+    dims: Dims,
     constants: Mapping[str, ArrayLike],
 ) -> dict[str, Array]:
     """Each constant, with its input's element type. A flat list also takes its input's shape."""
@@ -64,13 +113,13 @@ def input_constants(
     for name, given in constants.items():
         if name not in by_name:
             raise InputError(f"no input is named {name!r}; {_offer(by_name)}")
-        pattern = _filled(_declared(by_name[name]), dims)
+        pattern = _pattern(shapes[name]) if name in shapes else _declared(by_name[name])
         dtype = dtype_from_onnx(by_name[name].type.tensor_type.elem_type)
         try:
             array = as_array(given, dtype)
             if dtype.is_float and (np.isinf(array) & np.isfinite(given)).any():
                 raise InputError(f"a number is too large for {dtype.name}")
-            arrays[name] = _shaped(array, as_integers(shapes[name]) if name in shapes else pattern)
+            arrays[name] = _shaped(array, _filled(pattern, dims))
         except InputError as error:
             cause = error.message.removesuffix(": cast the tensor first")
             raise InputError(f"the constant for the input {name!r}: {cause}") from None
@@ -91,15 +140,16 @@ def _shaped(array: Array, pattern: _Declared) -> Array:
     return array
 
 
-def _fits(shape: Shape, pattern: Sequence[int | str]) -> bool:
+def _fits(shape: _Pattern, pattern: _Pattern) -> bool:
     return len(pattern) == len(shape) and all(
-        isinstance(wanted, str) or wanted == size
+        isinstance(wanted, str) or isinstance(size, str) or wanted == size
         for wanted, size in zip(pattern, shape, strict=True)
     )
 
 
-def _filled(pattern: _Declared, sizes: Mapping[str, int]) -> _Declared:
-    return pattern and tuple(sizes.get(x, x) if isinstance(x, str) else x for x in pattern)
+def _filled(pattern: _Declared, dims: Dims) -> _Declared:
+    fixed: dict[int | str, int] = {x: int(n) for x, n in dims.items() if isinstance(n, Integral)}
+    return pattern and tuple(fixed.get(size, size) for size in pattern)
 
 
 def _declared(value: onnx.ValueInfoProto) -> _Declared:
@@ -108,60 +158,38 @@ def _declared(value: onnx.ValueInfoProto) -> _Declared:
     if not value.type.tensor_type.HasField("shape"):
         return None
     return tuple(
-        dim.dim_value
-        if dim.HasField("dim_value") and dim.dim_value >= 0
-        else dim.dim_param or _UNNAMED
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
         for dim in value.type.tensor_type.shape.dim
     )
 
 
 def _size_names(patterns: Iterable[_Declared]) -> list[str]:
     sizes = (size for pattern in patterns for size in pattern or ())
-    return list(dict.fromkeys(size for size in sizes if isinstance(size, str) and size != _UNNAMED))
+    return list(dict.fromkeys(size for size in sizes if isinstance(size, str)))
 
 
-def _bind(name: str, pattern: _Declared, shape: Shape, sizes: dict[str, int]) -> None:
-    subject = f"the shape {list(shape)} for the input {name!r}"
-    if any(size < 0 for size in shape):
+def _bind(
+    name: str, pattern: _Declared, shape: _Pattern, limits: dict[str, int | tuple[int, int]]
+) -> None:
+    subject = f"the shape {_show(shape)} for the input {name!r}"
+    if any(isinstance(size, int) and size < 0 for size in shape):
         raise InputError(f"{subject} has a negative size")
     if pattern is None:
         return
     if not _fits(shape, pattern):
         raise InputError(f"{subject} contradicts the model, which declares {_show(pattern)}")
     for wanted, size in zip(pattern, shape, strict=True):
-        if (
-            isinstance(wanted, str)
-            and wanted != _UNNAMED
-            and sizes.setdefault(wanted, size) != size
-        ):
-            raise InputError(
-                f"{subject} makes {wanted!r} {size}, but it is {sizes[wanted]} already"
-            )
+        if isinstance(wanted, int) or isinstance(size, str) or _PLACEHOLDER.fullmatch(wanted):
+            continue
+        limit = limits.get(wanted, size)
+        low, high = (limit, limit) if isinstance(limit, int) else limit
+        if not low <= size <= high:
+            already = low if low == high else f"{low}..{high}"
+            raise InputError(f"{subject} makes {wanted!r} {size}, but it is {already} already")
+        limits[wanted] = size
 
 
-def _how_to_fix(still_open: Mapping[str, _Declared]) -> str:
-    lines = ["the model leaves sizes open:"]
-    for size in _size_names(still_open.values()):
-        holders = ", ".join(name for name, pattern in still_open.items() if size in (pattern or ()))
-        flag = shlex.quote(f"{size}=N")
-        lines.append(f"{size} (in {holders}): set it with --dim {flag}, or dims={{{size!r}: N}}")
-    for name, pattern in still_open.items():
-        if pattern is None or _UNNAMED in pattern:
-            example = [
-                str(size) if isinstance(size, int) else chr(ord("A") + axis % 26)
-                for axis, size in enumerate(pattern or ("?", "?"))
-            ]
-            flag = shlex.quote(f"{name}={'x'.join(example)}")
-            lines.append(
-                f"the shape of {name} ({_show(pattern)}): set it with --shape {flag}, "
-                f"or shapes={{{name!r}: [{', '.join(example)}]}}"
-            )
-    return "\n  ".join(lines)
-
-
-def _show(pattern: _Declared) -> str:
-    if pattern is None:
-        return "any rank"
+def _show(pattern: _Pattern) -> str:
     return f"[{', '.join(repr(x) if str(x).isdigit() else str(x) for x in pattern)}]"
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from milliner.dialects.errors import InputError
-from milliner.tools.options import named_size, unique
+from milliner.tools.options import unique
 
 if TYPE_CHECKING:
     from milliner.dialects.es.graph import Graph
@@ -21,10 +21,18 @@ def declare_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add(
-        "--shape", **repeated, type=_named_shape, metavar="INPUT=1x128", help="fix an input's shape"
+        "--shape",
+        **repeated,
+        type=_named_shape,
+        metavar="INPUT=1x128",
+        help="fix an input's shape, or name its axes, as in x=batch,3,height,width",
     )
     add(
-        "--dim", **repeated, type=named_size, metavar="NAME=SIZE", help="fix a size that has a name"
+        "--dim",
+        **repeated,
+        type=_named_limit,
+        metavar="NAME=SIZE",
+        help="fix a size that has a name, or bound it, as in n=1..512",
     )
     add(
         "--constant",
@@ -37,10 +45,24 @@ def declare_model(parser: argparse.ArgumentParser) -> None:
     add("--disable", **repeated, metavar="NAME,...", help="switch off rules or passes")
 
 
-def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
-    if not (match := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)?", text)):
-        raise argparse.ArgumentTypeError(f"expected a form such as input=1x128, not {text!r}")
-    return match[1], tuple(int(size) for size in re.findall(r"\d+", match[2] or ""))
+def _named_shape(text: str) -> tuple[str, tuple[int | str, ...]]:
+    if match := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*)?", text):
+        return match[1], tuple(int(size) for size in re.findall(r"\d+", match[2] or ""))
+    name, _, axes = text.rpartition("=")
+    sizes = [size.strip() for size in axes.split(",")]
+    if not name or not all(re.fullmatch(r"\d+|\?|[^\W\d].*", size) for size in sizes):
+        raise argparse.ArgumentTypeError(
+            f"expected a form such as input=1x128 or input=batch,128, not {text!r}"
+        )
+    return name, tuple(int(size) if size.isdecimal() else size for size in sizes)
+
+
+def _named_limit(text: str) -> tuple[str, int | tuple[int, int]]:
+    if not (match := re.fullmatch(r"(.+)=(\d+)(?:\.\.(\d+))?", text)):
+        raise argparse.ArgumentTypeError(
+            f"expected a form such as batch_size=1 or batch_size=1..8, not {text!r}"
+        )
+    return match[1], (int(match[2]), int(match[3])) if match[3] else int(match[2])
 
 
 def _named_constant(text: str) -> tuple[str, str]:
