@@ -1,7 +1,7 @@
 """A finished tensor graph."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError
+from milliner.dialects.es.inference import infer_shapes
+from milliner.dialects.es.interpreter import interpret
 from milliner.dialects.es.liveness import is_graph
+from milliner.dialects.es.types import is_unshaped, shape_in
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.navigate import symbol_name
 from milliner.dialects.program import Program
@@ -25,8 +28,6 @@ class Graph:
     @staticmethod
     def read(path: str | os.PathLike[str]) -> "Graph":
         """The graph in a file of `es` text, such as the C builder saves, with shapes inferred."""
-        from milliner.dialects.es.inference import infer_shapes  # It builds graphs in turn.
-
         program = Program.read(Path(path))
         with program.active():
             functions = list(program.functions().values())
@@ -45,8 +46,6 @@ class Graph:
 
     def evaluate(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
         """Compute with NumPy, without compiling. Gives an array, or a tuple of several."""
-        from milliner.dialects.es.interpreter import interpret  # It builds graphs in turn.
-
         names = [parameter.name for parameter in self.inputs]
         if len(arrays) > len(names) or set(named) != set(names[len(arrays) :]):
             raise InputError(f"{self.name} takes each of these inputs once: {', '.join(names)}")
@@ -58,8 +57,12 @@ class Graph:
         with self.program.active():
             (function,) = self.program.functions().values()
             interface = Interface.of(function)
-        assert interface is not None
-        return tuple(parameter for parameter in interface.parameters if parameter.usage is usage)
+            assert interface is not None
+            signature = function.attributes["function_type"].value
+            types = signature.inputs if usage is Usage.input else signature.results
+            shapes: list[Any] = [() if is_unshaped(each) else shape_in(each) for each in types]
+        listed = [parameter for parameter in interface.parameters if parameter.usage is usage]
+        return tuple(replace(x, shape=shape) for x, shape in zip(listed, shapes, strict=False))
 
     def __str__(self) -> str:
         return self.program.text()

@@ -1,11 +1,10 @@
 """What rules ask about tensor values, and how they make constant ones."""
 
-import math
-
 from mlir import ir
 
+from milliner.dialects.analysis.size import product
 from milliner.dialects.constants import constant_attribute
-from milliner.dialects.es import ops
+from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.types import Array, dtype_of, is_unshaped, rank_of, shape_of, tensor_type
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import defining_op, producer
@@ -37,11 +36,22 @@ def constant_value(value: ir.Value | None) -> Array | None:
     return found.evaluate() if found else None
 
 
+def retyped(value: ir.Value, shape: shapes.Shape) -> ir.Value:
+    """`value` under other formulas for the same sizes: a slice of all of it."""
+    rank = len(shape)
+    return value if shape_of(value) == shape else ops.Slice(value, [0] * rank, shape, [1] * rank).y
+
+
 def tensor_op(value: ir.Value) -> ops.TensorOp | None:
     """The `es` op that makes `value`, if one does."""
     operation = defining_op(value)
     found = None if operation is None else view(operation)
     return found if isinstance(found, ops.TensorOp) else None
+
+
+def is_open(op: ops.TensorOp) -> bool:
+    """Whether its result depends on an open size, other than through its operands."""
+    return not shapes.is_fixed([*shape_of(op.y), *op.attribute_sizes()])
 
 
 def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:
@@ -54,10 +64,10 @@ def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array |
         if (current := pending.pop()) in known:
             continue
         op = tensor_op(current)
-        if isinstance(op, ops.Custom) or is_unshaped(current.type):
+        if isinstance(op, ops.Custom) or is_unshaped(current.type) or (op and is_open(op)):
             op = None
         inputs = list(op.inputs()) if op else []
-        is_vast = inputs and math.prod(shape_of(current)) > _MAX_EVALUATED
+        is_vast = inputs and product(shape_of(current)) > _MAX_EVALUATED
         if op is None or is_vast or any(known.get(each, True) is None for each in inputs):
             known[current] = None
         elif missing := [each for each in inputs if each not in known]:

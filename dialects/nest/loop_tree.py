@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
-from milliner.dialects.analysis.index import Index, IndexLike
+from milliner.dialects.analysis.index import Atom, Index, IndexLike
 from milliner.dialects.nest import ops
 
 
@@ -20,7 +20,7 @@ class Loop:
 
     extent: Index
     handle: ir.Value | None = None
-    is_selector: bool = False  # Picks among fused statements, so it is written out, not run.
+    is_selector: bool = False  # Picks among fused statements, and is always unrolled.
     location: ir.Location | None = None  # Of the step that planned it, for warnings.
     unroll_below: int = 0
     marks: dict[str, Any] = field(default_factory=dict)
@@ -62,26 +62,26 @@ class For:
     loop: Loop
     lower: list[Index]
     upper: list[Index]
-    body: list[Node]
+    body: list[Tree]
 
 
 @dataclass
 class Guard:
     conditions: list[Index]
-    body: list[Node]
+    body: list[Tree]
 
 
 @dataclass
 class Caching:
     request: ops.Cache | ops.Pack
     depth: int  # How many loops lie between here, the trigger, and the loop of the cache.
-    body: list[Node]
+    body: list[Tree]
 
 
-Node: TypeAlias = For | Guard | Caching | Statement
+Tree: TypeAlias = For | Guard | Caching | Statement
 
 
-def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Node]:
+def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Tree]:
     """Nest the loops in `order` around `statements`, with the tightest bounds that they share."""
     order = [loop for loop in order if any(loop in each.loops for each in statements)]
     if not order and len(statements) != 1:
@@ -96,20 +96,22 @@ def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -
         replace(each, conditions=tuple(c for c in each.conditions if c not in decided))
         for each in statements
     ]
-    nodes: list[Node] = _scan_first(order, statements, facts) if order else [*statements]
+    nodes: list[Tree] = _scan_first(order, statements, facts) if order else [*statements]
     return [Guard(guards, nodes)] if guards else nodes
 
 
-def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Node]:
+def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Tree]:
     loop, *inner = order
     statements = [each.within(loop) for each in statements]
-    nodes: list[Node] = []
+    nodes: list[Tree] = []
     if loop.is_selector:
         for choice in range(loop.extent.constant):
             chosen = [each.substitute({loop: choice}) for each in statements]
             nodes += scan(inner, [each for each in chosen if _can_run(each, inner, facts)], facts)
     else:
-        lower, upper = _bounds(loop, _shared([[*_limits(s, inner)] for s in statements]), facts)
+        starts, stops = as_bounds(loop, _shared([[*_limits(s, inner)] for s in statements]))
+        lower = facts.tightest([Index(0), *starts], "max")
+        upper = facts.tightest([loop.extent, *stops], "min")
         inside = [loop.index - low for low in lower] + [high - loop.index - 1 for high in upper]
         nodes = [For(loop, lower, upper, scan(inner, statements, facts.assuming(inside)))]
     for request, depth in reversed(loop.caches):
@@ -118,7 +120,7 @@ def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: F
 
 
 def _limits(statement: Statement, inner: Sequence[Loop]) -> Iterator[Index]:
-    """Each condition, with the inner loops at the values most in its favour."""
+    """Each condition, with the inner loops at the values that make it greatest."""
     for condition in statement.conditions:
         best = {loop: loop.extent - 1 if condition.coefficient(loop) > 0 else 0 for loop in inner}
         if all(map(condition.is_linear_in, inner)):
@@ -126,16 +128,17 @@ def _limits(statement: Statement, inner: Sequence[Loop]) -> Iterator[Index]:
             yield limit // (math.gcd(*limit.terms.values()) or 1)  # So that like limits are equal.
 
 
-def _bounds(loop: Loop, limits: Sequence[Index], facts: Facts) -> tuple[list[Index], list[Index]]:
-    lower, upper = [Index(0)], [loop.extent]
-    for limit in limits:
-        factor = limit.coefficient(loop) if limit.is_linear_in(loop) else 0
-        rest = limit - loop.index * factor
+def as_bounds(counter: Atom, conditions: Sequence[Index]) -> tuple[list[Index], list[Index]]:
+    """The starts and the stops of `counter` that follow from the conditions linear in it."""
+    starts, stops = [], []
+    for condition in conditions:
+        factor = condition.coefficient(counter) if condition.is_linear_in(counter) else 0
+        rest = condition - Index.variable(counter) * factor
         if factor > 0:
-            lower.append((-rest).ceil_divide(factor))
+            starts.append((-rest).ceil_divide(factor))
         elif factor < 0:
-            upper.append(rest // -factor + 1)
-    return facts.tightest(lower, "max"), facts.tightest(upper, "min")
+            stops.append(rest // -factor + 1)
+    return starts, stops
 
 
 def _can_run(statement: Statement, inner: Sequence[Loop], facts: Facts) -> bool:

@@ -117,7 +117,7 @@ def _from_number(number: float) -> _Element | None:
 def _evaluate(op: ops.TensorOp, operands: list[Array]) -> Any:
     """The elements of the result, with None for each that has no formula."""
     match op:
-        case ops.SizeOf():
+        case ops.SizeValue():
             return op.size
         case ops.Slice() if any(isinstance(start, Size) for start in op.starts):
             return None

@@ -1,13 +1,12 @@
 """Computing at compile time what depends on no input."""
 
-import math
-
 import numpy as np
 from mlir import ir
 
-from milliner.dialects.es import ops
+from milliner.dialects.analysis.size import product
+from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.functions import callable_ops
-from milliner.dialects.es.values import constant, constant_value, dtype_of, shape_of
+from milliner.dialects.es.values import constant, constant_value, dtype_of, is_open, shape_of
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import rule
 
@@ -15,28 +14,31 @@ from milliner.lowering.framework.rules import rule
 SMALL_ELEMENTS = 1024
 
 
-@rule(*callable_ops())
+@rule(*callable_ops(), ops.SizeValue, ops.Iota)
 def evaluate(op: ops.TensorOp) -> ir.Value | None:
     """An op on constants is a constant."""
+    if is_open(op):
+        return None
     arrays = {}
     for value in op.inputs():
         if (array := constant_value(value)) is None:
             return None
         arrays[value] = array
-    if math.prod(shape_of(op.y)) > max(SMALL_ELEMENTS, sum(a.size for a in arrays.values())):
+    if product(shape_of(op.y)) > max(SMALL_ELEMENTS, sum(a.size for a in arrays.values())):
         return None
     try:
         return constant(op.run(arrays.__getitem__))
-    except ops.IndexOutOfRangeError:
+    except (ops.IndexOutOfRangeError, ops.BadSizeError):
         return None  # The call must return its error code.
 
 
 @rule(*callable_ops())
 def no_elements(op: ops.TensorOp) -> ir.Value | None:
     """An empty result needs no operands, unless their indices have to be checked."""
-    if 0 not in shape_of(op.y) or isinstance(op, ops.Gather):
+    shape = shape_of(op.y)
+    if 0 not in shape or not shapes.is_fixed(shape) or isinstance(op, ops.Gather):
         return None
-    return constant(np.empty(shape_of(op.y), dtype_of(op.y).numpy))
+    return constant(np.empty(shapes.fixed(shape), dtype_of(op.y).numpy))
 
 
 rule_pass(

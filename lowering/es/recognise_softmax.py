@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from milliner.dialects.es.shapes import Shape
+from milliner.dialects.es.shapes import Axes
 from milliner.dialects.es.tensor import Tensor
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.patterns import one_of, pattern
@@ -16,20 +16,20 @@ def _formula(x: Any, axes: Any) -> Tensor:
 
 
 @pattern(_formula)
-def softmax(x: Tensor, axes: Shape) -> Tensor | None:
+def softmax(x: Tensor, axes: Axes) -> Tensor | None:
     """`exp(x - max(x))` over its sum, along one axis."""
     return es.Softmax(x, axes[0] - x.ndim) if len(axes) == 1 else None
 
 
 @pattern(lambda x, there, axis, back: es.Transpose(es.Softmax(es.Transpose(x, there), axis), back))
-def transposed_softmax(x: Tensor, there: Shape, axis: int, back: Shape) -> Tensor | None:
+def transposed_softmax(x: Tensor, there: Axes, axis: int, back: Axes) -> Tensor | None:
     """ONNX's older opsets reach an inner axis by moving it to the end, and back."""
     restores = [there[each] for each in back] == list(range(x.ndim))
     return es.Softmax(x, there[axis] - x.ndim) if restores else None
 
 
 @pattern(lambda shifted, axes: es.Log(es.ReduceSum(es.Exp(shifted), axes, keepdims=True)))
-def log_of_softmax_sum(shifted: Tensor, axes: Shape) -> Tensor | None:
+def log_of_softmax_sum(shifted: Tensor, axes: Axes) -> Tensor | None:
     """Log-softmax keeps the peak's term of 1 out of the sum, where it would absorb tiny ones."""
     difference = producer(shifted, es.Sub)
     peak = difference and producer(difference.b, es.ReduceMax)

@@ -3,12 +3,15 @@
 import math
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.index import Index, as_index, unflatten
+from milliner.dialects.analysis.size import Size, product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
 from milliner.lowering.kernels import nests
+from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.anchor import Vectors, anchor, never
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.nests import Scratch
 from milliner.lowering.kernels.reductions import greater
@@ -16,10 +19,17 @@ from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.loops.expand_math import decay
 
 
+@anchor(
+    ops.Attention,
+    reads_once=never,
+    needs_strides=True,
+    vectors=Vectors.LAST_AXIS,
+    multiply_adds=lambda op: (size_of(op.q) + size_of(op.y)) * shape_of(op.k)[-2],
+)
 def attention(kernel: Kernel, op: ops.Attention) -> None:
     *batch, queries, depth = shape_of(op.q)
     keys, width = shape_of(op.v)[-2:]
-    heads, dtype = math.prod(batch), working_type(dtype_of(op.y))
+    heads, dtype = product(batch), working_type(dtype_of(op.y))
     scores = Scratch.of([heads, queries, keys], dtype)
     peak, total = Scratch.of([heads, queries], dtype), Scratch.of([heads, queries], dtype)
 
@@ -43,11 +53,14 @@ def attention(kernel: Kernel, op: ops.Attention) -> None:
         total[n, i] += weight
 
     def invert(n: Index, i: Index) -> None:
-        total[n, i] = 1 / total[n, i] if keys else 0
+        if isinstance(keys, Size):
+            total[n, i] = nests.number(keys).compare(">", 0).select(1 / total[n, i], 0)
+        else:
+            total[n, i] = 1 / total[n, i] if keys else 0
         if op.zero_nan_rows:
             with emit.when(total[n, i].compare("!=", total[n, i]).value):
                 total[n, i] = 0
-                with emit_loop([Index(0)], [Index(keys)]) as j:
+                with emit_loop([Index(0)], [as_index(keys)]) as j:
                     scores[n, i, j] = 0
 
     def meet(n: Index, i: Index, j: Index, d: Index) -> Number:

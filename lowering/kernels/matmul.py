@@ -1,16 +1,24 @@
 """The matmul kernel."""
 
-import math
-
 from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.lowering.kernels import nests
+from milliner.lowering.kernels.addressing import size_of
+from milliner.lowering.kernels.anchor import Vectors, anchor, never
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.scalar_ops import working_type
 
 
+@anchor(
+    ops.MatMul,
+    reads_once=never,
+    needs_strides=True,
+    vectors=Vectors.LAST_AXIS,
+    multiply_adds=lambda op: size_of(op.y) * shape_of(op.a)[-1],
+)
 def matmul(kernel: Kernel, op: ops.MatMul) -> None:
     a_shape = shape_of(op.a)
     # Against a single matrix, a batch is just more rows.
@@ -25,5 +33,5 @@ def matmul(kernel: Kernel, op: ops.MatMul) -> None:
     def finish(n: Index, i: Index, j: Index, total: Number) -> None:
         kernel.write([*unflatten(n, batch), *unflatten(i, rows), *unflatten(j, columns)], total)
 
-    shape = [math.prod(each) for each in (batch, rows, columns)]
+    shape = [product(each) for each in (batch, rows, columns)]
     nests.summed(shape, a_shape[-1:], working_type(dtype_of(op.a)), term, finish)

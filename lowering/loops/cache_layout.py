@@ -13,25 +13,30 @@ from itertools import pairwise
 
 from mlir import ir
 
+from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index, dense_strides, dot
+from milliner.dialects.analysis.size_arguments import TYPICAL
+from milliner.dialects.navigate import enclosing
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import Access
+from milliner.dialects.nest.accesses import Access, axis_size
 from milliner.dialects.nest.loop_tree import Loop, Statement
-from milliner.dialects.nest.scf import ForLoop, enclosing_blocks
-from milliner.lowering.loops.footprint import IsOuter, axis_size, footprint, outside_of
+from milliner.dialects.nest.scf import ForLoop, facts_at, shared_blocks
+from milliner.lowering.loops.footprint import IsOuter, footprint, outside_of
 
 _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
 
 
 @dataclass
-class Layout:
+class CacheLayout:
     axes: list[Loop]  # Of the cache, slowest first.
     source: list[Index]  # The subscripts of the array that `axes` stand for.
     conditions: list[Index]  # The part of the cache that is in use.
     positions: list[list[Index]]  # Where each access finds its element.
 
     @staticmethod
-    def choose(cached: ops.Cached, found: Sequence[Access], order: Sequence[int] | None) -> Layout:
+    def choose(
+        cached: ops.Cached, found: Sequence[Access], order: Sequence[int] | None
+    ) -> CacheLayout:
         """Lay out a cache. `order` is that of the array's axes, if the user gave one."""
         is_outside = outside_of(cached.operation)
         digits = _digits(cached, found, packed=order is None)
@@ -42,7 +47,7 @@ class Layout:
 
         axes = [axis for axis, _ in digits.values()]
         leading = [Index.variable(counter) - start for counter, (_, start) in digits.items()]
-        layout = Layout(axes, [], [], [list(leading) for _ in found])
+        layout = CacheLayout(axes, [], [], [list(leading) for _ in found])
         layout.conditions += [
             condition
             for condition in found[0].facts.conditions
@@ -62,7 +67,8 @@ class Layout:
                 layout.conditions += _limits(side.index, offsets, found, is_outer)
                 for position, offset in zip(layout.positions, offsets, strict=True):
                     position.append(offset)
-            layout.conditions += [layout.source[axis], size - 1 - layout.source[axis]]
+            if span.extent != 1 or not _is_read_throughout(cached, found, layout.conditions):
+                layout.conditions += [layout.source[axis], size - 1 - layout.source[axis]]
         layout.source = [subscript.substitute(as_axis) for subscript in layout.source]
         layout.conditions = [condition.substitute(as_axis) for condition in layout.conditions]
         return layout
@@ -93,6 +99,21 @@ class Layout:
         return [address.coefficient(axis) for axis in self.axes] == dense
 
 
+def _is_read_throughout(
+    cached: ops.Cached, found: Sequence[Access], conditions: Sequence[Index]
+) -> bool:
+    """Whether a kernel of open sizes reads an element wherever `conditions` hold.
+
+    That keeps the copy within the array, which no solver could show from its subscripts.
+    """
+    function, outside = enclosing(cached.operation, "func.func"), facts_at(cached.operation)
+    if function is None or TYPICAL not in function.attributes:
+        return False
+    used = Facts(found[0].subscripts).variables()
+    limits = (c for c in found[0].facts.conditions if any(atom in used for atom in c.variables()))
+    return all(each in conditions or each in outside.conditions for each in limits)
+
+
 def _stored_order(array: ir.Value) -> list[int]:
     strides, _ = array.type.get_strides_and_offset()  # Negative where known only at run time.
     return sorted(range(len(strides)), key=lambda a: -strides[a] if strides[a] >= 0 else -math.inf)
@@ -105,11 +126,8 @@ def _digits(cached: ops.Cached, found: Sequence[Access], packed: bool) -> Digits
     """Digits may hold an element twice, so only a cache that is never written has any."""
     if any(access.writes for access in found):
         return {}
-    depth = len(enclosing_blocks(cached.operation))
-    paths = [enclosing_blocks(access.operation)[depth:] for access in found]
-    owners = [
-        level[0].owner.operation for level in zip(*paths, strict=False) if len(set(level)) == 1
-    ]
+    around = shared_blocks(cached.operation, (access.operation for access in found))
+    owners = [block.owner.operation for block in around]
     loops = [ForLoop.of(owner) for owner in owners if owner.name == "scf.for"]
     is_outside = outside_of(cached.operation)
     if packed and all(access.subscripts == found[0].subscripts for access in found):

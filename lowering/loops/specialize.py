@@ -18,22 +18,31 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import blocks, defining_op, descendants, functions_in, operations
-from milliner.dialects.nest import marks
-from milliner.dialects.nest.scf import ForLoop, emit_condition, entry_conditions, read_condition
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.accesses import accesses
+from milliner.dialects.nest.scf import (
+    ForLoop,
+    emit_condition,
+    enclosing_blocks,
+    entry_conditions,
+    read_condition,
+)
+from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import counts
 from milliner.lowering.loops.footprint import visible_in
 from milliner.lowering.loops.unroll import unroll
+from milliner.lowering.loops.varying import Varying
 
 _MAX_COPIES = 48  # In one function.
 _MAX_PARTIAL_LENGTHS = 2
 _MAX_VECTOR_TILE = 128  # A longer vector loop does as well with a tail of any length.
-_RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)
+_RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)  # These need a fixed length.
 
 
 @module_pass("nest-specialize")
 def specialize(module: ir.Operation) -> None:
-    """Give full and partial tiles their own code, and drop the limits that then cannot bite."""
+    """Give full and partial tiles their own code, and drop the bounds that are then redundant."""
     for function in functions_in(module):
         for block in blocks(function):
             _Specializer().visit_block(block, Facts())
@@ -49,7 +58,7 @@ class _Specializer:
         if (
             not is_rigid
             and self.copies < _MAX_COPIES
-            and (condition := next(_open_questions(block, facts), None))
+            and (condition := next(_deciding_conditions(block, facts), None))
         ):
             self.copies += 1
             _branch_on(condition, block)
@@ -93,7 +102,7 @@ def _rigid_loops(scope: ir.Operation) -> list[ForLoop]:
     return [ForLoop.of(each) for each in found if any(mark in each.attributes for mark in _RIGID)]
 
 
-def _open_questions(block: ir.Block, facts: Facts) -> Iterator[Index]:
+def _deciding_conditions(block: ir.Block, facts: Facts) -> Iterator[Index]:
     """Conditions, known in `block`, on which the length of a rigid loop within it depends."""
     is_visible = visible_in(block)
 
@@ -117,7 +126,7 @@ def _open_questions(block: ir.Block, facts: Facts) -> Iterator[Index]:
 def _cut(
     loop: ForLoop, limit: Index, known: Index, own: list[Index], opposite: list[Index], facts: Facts
 ) -> int | None:
-    """A value of `known` that parts two lengths of `loop` worth telling apart."""
+    """A value of `known` that separates two lengths of `loop` that deserve their own code."""
     rest = limit - known
     if not all(counts(atom, marks.UNROLL) for atom in rest.variables()):
         return None
@@ -144,7 +153,26 @@ def _cut(
         return None
     edge = lookup(loop.operation, marks.UNROLL_BELOW, int)
     is_short_edge = edge is not None and length - (full - low) < edge
+    if cuts := [int(full - length + rung + 1) for rung in _ladder(loop, int(length), known)]:
+        return next((cut for cut in cuts if low < cut <= high), None)
     return int(low) + 1 if is_short_edge or _few_values(known, facts) else None
+
+
+def _ladder(loop: ForLoop, length: int, known: Index) -> list[int]:
+    """The lengths of the narrower register tiles for what a run-time size leaves over.
+
+    `nest-pad-tiles` then makes each serve all the lengths down to the next.
+    """
+    entry = enclosing_blocks(loop.operation)[0]
+    is_at_run_time = any(atom in list(entry.arguments) for atom in known.variables())
+    stores = (each for each in accesses(loop.operation) if each.writes)
+    tiles = (each.root for each in stores if Index.variable(loop.counter) in each.subscripts)
+    if not is_at_run_time or not any(defining_op(each, ops.Temp.NAME) for each in tiles):
+        return []
+    if not loop.has(marks.VECTORIZE):
+        return [length // 2]
+    lanes = machine_of(loop.operation).lanes(Varying(loop.counter).widest_bytes)
+    return [rung for rung in (2 * lanes, lanes) if rung < length]
 
 
 def _few_values(index: Index, facts: Facts) -> bool:

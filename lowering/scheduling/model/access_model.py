@@ -14,10 +14,18 @@ from typing import NamedTuple
 from mlir import ir
 
 from milliner.dialects.analysis.index import Index, dot
+from milliner.dialects.analysis.size_arguments import typical_arguments
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import blocks, defined_within, descendants, operations, users
+from milliner.dialects.navigate import (
+    blocks,
+    defined_within,
+    descendants,
+    enclosing,
+    operations,
+    users,
+)
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import Access, accesses
+from milliner.dialects.nest.accesses import Access, accesses, size_of
 from milliner.dialects.nest.scf import ForLoop
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.lanes import PICKED
@@ -27,8 +35,6 @@ from milliner.lowering.scheduling.model.loop_legality import freedom_of
 # Stands in for a size that is known only at run time.
 NOMINAL = 1024
 
-PORTS = 2  # Cores of the last decade start two multiply-adds and two loads a cycle.
-_WAITING = 2  # For memory, in each step of a loop.
 _LIGHT = 16
 _SLOW = {"math.sqrt": 10, "math.abs": 1, "math.": 16, "arith.div": 8, "arith.rem": 8, "func.": 200}
 
@@ -43,23 +49,27 @@ class Stream:
     loops: frozenset[int]  # Those that move it.
     scattering: frozenset[int]  # Those that move it in ways that only the data or a run will tell.
     is_regular: bool  # Whether its subscripts are known before the nest runs, but for the counters.
+    buffer_elements: int
     writes: bool
 
     def stride(self, loop: int, steps: int = 1) -> float:
         """How far the first `steps` of a loop take it."""
         if loop in self.scattering:
             return math.inf
-        start = self.address.evaluate(lambda atom: 0)
         end = self.address.evaluate(lambda atom: steps * (isinstance(atom, int) and atom == loop))
-        return int(end - start)
+        return int(end - self._start)
+
+    @cached_property
+    def _start(self) -> int:
+        return int(self.address.evaluate(lambda atom: 0))
 
     @property
     def dtype(self) -> ScalarType:
         return ScalarType.from_mlir(self.buffer.type.element_type)
 
     @property
-    def buffer_elements(self) -> int:
-        return math.prod(size if size >= 0 else NOMINAL for size in self.buffer.type.shape)
+    def is_affine(self) -> bool:
+        return self.is_regular and all(each.is_affine for each in self.subscripts)
 
     def is_linear_in(self, loop: int) -> bool:
         return all(each.is_linear_in(loop) for each in self.subscripts)
@@ -84,14 +94,16 @@ class Arithmetic(NamedTuple):
     instructions: float
 
 
-class Logic:
+class NestModel:
     """The first `asserted` loops are known to be independent."""
 
     def __init__(self, nest: ops.Nest, asserted: int, machine: Machine) -> None:
-        self.nest, self.asserted, self.machine = nest, asserted, machine
+        self.nest, self.loops, self.asserted, self.machine = nest, nest.loops, asserted, machine
         sizes = [Index.of(extent) for extent in nest.extents]
         self.is_fixed = [size.is_constant for size in sizes]
-        self.extents = [max(size.constant, 1) if size.is_constant else NOMINAL for size in sizes]
+        function = enclosing(nest.operation, "func.func")
+        self._typical = typical_arguments(function) if function is not None else {}
+        self.extents = [max(self._usual(size), 1) for size in sizes]
         self._positions = {counter: n for n, counter in enumerate(nest.body.arguments)}
         self._moved_by = {counter: frozenset([n]) for counter, n in self._positions.items()}
         self.arithmetic = list(self._arithmetic(nest.body, repeats=1))
@@ -124,6 +136,9 @@ class Logic:
         """Whether no other stream is in its buffer."""
         return sum(each.buffer == stream.buffer for each in self.streams) == 1
 
+    def extent(self, loop: int | None) -> Index:
+        return Index(1) if loop is None else Index.of(self.nest.extents[loop])
+
     def size(self, loops: Iterable[int | None]) -> int:
         return math.prod(self.extents[loop] for loop in loops if loop is not None)
 
@@ -150,18 +165,18 @@ class Logic:
 
     def cycles(self, vector: int | None) -> float:
         """For one iteration, with vectors along a loop."""
-        lanes, length = self.lanes(vector), self.size([vector])
+        lanes, length, costs = self.lanes(vector), self.size([vector]), self.machine.costs
 
         def moving(stream: Stream) -> float:
             if vector is None or lanes == 1 or not stream.is_strided(vector):
                 return 1 + stream.writes
             if stream.writes:
                 return 2.5 * min(lanes, length)
-            turns = any(map(stream.runs_along, self.freedom.free))
-            return min(3 if turns else math.inf, stream.loads(vector, min(lanes, length)))
+            transposes = any(map(stream.runs_along, self.freedom.free))
+            return min(3 if transposes else math.inf, stream.loads(vector, min(lanes, length)))
 
         issued = sum(each.instructions for each in self.arithmetic) + sum(map(moving, self.streams))
-        return (issued / PORTS + _WAITING) * math.ceil(length / lanes) / length
+        return (issued / costs.ports + costs.loop_step) * math.ceil(length / lanes) / length
 
     def _arithmetic(self, block: ir.Block, repeats: float) -> Iterator[Arithmetic]:
         """Also notes which loops each value depends on."""
@@ -192,11 +207,27 @@ class Logic:
         computed = [a for a in atoms if a in self._moved_by and a not in self._positions]
         named = {counter: Index.variable(n) for counter, n in self._positions.items()}
         subscripts = tuple(each.substitute(named) for each in access.subscripts)
-        address = dot(subscripts, _nominal_strides(access.root))
-        loops, scattering = self._loops_of(atoms), self._loops_of(computed)
+        shape = self._usual_shape(access.root)
+        usual = (each.substitute(self._typical) for each in subscripts)
         return Stream(
-            access.root, subscripts, address, loops, scattering, not computed, access.writes
+            access.root,
+            subscripts,
+            dot(usual, _nominal_strides(access.root, shape)),
+            self._loops_of(atoms),
+            self._loops_of(computed),
+            not computed,
+            math.prod(shape),
+            access.writes,
         )
+
+    def _usual(self, size: Index | None) -> int:
+        size = size and size.substitute(self._typical)
+        return size.constant if size and size.is_constant else NOMINAL
+
+    def _usual_shape(self, buffer: ir.Value) -> list[int]:
+        if buffer in self._typical:
+            return [self._typical[buffer]]
+        return [self._usual(size_of(buffer, axis)) for axis in range(buffer.type.rank)]
 
 
 def _instructions(operation: ir.Operation, machine: Machine) -> float:
@@ -214,9 +245,10 @@ def _instructions(operation: ir.Operation, machine: Machine) -> float:
     return next((cost for prefix, cost in _SLOW.items() if name.startswith(prefix)), 1)
 
 
-def _nominal_strides(buffer: ir.Value) -> list[int]:
+def _nominal_strides(buffer: ir.Value, shape: Sequence[int]) -> list[int]:
     strides, _ = buffer.type.get_strides_and_offset()
     dynamic, reach = ir.ShapedType.get_dynamic_stride_or_offset(), 1
     for axis in sorted(range(len(strides)), reverse=strides[:1] != [1]):
-        strides[axis] = reach = reach * NOMINAL if strides[axis] == dynamic else strides[axis]
+        strides[axis] = reach if strides[axis] == dynamic else strides[axis]
+        reach = strides[axis] * shape[axis]
     return list(strides)
