@@ -7,6 +7,7 @@ from enum import Enum, IntEnum, auto
 
 from mlir import ir
 
+from milliner.dialects.analysis.size import Symbol, from_text, symbols_in
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
@@ -21,6 +22,7 @@ class Status(IntEnum):
     INDEX_OUT_OF_RANGE = 1
     OUT_OF_MEMORY = 2
     UNSUPPORTED_CPU = 3
+    BAD_SIZE = 4
 
 
 class Usage(Enum):
@@ -33,6 +35,7 @@ class Form(Enum):
     array = auto()  # A pointer in C, a memref in the IR.
     scalar = auto()  # By value if it is an input; otherwise a pointer, and a memref of rank 0.
     dimension = auto()  # A scalar of type `index` that array shapes may name.
+    allocated = auto()  # An array that the function allocates. It takes where to put the address.
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,25 @@ class Parameter:
     dtype: ScalarType
     usage: Usage
     form: Form = Form.array
-    shape: tuple[int | str, ...] = ()  # Text names a dimension among the parameters.
+    shape: tuple[int | str, ...] = ()  # Text names a dimension, or in a graph is a size's formula.
     column_major: bool = False
     strides: tuple[int, ...] | None = None  # In elements, if the array is not dense.
     offset: int = 0
     read_only: bool = True  # False if the function stores to it, whatever its usage says.
+    size: str | None = None  # The formula that a dimension of a graph stands for.
 
     @property
     def by_value(self) -> bool:
-        return self.form is not Form.array and self.usage is Usage.input
+        return self.form in (Form.scalar, Form.dimension) and self.usage is Usage.input
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The formula `size` must not be negative, or the call's sizes do not fit `node`."""
+
+    size: str
+    message: str
+    node: str
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,13 @@ class Interface:
     base_name: str = ""
     auxiliary: str = "{}"  # JSON, copied to the function's entry in the HAT file.
     result: ScalarType | None = None  # For the few helper functions that return a number.
+    conditions: tuple[Condition, ...] | None = None  # For a graph of open sizes, from `nest` on.
+    shapes_of: str | None = None  # The graph whose outputs' shapes this function gives.
+
+    @property
+    def given_sizes(self) -> list[Symbol]:
+        """The named sizes that a graph takes, before its arrays."""
+        return symbols_in(*(from_text(x.size) for x in self.parameters if x.size and x.by_value))
 
     @staticmethod
     def of(function: ir.Operation) -> Interface | None:

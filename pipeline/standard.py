@@ -30,6 +30,7 @@ KERNELS: Sequence[str] = (
     "es-fuse",
     "es-choose-layouts",
     "es-to-nest",
+    "nest-gather-size-checks",
     "nest-apply-tuning",
     "nest-autoschedule",
 )
@@ -62,7 +63,9 @@ LOOPS: Sequence[str] = (
 TASKS: Sequence[str] = ("nest-group-phases", "nest-plan-arena", "nest-profile", "nest-merge-phases")
 
 LLVM: Sequence[str] = (
+    "llvm-compute-sizes",
     "debug-compare",
+    "llvm-hand-over",
     "llvm-add-entries",
     "llvm-find-overlaps",
     "llvm-outline-parallel",

@@ -6,10 +6,11 @@ from contextvars import ContextVar
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim, Size, typical
+from milliner.dialects.analysis.size import Dim, Size, bounds, typical
 from milliner.dialects.attributes import encode, lookup
 
 TYPICAL = "milliner.typical"  # On such a kernel: each argument's usual value, or element count.
+_LARGEST = "milliner.largest"  # Likewise its upper bound, or -1 if it has none.
 
 _argument_for: ContextVar[Callable[[Size], ir.Value]] = ContextVar("argument_for")
 
@@ -40,7 +41,9 @@ def put_sizes_first(function: ir.Operation, counts: Sequence[Dim], buffers: int)
         old.replace_all_uses_with(block.add_argument(old.type, function.location))
         block.erase_argument(0)
     function.attributes["function_type"] = encode(ir.FunctionType.get([*block.arguments.types], []))
-    function.attributes[TYPICAL] = encode([*map(typical, counts)])
+    function.attributes[TYPICAL] = encode([min(typical(count), 2**62) for count in counts])
+    highs = (bounds(count)[1] for count in counts)
+    function.attributes[_LARGEST] = encode([int(high) if high < 2**63 else -1 for high in highs])
 
 
 def argument_for(size: Size) -> ir.Value:
@@ -53,5 +56,13 @@ def is_size_argument(atom: object) -> bool:
 
 
 def typical_arguments(function: ir.Operation) -> dict[ir.Value, int]:
-    values = lookup(function, TYPICAL, Sequence[int]) or ()
-    return dict(zip(function.regions[0].blocks[0].arguments, values, strict=False))
+    return _by_argument(function, TYPICAL)
+
+
+def largest_arguments(function: ir.Operation) -> dict[ir.Value, int]:
+    return _by_argument(function, _LARGEST)
+
+
+def _by_argument(function: ir.Operation, name: str) -> dict[ir.Value, int]:
+    values = lookup(function, name, Sequence[int]) or ()
+    return {function.regions[0].blocks[0].arguments[n]: value for n, value in enumerate(values)}

@@ -15,6 +15,8 @@ COLLAPSE = "nest.collapse"  # Joins the parallel loop directly around it.
 
 NAME = "nest.name"  # On a temporary or constant: what messages call it.
 PADDED = "nest.padded"  # On a temporary: the lanes past the end of a vector loop hold nothing.
+MOST_BYTES = "nest.most_bytes"  # On a temporary of a run-time size: its bound, perhaps infinite.
+DISJOINT = "nest.disjoint"  # On a view of an arena: no other in use overlaps it.
 
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
 CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.ir import Attribute, Block, Type, Value
 
-from milliner.dialects.analysis.size import Size
+from milliner.dialects.analysis.size import Size, Symbol
 from milliner.dialects.constants import constant_array
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Status
@@ -85,6 +85,39 @@ class OpenSize(Op):
 
     def infer(self) -> list[Type]:
         return [ir.IndexType.get()]
+
+
+@op("nest")
+class BindSize(Op):
+    """Give the named `size` a value, for the rest of the block. One out of bounds fails the call."""
+
+    value: Value = operand(_exactly("i64"))
+    size: Size
+
+    @property
+    def symbol(self) -> Symbol:
+        assert isinstance(self.size.atom, Symbol)
+        return self.size.atom
+
+    def check(self) -> None:
+        if not isinstance(self.size, Size) or not isinstance(self.size.atom, Symbol):
+            raise InputError(f"binds one named size, not {self.size}")
+
+
+@op("nest")
+class RequireSize(Op):
+    """If `size` is negative, nothing more runs, and the call from C ends with `BAD_SIZE`."""
+
+    size: int | Size
+    message: str
+
+
+@op("nest")
+class HandOver(Op):
+    """Copy a flat `buffer` into memory that the caller is to free, and put its address in `slot`."""
+
+    buffer: Value = operand(BUFFER)
+    slot: Value = operand(BUFFER)
 
 
 @op("nest")

@@ -15,7 +15,6 @@ from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.kernels.addressing import size_of
 
 
 def flat_type(tensor: ir.Type) -> ir.Type:
@@ -26,9 +25,24 @@ def buffer_type(shape: Sequence[Dim], dtype: ScalarType) -> ir.Type:
     return memref_type([size if isinstance(size, int) else None for size in shape], dtype.in_memory)
 
 
-def new_buffer(tensor: ir.Value) -> ir.Value:
-    sizes = [nest.OpenSize(size).value] if isinstance(size := size_of(tensor), Size) else []
-    return nest.Temp(flat_type(tensor.type), sizes).buffer
+def new_buffer(tensor: ir.Type) -> ir.Value:
+    count = product(shape_in(tensor))
+    sizes = [nest.OpenSize(count).value] if isinstance(count, Size) else []
+    return nest.Temp(flat_type(tensor), sizes).buffer
+
+
+def flattened(buffer: ir.Value, count: Dim) -> ir.Value:
+    if isinstance(count, int):
+        return emit.reinterpret(buffer, [count])
+    return emit.value(
+        "memref.reinterpret_cast",
+        memref_type([None], buffer.type.element_type),
+        *(buffer, nest.OpenSize(count).value),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 1, 0]),
+        static_offsets=ir.DenseI64ArrayAttr.get([0]),
+        static_sizes=ir.DenseI64ArrayAttr.get([ir.ShapedType.get_dynamic_size()]),
+        static_strides=ir.DenseI64ArrayAttr.get([1]),
+    )
 
 
 def as_tensor(buffer: ir.Value, tensor: ir.Type) -> ir.Value:

@@ -1,49 +1,100 @@
-"""A graph's inputs, constants and outputs become buffers."""
+"""A graph's inputs, constants and outputs become buffers, and its open sizes become arguments."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.size import Dim, Size, Symbol, symbols_in, to_text
 from milliner.dialects.attributes import encode
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
+from milliner.dialects.es.types import shape_in
 from milliner.dialects.es.values import dtype_of, shape_of
-from milliner.dialects.navigate import (
-    body,
-    producer,
-)
+from milliner.dialects.interface import Form, Interface, Parameter, Usage
+from milliner.dialects.navigate import body, producer, symbol_name
 from milliner.dialects.nest import ops as nest
+from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.kernels.addressing import size_of
-from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, flat_type
+from milliner.lowering.kernels.bufferize import (
+    as_tensor,
+    buffer_of,
+    buffer_type,
+    flat_type,
+    flattened,
+)
 
 
 @rule("func.func")
 def arguments_to_buffers(function: ir.Operation) -> Replacement:
-    """Tensor arguments become buffers, and an argument is added for each result."""
+    """Tensor arguments become buffers, and arguments are added for the sizes and the results."""
     signature = function.attributes["function_type"].value
     types = [*signature.inputs, *signature.results]
     if not any(isinstance(each, ir.RankedTensorType | ir.UnrankedTensorType) for each in types):
         return None
-    if not all(isinstance(each, ir.RankedTensorType) and each.has_static_shape for each in types):
-        raise InputError("a graph takes and returns only tensors of fixed shape")
-    block = body(function)
-    for result in signature.results:
-        block.add_argument(result, function.location)
-    with ir.InsertionPoint.at_block_begin(block):
-        for argument in block.arguments:
-            tensor = argument.type
-            uses = [(use.owner, use.operand_number) for use in argument.uses]
-            size = size_of(argument)
-            argument.set_type(ir.MemRefType.get(shape_of(argument), dtype_of(argument).in_memory))
-            if uses:
-                stand_in = as_tensor(emit.reinterpret(argument, [size]), tensor)
-                for user, number in uses:
-                    user.operands[number] = stand_in
+    if not all(
+        isinstance(x, ir.RankedTensorType) and (x.has_static_shape or x.encoding) for x in types
+    ):
+        raise InputError("a graph takes and returns only tensors of fixed or named sizes")
+    block, given = body(function), symbols_in(*(n for x in signature.inputs for n in shape_in(x)))
+    for _ in given:
+        block.add_argument(ir.IndexType.get(), function.location)
+    for tensor in signature.inputs:
+        old = block.arguments[0]
+        new = block.add_argument(buffer_type(shape_of(old), dtype_of(old)), function.location)
+        if any(True for _ in old.uses):
+            with ir.InsertionPoint.at_block_begin(block):
+                old.replace_all_uses_with(as_tensor(flattened(new, size_of(old)), tensor))
+        block.erase_argument(0)
+    for tensor in signature.results:
+        for each in _output_types(tensor, given):
+            block.add_argument(each, function.location)
     function.attributes["function_type"] = encode(ir.FunctionType.get([*block.arguments.types], []))
+    if not all(each.has_static_shape for each in types):
+        if (interface := Interface.of(function)) is None:
+            raise InputError(f"'{symbol_name(function)}' has open sizes, and so needs an interface")
+        shapes = [shape_in(each) for each in types]
+        parameters = _with_sizes(interface.parameters, shapes, given)
+        replace(interface, parameters=tuple(parameters), conditions=()).attach(function)
     return IN_PLACE
+
+
+def _measured_axes(shape: Sequence[Dim], given: Sequence[Symbol]) -> list[int]:
+    """The axes whose sizes the data decides. The library allocates an output that has any."""
+    return [axis for axis, size in enumerate(shape) if not {*symbols_in(size)} <= {*given}]
+
+
+def _output_types(tensor: ir.Type, given: Sequence[Symbol]) -> list[ir.Type]:
+    if measured := _measured_axes(shape := shape_in(tensor), given):
+        return [buffer_type([], ScalarType.index)] * (1 + len(measured))
+    return [buffer_type(shape, ScalarType.from_mlir(tensor.element_type))]
+
+
+def _with_sizes(
+    arrays: Sequence[Parameter], shapes: Sequence[Sequence[Dim]], given: Sequence[Symbol]
+) -> Iterator[Parameter]:
+    taken = {each.name for each in arrays}
+
+    def dimension(name: str, size: Dim, usage: Usage) -> Parameter:
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        is_input = usage is Usage.input
+        return Parameter(
+            name, ScalarType.index, usage, Form.dimension, read_only=is_input, size=to_text(size)
+        )
+
+    yield from (dimension(symbol.name, Size.of(symbol), Usage.input) for symbol in given)
+    for array, shape in zip(arrays, shapes, strict=True):
+        measured = _measured_axes(shape, given)
+        spelled = tuple(to_text(size) if isinstance(size, Size) else size for size in shape)
+        yield replace(array, shape=spelled, form=Form.allocated if measured else array.form)
+        yield from (dimension(f"{array.name}_{n}", shape[n], Usage.output) for n in measured)
 
 
 @rule(ops.Constant)
@@ -58,16 +109,43 @@ def constant_to_buffer(op: ops.Constant) -> Replacement:
     return as_tensor(nest.Constant(constant_attribute(elements), flat).buffer, op.type)
 
 
+@rule(ops.Measure)
+def load_size(op: ops.Measure) -> Replacement:
+    """A size that the data decides is read from its buffer."""
+    if (buffer := buffer_of(op.x)) is None:
+        return None
+    loaded = Number.load(buffer, [emit.index_constant(0)], dtype_of(op.x))
+    nest.BindSize(loaded.cast(ScalarType.int64).value, op.size)
+    return []
+
+
+@rule(ops.Require)
+def keep_requirement(op: ops.Require) -> Replacement:
+    """A condition on sizes says the same of buffers."""
+    nest.RequireSize(op.size, op.message)
+    return []
+
+
 @rule("func.return")
 def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
-    """The kernel that makes a result writes it straight into the caller's buffer."""
-    temps = [producer(buffer_of(value), nest.Temp) for value in terminator.operands]
+    """The kernel that makes a result writes it straight into the caller's buffer, if it has one."""
+    results = list(terminator.operands)
+    temps = [producer(buffer_of(value), nest.Temp) for value in results]
     if not temps or None in temps:
         return None
-    outputs = list(terminator.block.arguments)[-len(temps) :]
-    for temp, output in zip(filter(None, temps), outputs, strict=True):
+    interface = Interface.of(terminator.parent)
+    given = interface.given_sizes if interface else []
+    count = sum(len(_output_types(each.type, given)) for each in results)
+    outputs = iter(list(terminator.block.arguments)[-count:])
+    for temp, result in zip(filter(None, temps), results, strict=True):
+        shape, output = shape_of(result), next(outputs)
+        if measured := _measured_axes(shape, given):
+            nest.HandOver(temp.buffer, output)
+            for axis in measured:
+                emit.operation("memref.store", [nest.OpenSize(shape[axis]).value, next(outputs)])
+            continue
         with ir.InsertionPoint(temp.operation):
-            temp.buffer.replace_all_uses_with(emit.reinterpret(output, temp.type.shape))
+            temp.buffer.replace_all_uses_with(flattened(output, size_of(result)))
         erase(temp.operation)
     emit.operation("func.return")
     return []

@@ -62,7 +62,7 @@ def group_to_call(group: ir.Operation) -> Replacement:
     if isinstance(anchor, ops.Scatter) and bufferize_scf.OVERWRITES in group.attributes:
         output = anchor.x.owner.operands[0]
     else:
-        output = new_buffer(group.result)
+        output = new_buffer(group.result.type)
     if size_of(group.result) != 0:
         name, sizes = _define_kernel(group, inputs)
         buffers = [value.owner.operands[0] for value in inputs]
@@ -154,6 +154,8 @@ rule_pass(
     "Turn each fused group into a call to a scheduled nest.",
     signature.arguments_to_buffers,
     signature.constant_to_buffer,
+    signature.load_size,
+    signature.keep_requirement,
     group_to_call,
     user_kernels.call_users_kernel,
     signature.write_outputs_in_place,

@@ -111,6 +111,25 @@ def after_stack_slots(function: ir.Operation) -> ir.InsertionPoint:
     return ir.InsertionPoint.after(slots[-1])
 
 
+def guard_rest_of_block(holds: ir.Value) -> None:
+    """Run what follows the definition of `holds` only if it does. Otherwise the block gives zeros."""
+    start = holds.owner.operation
+    siblings = operations(start.block)
+    *rest, terminator = siblings[siblings.index(start) + 1 :]
+    yielded = list(terminator.operands)
+    with ir.InsertionPoint(terminator), terminator.location:
+        branch = emit.operation("scf.if", [holds], [value.type for value in yielded], 2)
+        with ir.InsertionPoint(branch.regions[0].blocks.append()):
+            end = emit.operation("scf.yield", yielded)
+        with ir.InsertionPoint(branch.regions[1].blocks.append()):
+            zeros = [cast(emit.value("llvm.mlir.zero", llvm_type(x.type)), x.type) for x in yielded]
+            emit.operation("scf.yield", zeros)
+    for operation in rest:
+        operation.move_before(end)
+    for position, result in enumerate(branch.results):
+        terminator.operands[position] = result
+
+
 def address_of(symbol: str) -> ir.Value:
     return emit.value(
         "llvm.mlir.addressof", pointer(), global_name=ir.FlatSymbolRefAttr.get(symbol)

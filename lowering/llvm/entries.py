@@ -1,10 +1,12 @@
 """The functions that C calls."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.size import Dim, from_text, symbols_in
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.interface import (
     INTERFACE,
@@ -12,14 +14,17 @@ from milliner.dialects.interface import (
     Interface,
     Parameter,
     Status,
+    Usage,
     interface_from_types,
 )
 from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
+from milliner.dialects.nest.number import Number
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.instructions import feature_masks
+from milliner.lowering.llvm.size_arithmetic import SizeArithmetic
 
 _RETURNED = ("i32", "i64", "f32", "f64")
 _C_WRAPPER = "llvm.emit_c_interface"  # Asks upstream's conversion for `_mlir_ciface_<name>`.
@@ -43,6 +48,8 @@ def add_entries(module: ir.Operation) -> None:
                 with ir.InsertionPoint(function):
                     if interface := Interface.of(function) or _implied_interface(function):
                         _entry(function, interface, renamed[name], symbols)
+                        if interface.conditions is not None:
+                            _shapes_entry(name, interface)
                     else:
                         _mlir_entry(function, renamed[name], symbols)
             if INTERFACE in function.attributes:
@@ -120,21 +127,84 @@ def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: a
     interface.attach(entry)
     status = abi.stack_slot(entry, abi.integer(32), 4)
     with ir.InsertionPoint(body(entry)):
-        arguments = _arguments(interface.parameters, list(body(entry).arguments), signature.inputs)
-        emit.operation("llvm.store", [abi.constant(Status.UNSUPPORTED_CPU, 32), status])
+        given = list(body(entry).arguments)
+        sizes = SizeArithmetic(dict(zip(interface.given_sizes, given, strict=False)))
+        arguments = _arguments(interface, given, signature.inputs, sizes)
+        slots = [
+            x for x, p in zip(given, interface.parameters, strict=True) if p.form is Form.allocated
+        ]
+        for slot in slots:
+            emit.operation("llvm.store", [emit.value("llvm.mlir.zero", abi.pointer()), slot])
         answer = abi.stack_slot(entry, returned, 8) if results else None
-        with emit.when(_cpu_suffices(function, symbols)):
+        with ExitStack() as tests:
+            if interface.conditions is not None:
+                emit.operation("llvm.store", [abi.constant(Status.BAD_SIZE, 32), status])
+                tests.enter_context(emit.when(_sizes_fit(interface, given)))
+            emit.operation("llvm.store", [abi.constant(Status.UNSUPPORTED_CPU, 32), status])
+            tests.enter_context(emit.when(_cpu_suffices(function, symbols)))
             emit.operation("llvm.store", [abi.constant(Status.OK, 32), status])
             call = emit.call(callee, [*arguments, status], results)
             if answer is not None:
                 emit.operation("llvm.store", [abi.cast(call.result, returned), answer])
         code = emit.value("llvm.load", abi.integer(32), status)
+        for slot in slots:
+            with emit.when(abi.compare("ne", code, abi.constant(Status.OK, 32))):
+                symbols.call_runtime("take_back", [slot])
         if interface.is_graph:
             emit.operation("llvm.return", [code])
             return
         _abort_unless_ok(name, code, symbols)
         values = [] if answer is None else [emit.value("llvm.load", returned, answer)]
         emit.operation("llvm.return", values)
+
+
+def _sizes_fit(interface: Interface, given: Sequence[ir.Value]) -> ir.Value:
+    sizes = SizeArithmetic(dict(zip(interface.given_sizes, given, strict=False)), is_checked=True)
+    for symbol in interface.given_sizes:
+        sizes.require_bounds(symbol)
+    for condition in interface.conditions or ():
+        sizes.require(from_text(condition.size))
+    return sizes.verdict()
+
+
+def _shapes_entry(graph: str, interface: Interface) -> None:
+    """`int32_t f_shapes(sizes..., int64_t* y_shape, ...)`. A size that the data decides is -1."""
+    known = interface.given_sizes
+    outputs = [
+        x for x in interface.parameters if x.usage is Usage.output and x.form is not Form.dimension
+    ]
+    shapes = (
+        Parameter(
+            f"{x.name}_shape",
+            ScalarType.int64,
+            Usage.output,
+            shape=(len(x.shape),),
+            read_only=False,
+        )
+        for x in outputs
+    )
+    parameters = (*interface.parameters[: len(known)], *shapes)
+    entry = abi.llvm_function(f"{graph}_shapes", [*map(_c_type, parameters)], abi.integer(32))
+    alias = interface.base_name and f"{interface.base_name}_shapes"
+    Interface(parameters, True, alias, shapes_of=graph).attach(entry)
+    with ir.InsertionPoint(body(entry)):
+        given = list(body(entry).arguments)
+        fits = Number(_sizes_fit(interface, given), ScalarType.bool)
+        with emit.when(fits.value):
+            sizes = SizeArithmetic(dict(zip(known, given, strict=False)))
+            for output, address in zip(outputs, given[len(known) :], strict=True):
+                shape = abi.memref_at(
+                    address, ir.MemRefType.get([len(output.shape)], abi.integer(64))
+                )
+                for axis, size in enumerate(map(_formula, output.shape)):
+                    is_known = {*symbols_in(size)} <= {*known}
+                    sizes.value(size if is_known else -1).store(shape, [emit.index_constant(axis)])
+        code = fits.select(Number.constant(Status.OK, ScalarType.int32), Status.BAD_SIZE)
+        emit.operation("llvm.return", [code.value])
+
+
+def _formula(size: int | str) -> Dim:
+    return from_text(size) if isinstance(size, str) else size
 
 
 def _cpu_suffices(function: ir.Operation, symbols: abi.Symbols) -> ir.Value:
@@ -155,14 +225,19 @@ def _c_type(parameter: Parameter) -> ir.Type:
 
 
 def _arguments(
-    parameters: Sequence[Parameter], given: Sequence[ir.Value], types: Sequence[ir.Type]
+    interface: Interface, given: Sequence[ir.Value], types: Sequence[ir.Type], sizes: SizeArithmetic
 ) -> list[ir.Value]:
     """The values that the function takes, from those that C passes."""
-    dimensions = {
-        each.name: value if each.by_value else emit.value("llvm.load", abi.integer(64), value)
-        for each, value in zip(parameters, given, strict=True)
-        if each.form is Form.dimension
-    }
+    parameters = interface.parameters
+    if interface.is_graph:
+        axes = (size for x in parameters if x.form is Form.array for size in x.shape)
+        dimensions = {x: sizes.value(from_text(x)).value for x in axes if isinstance(x, str)}
+    else:
+        dimensions = {
+            each.name: value if each.by_value else emit.value("llvm.load", abi.integer(64), value)
+            for each, value in zip(parameters, given, strict=True)
+            if each.form is Form.dimension
+        }
     return [
         _scalar(value, wanted) if each.by_value else _array(each, value, wanted, dimensions)
         for each, value, wanted in zip(parameters, given, types, strict=True)
@@ -181,6 +256,8 @@ def _array(
     parameter: Parameter, address: ir.Value, buffer: ir.Type, dimensions: dict[str, ir.Value]
 ) -> ir.Value:
     shape = parameter.shape
+    if parameter.form is Form.allocated:
+        return abi.memref_at(address, buffer)
     if (
         not isinstance(buffer, ir.MemRefType)
         or buffer.rank != len(shape)

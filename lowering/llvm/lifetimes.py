@@ -1,12 +1,13 @@
 """Packing temporaries by lifetime: those that are never alive together share memory."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from milliner.dialects.analysis.size import Dim, ceil_divide, product, typical
+from milliner.dialects.navigate import producer
 from milliner.dialects.nest import ops
 from milliner.lowering.llvm import abi
 
@@ -15,17 +16,24 @@ TOO_LARGE = 2**63 - 1  # No allocation of this many bytes succeeds.
 
 @dataclass(eq=False)
 class Lifetime:
-    """A temporary of fixed size, and the first and last steps at which it is alive."""
+    """A temporary whose size is fixed or a formula, and the first and last steps at which it is alive."""
 
     temp: ops.Temp
     first: int
     last: int
 
     @cached_property
+    def bytes(self) -> Dim:
+        """Rounded up to the alignment."""
+        opened = filter(None, (producer(size, ops.OpenSize) for size in self.temp.sizes))
+        sizes = [*(size for size in self.temp.type.shape if size >= 0), *(x.size for x in opened)]
+        size = product(sizes) * abi.element_bytes(self.temp.type)
+        return ceil_divide(size, abi.ALIGNMENT) * abi.ALIGNMENT
+
+    @cached_property
     def size(self) -> int:
-        """In bytes, rounded up to the alignment."""
-        size = math.prod(self.temp.type.shape) * abi.element_bytes(self.temp.type)
-        return min(-(-size // abi.ALIGNMENT) * abi.ALIGNMENT, TOO_LARGE)
+        """The bytes to plan for."""
+        return min(max(typical(self.bytes), bool(self.temp.sizes)), TOO_LARGE)
 
     def overlaps(self, other: "Lifetime") -> bool:
         return self.first <= other.last and other.first <= self.last

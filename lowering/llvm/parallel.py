@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.size_arguments import typical_arguments
 from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError
 from milliner.dialects.navigate import blocks, body, defining_op, descendants, symbol_name
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import VIEWS
-from milliner.dialects.program import blaming
+from milliner.dialects.nest.number import Number
+from milliner.dialects.program import blaming, machine_of
+from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.overlaps import OVERLAPPING, may_overlap
@@ -82,7 +85,7 @@ def _outline(loop: ir.Operation, function: ir.Operation, symbols: abi.Symbols) -
         packed = abi.pack(context_type, [([n], value) for n, value in enumerate(lowered)])
         emit.operation("llvm.store", [packed, context], alignment=_CONTEXT_ALIGNMENT)
         threads = min(sharing.max_threads or _ANY_THREADS, _ANY_THREADS)
-        policy = [abi.constant(sharing.dynamic, 32), abi.constant(threads, 32)]
+        policy = [abi.constant(sharing.dynamic, 32), _threads_now(function, threads)]
         symbols.call_runtime("parallel", [abi.address_of(task), context, start, stop, *policy])
     loop.move_before(end)
     for position, bound in enumerate((first, last, mapping[step])):
@@ -90,6 +93,25 @@ def _outline(loop: ir.Operation, function: ir.Operation, symbols: abi.Symbols) -
     for value, user, position in uses:
         user.operands[position] = mapping[value]
     return ranged
+
+
+def _threads_now(function: ir.Operation, threads: int) -> ir.Value:
+    """A kernel of open sizes keeps to one thread while its largest buffer says that work is short."""
+    most, estimate = (
+        Number.constant(threads, ScalarType.int32),
+        lookup(function, marks.ESTIMATE, marks.Estimate),
+    )
+    usual = typical_arguments(function)
+    buffers = [
+        x for x in usual if isinstance(x.type, ir.MemRefType) and not x.type.has_static_shape
+    ]
+    if not buffers or not estimate:
+        return most.value
+    buffer, costs = max(buffers, key=usual.__getitem__), machine_of(function).costs
+    cycles = costs.task if marks.REPEATED in function.attributes else costs.wake_pool
+    count = emit.value("memref.dim", ir.IndexType.get(), buffer, emit.index_constant(0))
+    enough = usual[buffer] * cycles / max(estimate.cycles, 1)
+    return Number(count, ScalarType.index).compare(">=", enough).select(most, 1).value
 
 
 def _outside_uses(loop: ir.Operation) -> list[tuple[ir.Value, ir.Operation, int]]:

@@ -1,12 +1,13 @@
 """Temporaries get their memory: the stack for small ones, the runtime's blocks for the rest."""
 
 import graphlib
+import math
 from collections.abc import Iterator, Sequence
 
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.attributes import encode
+from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.interface import INTERFACE, Status
 from milliner.dialects.navigate import (
@@ -17,14 +18,15 @@ from milliner.dialects.navigate import (
     operations,
     symbol_name,
 )
-from milliner.dialects.nest import ops
+from milliner.dialects.nest import marks, ops
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.lifetimes import TOO_LARGE, Lifetime, first_fit
 
 MAX_STACK_TEMP = 4 * 1024
 MAX_STACK = 32 * 1024  # For all the temporaries alive at once, down any chain of calls.
-# On an entry: what one thread borrows, if sizes are fixed.
+UNBOUNDED = -1
+# On an entry: the most that one thread borrows, apart from a nest's arrays of run-time sizes.
 SCRATCH_BYTES = "milliner.scratch_bytes"
 
 _TAKES_ADDRESS = ("builtin.unrealized_conversion_cast", "memref.extract_aligned_pointer_as_index")
@@ -41,7 +43,7 @@ def place_temps(module: ir.Operation) -> None:
     except graphlib.CycleError as cycle:
         raise UnsupportedError(f"'{cycle.args[1][0]}' calls itself") from None
     stack: dict[str, int] = {}
-    scratch: dict[str, int] = {}
+    scratch: dict[str, float] = {}
     for name in order:
         stack[name] = max((stack[callee] for callee in callees.get(name, ())), default=0)
         scratch[name] = max((scratch[callee] for callee in callees.get(name, ())), default=0)
@@ -53,7 +55,8 @@ def place_temps(module: ir.Operation) -> None:
     for entry in operations(body(module)):
         is_entry = entry.name == "llvm.func" and INTERFACE in entry.attributes
         if is_entry and (borrowed := scratch[symbol_name(entry)]):
-            entry.attributes[SCRATCH_BYTES] = encode(min(borrowed, TOO_LARGE))
+            most = UNBOUNDED if borrowed == math.inf else int(min(borrowed, TOO_LARGE))
+            entry.attributes[SCRATCH_BYTES] = encode(most)
 
 
 def _call_graph(module: ir.Operation) -> dict[str, list[str]]:
@@ -68,7 +71,7 @@ def _call_graph(module: ir.Operation) -> dict[str, list[str]]:
     }
 
 
-def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> tuple[int, int]:
+def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> tuple[int, float]:
     """Place the temporaries of one function. Returns the bytes on the stack, and those borrowed."""
     temps = find_all(function, ops.Temp)
     sized_late = [temp for temp in temps if temp.sizes]
@@ -86,7 +89,8 @@ def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> tuple[i
             borrowed.append(each)
     for each in stacked:
         _put_on_stack(each, lifetimes[each], function)
-    scratch = _borrow_at_entry(borrowed, function, symbols) if borrowed else 0
+    scratch: float = _borrow_at_entry(borrowed, function, symbols) if borrowed else 0
+    scratch += sum(lookup(temp.operation, marks.MOST_BYTES, float) or 0 for temp in sized_late)
     for temp in sized_late:
         _borrow_in_place(temp.operation, symbols)
     return depth, scratch
@@ -190,27 +194,15 @@ def _replace(
 def _guard_rest_of_block(addresses: Sequence[ir.Value], symbols: abi.Symbols) -> None:
     """Run what follows the last of `addresses` only if none is null, then give them back."""
     acquired = addresses[-1].owner.operation
-    siblings = operations(acquired.block)
-    *rest, terminator = siblings[siblings.index(acquired) + 1 :]
-    with ir.InsertionPoint(terminator):
+    with ir.InsertionPoint.after(acquired):
         granted = abi.constant(1, 1)
         for address in addresses:
             number = emit.value("llvm.ptrtoint", abi.integer(64), address)
             present = abi.compare("ne", number, abi.constant(0))
             granted = emit.value("arith.andi", granted.type, granted, present)
+    abi.guard_rest_of_block(granted)
+    with ir.InsertionPoint.after(granted.owner):
         ops.Require(granted, Status.OUT_OF_MEMORY)
-        yielded = list(terminator.operands)
-        branch = emit.operation("scf.if", [granted], [value.type for value in yielded], 2)
+    with emit.inside(acquired.block):
         for address in addresses:
             symbols.call_runtime("release", [address])
-    with ir.InsertionPoint(branch.regions[0].blocks.append()):
-        end = emit.operation("scf.yield", yielded)
-    for operation in rest:
-        operation.move_before(end)
-    with ir.InsertionPoint(branch.regions[1].blocks.append()):
-        zeros = [emit.value("llvm.mlir.zero", abi.llvm_type(value.type)) for value in yielded]
-        emit.operation(
-            "scf.yield", [abi.cast(z, v.type) for z, v in zip(zeros, yielded, strict=True)]
-        )
-    for position, result in enumerate(branch.results):
-        terminator.operands[position] = result

@@ -51,18 +51,21 @@ void *milliner_acquire(uint64_t bytes) {
   uint64_t last = (bytes < SMALLEST_BLOCK ? SMALLEST_BLOCK : bytes) - 1;
   int shift = 61 - __builtin_clzll(last);
   uint64_t quarters = (last >> shift) + 1;  // From 5 to 8.
-  struct block *_Atomic *list = &size_classes[4 * shift + quarters - 5];
+  int own = 4 * shift + (int)quarters - 5;
 
-  // The block that this thread had last may still be in its cache.
+  // The smallest free block that is large enough, so that a smaller call allocates nothing.
   uintptr_t self = thread_id();
-  for (struct block *block = *list; block; block = block->next)
-    if (block->last_user == self && claim(block)) return block->data;
-  for (struct block *block = *list; block; block = block->next)
-    if (claim(block)) {
-      block->last_user = self;
-      return block->data;
-    }
-  return allocate((size_t)(quarters << shift), list, self);
+  for (int size = own; size < SIZE_CLASSES; size++) {
+    // The block that this thread had last may still be in its cache.
+    for (struct block *block = size_classes[size]; block; block = block->next)
+      if (block->last_user == self && claim(block)) return block->data;
+    for (struct block *block = size_classes[size]; block; block = block->next)
+      if (claim(block)) {
+        block->last_user = self;
+        return block->data;
+      }
+  }
+  return allocate((size_t)(quarters << shift), &size_classes[own], self);
 }
 
 void milliner_release(void *data) {
@@ -72,6 +75,20 @@ void milliner_release(void *data) {
     atomic_store_explicit(&label->block->busy, false, memory_order_release);
   else
     free(label->allocation);
+}
+
+// An output whose size the data decides. Even an empty one gets an address.
+int32_t milliner_hand_over(void **slot, const void *data, uint64_t bytes) {
+  *slot = bytes < SIZE_MAX ? malloc(bytes + 1) : NULL;
+  if (*slot) __builtin_memcpy(*slot, data, bytes);
+  return *slot != NULL;
+}
+
+void milliner_free(void *data) { free(data); }
+
+void milliner_take_back(void **slot) {
+  free(*slot);
+  *slot = NULL;
 }
 
 // At exit another thread may be inside a call, and keeps what it has.

@@ -1,0 +1,44 @@
+"""Moves each test of sizes up to where its sizes become known, so that it is made once, and early."""
+
+from dataclasses import replace
+
+from mlir import ir
+
+from milliner.dialects.analysis.size import always, symbols_in, to_text
+from milliner.dialects.es.shapes import MAX_ELEMENTS
+from milliner.dialects.interface import Condition, Interface
+from milliner.dialects.locations import describe
+from milliner.dialects.navigate import body, find_all, functions_in
+from milliner.dialects.nest import ops
+from milliner.lowering.framework.passes import module_pass
+
+
+@module_pass("nest-gather-size-checks")
+def gather_size_checks(module: ir.Operation) -> None:
+    """Test a graph's sizes at its entry, or as soon as the data has decided them."""
+    for function in functions_in(module):
+        interface = Interface.of(function)
+        if interface is None or not interface.is_graph:
+            continue
+        bindings = {op.size.atom: op for op in find_all(function, ops.BindSize)}
+        required = [
+            op for op in find_all(function, ops.RequireSize) if op.operation.block == body(function)
+        ]
+        tests = {op.size: (op.message, op.operation.location) for op in reversed(required)}
+        for op in find_all(function, ops.OpenSize):
+            if not always(room := MAX_ELEMENTS - op.size):
+                tests.setdefault(
+                    room, (f"{op.size} is past the limit of 2**40", op.operation.location)
+                )
+        conditions = list(interface.conditions or ())
+        for size, (message, location) in tests.items():
+            latest = [op for symbol, op in bindings.items() if symbol in symbols_in(size)]
+            if not latest:
+                conditions.append(Condition(to_text(size), message, describe(location)))
+                continue
+            with ir.InsertionPoint.after(latest[-1].operation), location:
+                ops.RequireSize(size, message)
+        for op in required:
+            op.operation.erase()
+        if conditions:
+            replace(interface, conditions=tuple(conditions)).attach(function)
