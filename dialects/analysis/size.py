@@ -16,6 +16,11 @@ from milliner.dialects.errors import InputError, UnsupportedError
 Monomial: TypeAlias = "tuple[Symbol | Applied, ...]"
 
 TYPICAL = 128
+MAX_TERMS = 2000  # In one formula, written out.
+MAX_DEPTH = 48
+
+_MAX_SOLVED = 5  # With more names, bounds come from each term's own.
+_MAX_EXACT = 6  # The solver's work may double with each minimum or maximum.
 
 
 class UndecidedError(UnsupportedError):
@@ -52,6 +57,17 @@ class Size:
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = dict(sorted(terms.items(), key=lambda term: (-len(term[0]), repr(term[0]))))
+        inner = [
+            x for atoms in terms for atom in atoms for x in _operands(atom) if isinstance(x, Size)
+        ]
+        self._count: int = sum(len(x) or 1 for x in terms) + sum(each._count for each in inner)
+        self._depth: int = 1 + max((each._depth for each in inner), default=0)
+        if self._count > MAX_TERMS or self._depth > MAX_DEPTH:
+            names = ", ".join(symbol.name for symbol in symbols_in(self))
+            raise UnsupportedError(
+                f"a formula for a size is past the limit of {MAX_TERMS} terms or {MAX_DEPTH} "
+                f"levels: fix some of {names}, or give equal sizes one name"
+            )
 
     @staticmethod
     def of(atom: Symbol | Applied) -> Size:
@@ -142,6 +158,10 @@ class Size:
         return hash(tuple(self.terms.items()))
 
     def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         return spelled(self, lambda symbol: symbol.name)
 
 
@@ -177,11 +197,15 @@ def terms_of(size: Dim) -> Mapping[Monomial, int]:
 
 
 def symbols_in(*sizes: Dim) -> list[Symbol]:
-    def walk(size: Dim) -> Iterator[Symbol]:
-        for atom in (atom for monomial in terms_of(size) for atom in monomial):
-            yield from [atom] if isinstance(atom, Symbol) else [*walk(atom.left), *walk(atom.right)]
+    return list(dict.fromkeys(symbol for size in sizes for symbol in _occurrences(size)))
 
-    return list(dict.fromkeys(symbol for size in sizes for symbol in walk(size)))
+
+def _occurrences(size: Dim) -> Iterator[Symbol]:
+    for atom in (atom for monomial in terms_of(size) for atom in monomial):
+        if isinstance(atom, Symbol):
+            yield atom
+        for each in _operands(atom):
+            yield from _occurrences(each)
 
 
 _FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {
@@ -207,71 +231,120 @@ def evaluate(
     return sum(math.prod(map(of_atom, atoms)) * factor for atoms, factor in terms_of(size).items())
 
 
+def value_at(size: Dim, value_of: Callable[[Symbol], int]) -> int:
+    """Where each name has this value, or the nearest within its bounds."""
+
+    def clamped(symbol: Symbol) -> int:
+        value = max(value_of(symbol), symbol.low)
+        return value if symbol.high is None else min(value, symbol.high)
+
+    return int(evaluate(size, clamped, {**_FUNCTIONS, "min": min, "max": max}))
+
+
 def typical(size: Dim) -> int:
-    return int(evaluate(size, lambda symbol: symbol.typical))
+    return value_at(size, lambda symbol: symbol.typical)
 
 
 def always(condition: Dim) -> bool:
     """Whether `condition` is sure not to be negative."""
-    return bounds(condition)[0] >= 0
+    return _always(condition) if isinstance(condition, Size) else condition >= 0
+
+
+@lru_cache(maxsize=16384)
+def _always(condition: Size) -> bool:
+    """Most that fail do so at some simple values, which are quicker to try than to solve for."""
+    symbols = symbols_in(condition)
+    rising = {symbol: 2 + n for n, symbol in enumerate(symbols)}
+    falling = dict(zip(reversed(symbols), rising.values(), strict=True))
+    trials = dict.fromkeys(symbols, 0), dict.fromkeys(symbols, 1), rising, falling
+    return (
+        all(value_at(condition, x.__getitem__) >= 0 for x in trials) and bounds(condition)[0] >= 0
+    )
 
 
 @lru_cache(maxsize=4096)
 def bounds(size: Dim, *given: Dim) -> tuple[float, float]:
     """Limits on the value, where none of `given` is negative. If that is nowhere, they cross.
 
-    They are tight unless open sizes multiply or divide one another.
+    They are tight unless open sizes multiply or divide one another, or the formula is long.
     """
     if not given and not isinstance(size, Size):
         return size, size
-    if not given and isinstance(size, Size) and isinstance(symbol := size.atom, Symbol):
-        return symbol.low, math.inf if symbol.high is None else symbol.high
+    used = [symbol for each in (size, *given) for symbol in _occurrences(each)]
+    if len(set(used)) > _MAX_SOLVED or (not given and len(used) == len(set(used))):
+        ends = [sorted(n * x for x in _interval(atoms)) for atoms, n in terms_of(size).items()]
+        return sum(low for low, _ in ends), sum(high for _, high in ends)
     from milliner.dialects.analysis.solver import extremes  # Loading a package needs no isl.
 
-    names: dict[Monomial, str] = {}
-    limits: list[str] = []
+    system = _System()
+    stated = [f"x = {system.formula(size)}", *(f"{system.formula(each)} >= 0" for each in given)]
+    known = " and ".join([*stated, *system.limits])
+    return extremes(f"{{ [{', '.join(['x', *system.names.values()])}] : {known} }}")
 
-    def variable(monomial: Monomial) -> str:
-        if monomial not in names:
-            names[monomial] = name = f"v{len(names)}"
-            low, high = _interval(monomial)
-            limits.extend([f"{name} >= {low}"] * math.isfinite(low))
-            limits.extend([f"{name} <= {high}"] * math.isfinite(high))
-            for at, atom in enumerate(monomial if len(monomial) > 1 else ()):
-                if bounds(Size.of(atom)) == (0, 1):  # It switches the other factors on or off.
-                    switch, rest = term((atom,)), term(monomial[:at] + monomial[at + 1 :])
-                    limits.append(
-                        f"(({switch} = 0 and {name} = 0) or ({switch} = 1 and {name} = {rest}))"
-                    )
-                    break
-        return names[monomial]
 
-    def formula(size: Dim) -> str:
-        return " + ".join(f"{n} * ({term(atoms)})" for atoms, n in terms_of(size).items()) or "0"
+class _System:
+    """Formulas in isl's notation. What is not linear becomes a variable, with limits."""
 
-    def term(monomial: Monomial) -> str:
+    def __init__(self) -> None:
+        self.names: dict[Monomial, str] = {}
+        self.limits: list[str] = []
+        self._exact = 0
+
+    def formula(self, size: Dim) -> str:
+        terms = terms_of(size).items()
+        return " + ".join(f"{n} * ({self._term(atoms)})" for atoms, n in terms) or "0"
+
+    def _term(self, monomial: Monomial) -> str:
         match monomial:
+            case ():
+                return "1"
             case (Applied("//", left, int(divisor)),):
-                return f"floor(({formula(left)}) / {divisor})"
-            case (Applied("min" | "max" as function, left, right),):
-                return f"{function}({formula(left)}, {formula(right)})"
-        return variable(monomial) if monomial else "1"
+                return f"floor(({self.formula(left)}) / {divisor})"
+        if monomial not in self.names:
+            self.names[monomial] = name = f"v{len(self.names)}"
+            self.limits += list(self._limits(name, monomial))
+        return self.names[monomial]
 
-    stated = [f"x = {formula(size)}", *(f"{formula(each)} >= 0" for each in given)]
-    known = " and ".join([*stated, *limits])
-    return extremes(f"{{ [{', '.join(['x', *names.values()])}] : {known} }}")
+    def _limits(self, name: str, monomial: Monomial) -> Iterator[str]:
+        match monomial:
+            case (Applied("min" | "max" as function, left, right),):
+                self._exact += 1
+                if self._exact <= _MAX_EXACT:
+                    yield f"{name} = {function}({self.formula(left)}, {self.formula(right)})"
+                    return
+                relation = "<=" if function == "min" else ">="
+                yield from (f"{name} {relation} {self.formula(each)}" for each in (left, right))
+        low, high = _interval(monomial)
+        yield from [f"{name} >= {low}"] * math.isfinite(low)
+        yield from [f"{name} <= {high}"] * math.isfinite(high)
+        for at, atom in enumerate(monomial if len(monomial) > 1 else ()):
+            if bounds(Size.of(atom)) == (0, 1) and self._exact < _MAX_EXACT:
+                self._exact += 1  # It switches the other factors on or off.
+                switch, rest = self._term((atom,)), self._term(monomial[:at] + monomial[at + 1 :])
+                yield f"(({switch} = 0 and {name} = 0) or ({switch} = 1 and {name} = {rest}))"
+                return
 
 
 def _interval(monomial: Monomial) -> tuple[float, float]:
+    if not monomial:
+        return 1, 1
     if len(monomial) > 1:
         (a, b), (c, d) = bounds(Size.of(monomial[0])), bounds(Size({monomial[1:]: 1}))
         corners = [x * y if x and y else 0 for x in (a, b) for y in (c, d)]
         return min(corners), max(corners)
     (atom,) = monomial
     if isinstance(atom, Symbol):
-        return bounds(Size.of(atom))
-    is_natural = always(atom.left) and always(atom.right)
-    return (0, bounds(atom.left)[1]) if is_natural else (-math.inf, math.inf)
+        return atom.low, math.inf if atom.high is None else atom.high
+    (a, b), (c, d) = bounds(atom.left), bounds(atom.right)
+    if atom.function == "//" and c == d > 0:
+        return a // c if math.isfinite(a) else a, b // c if math.isfinite(b) else b
+    if atom.function == "//":
+        return (0, b) if min(a, c) >= 0 else (-math.inf, math.inf)
+    return (min(a, c), min(b, d)) if atom.function == "min" else (max(a, c), max(b, d))
+
+
+def _operands(atom: Symbol | Applied) -> tuple[Dim, ...]:
+    return (atom.left, atom.right) if isinstance(atom, Applied) else ()
 
 
 def _is_dim(other: object) -> bool:
@@ -295,11 +368,43 @@ def _decided(condition: Dim, left: Dim, relation: str, right: Dim) -> bool:
     return low >= 0
 
 
+def candidates(function: str, size: Dim) -> list[Dim]:
+    """The sizes of which it is the "min" or the "max": `min(a, b) + 1` has `a + 1` and `b + 1`."""
+    found = [
+        (atoms[0], factor)
+        for atoms, factor in terms_of(size).items()
+        if len(atoms) == 1 and isinstance(atoms[0], Applied) and atoms[0].function != "//"
+    ]
+    if len(found) != 1 or (found[0][0].function == function) != (found[0][1] > 0):
+        return [size]
+    ((atom, factor),) = found
+    rest = size - Size.of(atom) * factor
+    return [x for each in _operands(atom) for x in candidates(function, each * factor + rest)]
+
+
+@lru_cache(maxsize=4096)
 def _extremum(function: str, a: Dim, b: Dim) -> Dim:
-    for lesser, greater in (a, b), (b, a):
-        if always(greater - lesser):
-            return lesser if function == "min" else greater
-    return Size.of(Applied(function, *sorted([a, b], key=repr)))
+    """Those within are merged, so that a chain of slices keeps a short formula."""
+
+    def beats(first: Dim, second: Dim) -> bool:
+        return always(second - first if function == "min" else first - second)
+
+    if beats(a, b) or beats(b, a):
+        return a if beats(a, b) else b
+    firsts, seconds = candidates(function, a), candidates(function, b)
+    seconds = [x for x in seconds if not any(beats(each, x) for each in firsts)]
+    firsts = [x for x in firsts if not any(beats(each, x) for each in seconds)]
+    return _balanced(function, sorted([*firsts, *seconds], key=repr))
+
+
+def _balanced(function: str, sizes: list[Dim]) -> Dim:
+    if len(sizes) == 1:
+        return sizes[0]
+    half = len(sizes) // 2
+    left, right = _balanced(function, sizes[:half]), _balanced(function, sizes[half:])
+    if isinstance(left, Size) or isinstance(right, Size):
+        return Size.of(Applied(function, left, right))
+    return _extremum(function, left, right)
 
 
 def _quotient(dividend: Dim, divisor: Dim) -> Dim:
@@ -404,11 +509,13 @@ def from_text(text: str) -> Dim:
             case ast.BinOp(left, function, right) if type(function) in _OPERATORS:
                 return _OPERATORS[type(function)](read(left), read(right))
             case ast.Call(ast.Name("min" | "max" as function), [left, right], []):
-                return _extremum(function, read(left), read(right))
+                a, b = read(left), read(right)  # As it is written: simplifying would need isl.
+                is_open = isinstance(a, Size) or isinstance(b, Size)
+                return Size.of(Applied(function, a, b)) if is_open else _extremum(function, a, b)
         raise SyntaxError
 
     try:
         size: Dim = read(ast.parse(text, mode="eval").body)
-    except (SyntaxError, ValueError, RecursionError, MemoryError, UndecidedError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError, UnsupportedError):
         raise InputError(f"{text!r:.80} is not a formula for a size") from None
     return size

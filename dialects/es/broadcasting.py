@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from functools import reduce
 
-from milliner.dialects.analysis.size import Dim, maximum, minimum
+from milliner.dialects.analysis.size import Dim, maximum
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.conditions import Complaint, agreed, demand, equality
-from milliner.dialects.es.knowledge import Knowledge
+from milliner.dialects.es.knowledge import Knowledge, either
 from milliner.dialects.es.shapes import Shape
 
 
@@ -31,8 +31,8 @@ def _common(known: Knowledge, complaint: Complaint, a: Dim, b: Dim) -> Dim:
     demand(complaint, maximum(*ones, equality(a, b)))
     if len(stretching) == 1:
         return b if stretching == [a] else a
-    either = maximum(a, b) * minimum(minimum(a, b), 1)  # A 1 stretches to 0 as well.
-    return next((size for size in (a, b) if known.are_equal(size, either)), either)
+    common = either(a, b)
+    return next((size for size in (a, b) if known.are_equal(size, common)), common)
 
 
 def stretched(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, TypeAlias
 
-from milliner.dialects.analysis.size import Dim, Size, always, bounds, minimum, terms_of
+from milliner.dialects.analysis.size import Dim, always, minimum, terms_of
 from milliner.dialects.errors import InputError
 
 Complaint: TypeAlias = Callable[[], str]  # Most are never needed, so they are written late.
@@ -35,10 +35,9 @@ def collecting() -> Iterator[list[Condition]]:
 def demand(complaint: Complaint, *sizes: Dim) -> None:
     """None of `sizes` may be negative. Raises `InputError` if one always is."""
     for size in sizes:
-        low, high = bounds(size) if isinstance(size, Size) else (size, size)
-        if high < 0:
+        if always(-1 - size):
             raise InputError(complaint())
-        if low < 0 and (found := _collected.get()) is not None:
+        if (found := _collected.get()) is not None and not always(size):
             found.append(Condition(size, complaint()))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from milliner.dialects.analysis import size as sizes
-from milliner.dialects.errors import InputError
+from milliner.dialects.errors import InputError, UnsupportedError
 
 N, M = sizes.named("n"), sizes.named("past + 1", 1, 9)
 FUNCTIONS = [
@@ -56,3 +56,26 @@ def test_a_comparison_is_true_false_or_refused():
 def test_other_text_is_refused(text):
     with pytest.raises(InputError, match="not a formula"):
         sizes.from_text(text)
+
+
+def test_bounds_hold_where_a_condition_does():
+    choose = random.Random(1)
+    for _ in range(150):
+        values = {"n": choose.randint(0, 3), "past + 1": choose.randint(1, 3)}
+        (size, value), (given, least) = drawn(choose, values, 4), drawn(choose, values, 2)
+        low, high = sizes.bounds(size, given - least)
+        assert low <= value <= high
+
+
+def test_a_chain_of_clamps_stays_short():
+    size = N
+    for _ in range(100):
+        size = sizes.maximum(size - 1, 0)
+    assert size == sizes.maximum(N - 100, 0)
+
+
+def test_a_vast_formula_is_refused():
+    size = N
+    with pytest.raises(UnsupportedError, match="past the limit of 2000 terms"):
+        for _ in range(100):
+            size = size * size
