@@ -98,7 +98,8 @@ def compile_parts(
 
 def _ask(folder: Path) -> bytes:
     """Forking is unsafe beside threads, and `multiprocessing` would run the user's script again."""
-    command = [*python_command(f"from {__name__} import _answer; _answer(sys.argv[1])"), folder]
+    code = f"from {__name__} import _answer; _answer(sys.argv[1])"
+    command = [*python_command(code), str(folder)]
     finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if finished.returncode:
         said = finished.stderr.decode(errors="replace").strip() or f"status {finished.returncode}"
