@@ -15,32 +15,27 @@ from milliner.dialects.llvm_tools import prefer_own_llvm as _prefer_own_llvm
 
 if TYPE_CHECKING:
     from milliner.api import *  # noqa: F403
+    from milliner.api import __version__ as __version__
 
 _prefer_own_llvm()
 
 
 @cache
-def _origins() -> dict[str, tuple[str, str]]:
-    """The module, and the name there, of everything that `api.py` imports."""
+def _origins() -> dict[str, str]:
+    """The module of each name that `api.py` imports."""
     statements = ast.parse(Path(__file__).with_name("api.py").read_text(encoding="utf-8")).body
-    return {
-        alias.asname or alias.name: (statement.module, alias.name)
-        for statement in statements
-        if isinstance(statement, ast.ImportFrom) and statement.module not in (None, __name__)
-        for alias in statement.names
-        if statement.module
-    }
+    imports = (each for each in statements if isinstance(each, ast.ImportFrom))
+    return {alias.name: str(each.module) for each in imports for alias in each.names}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
     if origin := _origins().get(name):
-        globals()[name] = getattr(import_module(origin[0]), origin[1])
+        globals()[name] = getattr(import_module(origin), name)
         return globals()[name]
     if name.isidentifier() and find_spec(f"{__name__}.{name}"):
         return import_module(f"{__name__}.{name}")
-    api = import_module(f"{__name__}.api")
-    if name == "__all__" or name in api.__all__:
-        return getattr(api, name)
     raise AttributeError(f"module 'milliner' has no attribute {name!r}")
 
 

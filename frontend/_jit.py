@@ -11,7 +11,7 @@ from typing import Any
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
-from milliner.dialects.nest.language import Function
+from milliner.dialects.nest.language.function import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
 from milliner.package.call import NativeFunction

@@ -1,150 +1,80 @@
-"""Every name that `import milliner` offers."""
+"""Every name that `import milliner` offers. The `as` tells type checkers that it is public."""
 
-from milliner._autoschedule import autoschedule
-from milliner._jit import jit
-from milliner._tune import tune
-from milliner._version import __version__
-from milliner.dialects.errors import InputError, MillinerError, ScheduleWarning, UnsupportedError
-from milliner.dialects.nest.language.array import Array
-from milliner.dialects.nest.language.cache import Cache
-from milliner.dialects.nest.language.conversions import type_size_bytes
-from milliner.dialects.nest.language.enums import (
-    AUTO,
-    AllocateFlags,
-    CacheIndexing,
-    CacheStrategy,
-    MMAFragmentOp,
-    MMASchedulingPolicy,
-    MMAShape,
-    Role,
-    inf,
-    k_dynamic_size,
-)
-from milliner.dialects.nest.language.function import Function
-from milliner.dialects.nest.language.fusion import FusedSchedule, fuse
-from milliner.dialects.nest.language.grid import create_parameter_grid
-from milliner.dialects.nest.language.indices import Dimension, LoopIndex, create_dimensions
-from milliner.dialects.nest.language.intrinsics import (
-    abs,
-    ceil,
-    cos,
-    cosh,
-    erf,
-    exp,
-    fast_exp,
-    fast_exp_mlas,
-    floor,
-    log,
-    log2,
-    log10,
-    logical_and,
-    logical_not,
-    logical_or,
-    max,
-    min,
-    remainderf,
-    round,
-    sin,
-    sinh,
-    sqrt,
-    tan,
-    tanh,
-    where,
-)
-from milliner.dialects.nest.language.logic import LogicFunction, logic_function
-from milliner.dialects.nest.language.nest import Nest
-from milliner.dialects.nest.language.parameters import DelayedParameter, create_parameters
-from milliner.dialects.nest.language.plan import Plan
-from milliner.dialects.nest.language.scalar import Scalar, as_index, cast
-from milliner.dialects.nest.language.schedule import Schedule
-from milliner.dialects.nest.language.statements import ForRange, If
-from milliner.dialects.scalar_type import ScalarType
-from milliner.dialects.target import KNOWN_CPUS, KNOWN_DEVICES, KNOWN_GPUS, Target
-from milliner.onnx import from_onnx
-from milliner.package.call import CallError
-from milliner.package.loader import Library, load
-from milliner.package.package import Package
-from milliner.package.toolchain import BuildError
-from milliner.tuning.messages import TuningError
-from milliner.tuning.result import Tuning
-
-__all__ = [
-    "AUTO",
-    "KNOWN_CPUS",
-    "KNOWN_DEVICES",
-    "KNOWN_GPUS",
-    "AllocateFlags",
-    "Array",
-    "BuildError",
-    "Cache",
-    "CacheIndexing",
-    "CacheStrategy",
-    "CallError",
-    "DelayedParameter",
-    "Dimension",
-    "ForRange",
-    "Function",
-    "FusedSchedule",
-    "If",
-    "InputError",
-    "Library",
-    "LogicFunction",
-    "LoopIndex",
-    "MMAFragmentOp",
-    "MMASchedulingPolicy",
-    "MMAShape",
-    "MillinerError",
-    "Nest",
-    "Package",
-    "Plan",
-    "Role",
-    "Scalar",
-    "ScalarType",
-    "Schedule",
-    "ScheduleWarning",
-    "Target",
-    "Tuning",
-    "TuningError",
-    "UnsupportedError",
-    "__version__",
-    "abs",
-    "as_index",
-    "autoschedule",
-    "cast",
-    "ceil",
-    "cos",
-    "cosh",
-    "create_dimensions",
-    "create_parameter_grid",
-    "create_parameters",
-    "erf",
-    "exp",
-    "fast_exp",
-    "fast_exp_mlas",
-    "floor",
-    "from_onnx",
-    "fuse",
-    "inf",
-    "jit",
-    "k_dynamic_size",
-    "load",
-    "log",
-    "log2",
-    "log10",
-    "logic_function",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "max",
-    "min",
-    "remainderf",
-    "round",
-    "sin",
-    "sinh",
-    "sqrt",
-    "tan",
-    "tanh",
-    "tune",
-    "type_size_bytes",
-    "where",
-]
+from milliner._autoschedule import autoschedule as autoschedule
+from milliner._jit import jit as jit
+from milliner._tune import tune as tune
+from milliner._version import __version__ as __version__
+from milliner.dialects.errors import InputError as InputError
+from milliner.dialects.errors import MillinerError as MillinerError
+from milliner.dialects.errors import ScheduleWarning as ScheduleWarning
+from milliner.dialects.errors import UnsupportedError as UnsupportedError
+from milliner.dialects.nest.language.array import Array as Array
+from milliner.dialects.nest.language.cache import Cache as Cache
+from milliner.dialects.nest.language.conversions import type_size_bytes as type_size_bytes
+from milliner.dialects.nest.language.enums import AUTO as AUTO
+from milliner.dialects.nest.language.enums import AllocateFlags as AllocateFlags
+from milliner.dialects.nest.language.enums import CacheIndexing as CacheIndexing
+from milliner.dialects.nest.language.enums import CacheStrategy as CacheStrategy
+from milliner.dialects.nest.language.enums import MMAFragmentOp as MMAFragmentOp
+from milliner.dialects.nest.language.enums import MMASchedulingPolicy as MMASchedulingPolicy
+from milliner.dialects.nest.language.enums import MMAShape as MMAShape
+from milliner.dialects.nest.language.enums import Role as Role
+from milliner.dialects.nest.language.enums import inf as inf
+from milliner.dialects.nest.language.enums import k_dynamic_size as k_dynamic_size
+from milliner.dialects.nest.language.function import Function as Function
+from milliner.dialects.nest.language.fusion import FusedSchedule as FusedSchedule
+from milliner.dialects.nest.language.fusion import fuse as fuse
+from milliner.dialects.nest.language.grid import create_parameter_grid as create_parameter_grid
+from milliner.dialects.nest.language.indices import Dimension as Dimension
+from milliner.dialects.nest.language.indices import LoopIndex as LoopIndex
+from milliner.dialects.nest.language.indices import create_dimensions as create_dimensions
+from milliner.dialects.nest.language.intrinsics import abs as abs
+from milliner.dialects.nest.language.intrinsics import ceil as ceil
+from milliner.dialects.nest.language.intrinsics import cos as cos
+from milliner.dialects.nest.language.intrinsics import cosh as cosh
+from milliner.dialects.nest.language.intrinsics import erf as erf
+from milliner.dialects.nest.language.intrinsics import exp as exp
+from milliner.dialects.nest.language.intrinsics import fast_exp as fast_exp
+from milliner.dialects.nest.language.intrinsics import fast_exp_mlas as fast_exp_mlas
+from milliner.dialects.nest.language.intrinsics import floor as floor
+from milliner.dialects.nest.language.intrinsics import log as log
+from milliner.dialects.nest.language.intrinsics import log2 as log2
+from milliner.dialects.nest.language.intrinsics import log10 as log10
+from milliner.dialects.nest.language.intrinsics import logical_and as logical_and
+from milliner.dialects.nest.language.intrinsics import logical_not as logical_not
+from milliner.dialects.nest.language.intrinsics import logical_or as logical_or
+from milliner.dialects.nest.language.intrinsics import max as max
+from milliner.dialects.nest.language.intrinsics import min as min
+from milliner.dialects.nest.language.intrinsics import remainderf as remainderf
+from milliner.dialects.nest.language.intrinsics import round as round
+from milliner.dialects.nest.language.intrinsics import sin as sin
+from milliner.dialects.nest.language.intrinsics import sinh as sinh
+from milliner.dialects.nest.language.intrinsics import sqrt as sqrt
+from milliner.dialects.nest.language.intrinsics import tan as tan
+from milliner.dialects.nest.language.intrinsics import tanh as tanh
+from milliner.dialects.nest.language.intrinsics import where as where
+from milliner.dialects.nest.language.logic import LogicFunction as LogicFunction
+from milliner.dialects.nest.language.logic import logic_function as logic_function
+from milliner.dialects.nest.language.nest import Nest as Nest
+from milliner.dialects.nest.language.parameters import DelayedParameter as DelayedParameter
+from milliner.dialects.nest.language.parameters import create_parameters as create_parameters
+from milliner.dialects.nest.language.plan import Plan as Plan
+from milliner.dialects.nest.language.scalar import Scalar as Scalar
+from milliner.dialects.nest.language.scalar import as_index as as_index
+from milliner.dialects.nest.language.scalar import cast as cast
+from milliner.dialects.nest.language.schedule import Schedule as Schedule
+from milliner.dialects.nest.language.statements import ForRange as ForRange
+from milliner.dialects.nest.language.statements import If as If
+from milliner.dialects.scalar_type import ScalarType as ScalarType
+from milliner.dialects.target import KNOWN_CPUS as KNOWN_CPUS
+from milliner.dialects.target import KNOWN_DEVICES as KNOWN_DEVICES
+from milliner.dialects.target import KNOWN_GPUS as KNOWN_GPUS
+from milliner.dialects.target import Target as Target
+from milliner.onnx import from_onnx as from_onnx
+from milliner.package.call import CallError as CallError
+from milliner.package.loader import Library as Library
+from milliner.package.loader import load as load
+from milliner.package.package import Package as Package
+from milliner.package.toolchain import BuildError as BuildError
+from milliner.tuning.messages import TuningError as TuningError
+from milliner.tuning.result import Tuning as Tuning
