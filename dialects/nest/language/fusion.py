@@ -10,10 +10,10 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.deferred import Handles
 from milliner.dialects.nest.language.enums import k_dynamic_size
-from milliner.dialects.nest.language.indices import LoopIndex, name_indices
+from milliner.dialects.nest.language.indices import LoopIndex, named_by_caller
 from milliner.dialects.nest.language.parameters import delay, resolve, whole_number
 from milliner.dialects.nest.language.schedule import Before, Range, Schedule, is_fixed
-from milliner.dialects.nest.language.sites import Site, assignment_targets
+from milliner.dialects.nest.language.sites import Site
 
 
 class FusedSchedule(Schedule):
@@ -56,20 +56,16 @@ class FusedSchedule(Schedule):
         self._start([nest for part in self.parts for nest in part.nests], ranges, rules)
 
     def get_indices(self) -> list[LoopIndex]:
-        name_indices(self._indices, assignment_targets())
-        return list(self._indices)
+        return named_by_caller(self._indices)
 
     def get_fused_indices(self) -> list[LoopIndex]:
-        name_indices(self._fused, assignment_targets())
-        return list(self._fused)
+        return named_by_caller(self._fused)
 
     def get_fusing_index(self) -> LoopIndex:
-        name_indices([self._fusing], assignment_targets())
-        return self._fusing
+        return named_by_caller([self._fusing])[0]
 
     def get_unfused_indices(self) -> list[LoopIndex]:
-        name_indices(self._unfused, assignment_targets())
-        return list(self._unfused)
+        return named_by_caller(self._unfused)
 
     def _merged_range(self, place: int) -> Range:
         stops, steps = zip(

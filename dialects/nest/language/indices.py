@@ -4,7 +4,7 @@ from typing import Any
 
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.scalar import Scalar
-from milliner.dialects.nest.language.sites import Targets, one_for_each_target
+from milliner.dialects.nest.language.sites import assignment_targets, one_for_each_target
 from milliner.dialects.nest.language.trace import active_trace
 from milliner.dialects.scalar_type import ScalarType
 
@@ -39,8 +39,9 @@ def create_dimensions(role: Role = Role.INPUT) -> Any:
     return one_for_each_target(lambda name: Dimension(name, role), "M, N = create_dimensions()")
 
 
-def name_indices(indices: list[LoopIndex], targets: Targets | None) -> None:
-    """Name new indices after the variables that they are assigned to."""
-    if targets and len(targets.names) == len(indices):
+def named_by_caller(indices: list[LoopIndex]) -> list[LoopIndex]:
+    """Name indices after the variables that the calling method's result is assigned to."""
+    if (targets := assignment_targets(depth=3)) and len(targets.names) == len(indices):
         for index, name in zip(indices, targets.names, strict=True):
             index.name = index.name if name in ("", "_") else name
+    return list(indices)

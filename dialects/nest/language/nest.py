@@ -10,7 +10,7 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import checked_size
 from milliner.dialects.nest.language.deferred import Handles
-from milliner.dialects.nest.language.indices import LoopIndex, name_indices
+from milliner.dialects.nest.language.indices import LoopIndex, named_by_caller
 from milliner.dialects.nest.language.logic import LogicFunction, logic_function
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.scalar import integer_of
@@ -39,8 +39,7 @@ class Nest:
 
     def get_indices(self) -> list[LoopIndex]:
         """The index of each loop, outermost first."""
-        name_indices(self.indices, assignment_targets())
-        return list(self.indices)
+        return named_by_caller(self.indices)
 
     def get_shape(self) -> list[Any]:
         return list(self._given_shape)

@@ -16,7 +16,7 @@ from milliner.dialects.nest.language.deferred import (
     some_indices,
 )
 from milliner.dialects.nest.language.enums import k_dynamic_size
-from milliner.dialects.nest.language.indices import LoopIndex, name_indices
+from milliner.dialects.nest.language.indices import LoopIndex, named_by_caller
 from milliner.dialects.nest.language.parameters import (
     delay,
     is_delayed,
@@ -27,7 +27,6 @@ from milliner.dialects.nest.language.parameters import (
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.protocols import NestLike
 from milliner.dialects.nest.language.scalar import Scalar
-from milliner.dialects.nest.language.sites import assignment_targets
 from milliner.dialects.target import Target
 
 
@@ -80,9 +79,7 @@ class Schedule:
         `index` goes on to name the loop over the tiles. If that is split again, `size` still
         counts iterations of the nest, and is rounded up to whole tiles.
         """
-        inner = self._split(index, size)
-        name_indices([inner], assignment_targets())
-        return inner
+        return named_by_caller([self._split(index, size)])[0]
 
     def tile(self, shape: Mapping[LoopIndex, Any]) -> list[LoopIndex]:
         """Split several loops, without reordering them, and return the new ones."""
@@ -91,9 +88,7 @@ class Schedule:
         for index, size in shape.items():  # So that a mistake leaves the schedule as it was.
             one_index(index, self._indices)
             delay(whole_number, size, "the size of a split", 1)
-        inner = [self._split(index, size) for index, size in shape.items()]
-        name_indices(inner, assignment_targets())
-        return inner
+        return named_by_caller([self._split(index, size) for index, size in shape.items()])
 
     def _split(self, index: LoopIndex, size: Any) -> LoopIndex:
         outer = one_index(index, self._indices)
