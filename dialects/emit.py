@@ -34,11 +34,9 @@ def index_constant(number: int) -> ir.Value:
     return value("arith.constant", index, value=ir.IntegerAttr.get(index, number))
 
 
-@contextmanager
-def inside(block: ir.Block) -> Iterator[None]:
+def inside(block: ir.Block) -> ir.InsertionPoint:
     """Build at the end of `block`, before its terminator."""
-    with ir.InsertionPoint(block.operations[-1]):
-        yield
+    return ir.InsertionPoint(block.operations[-1])
 
 
 @contextmanager
@@ -47,9 +45,8 @@ def loop(
 ) -> Iterator[ir.Value]:
     """Build the body of an `scf.for`, given its counter."""
     bounds = [start, stop, index_constant(1) if step is None else step]
-    block = (
-        operation("scf.for", bounds, regions=1, **attributes).regions[0].blocks.append(start.type)
-    )
+    made = operation("scf.for", bounds, regions=1, **attributes)
+    block = made.regions[0].blocks.append(start.type)
     with _terminated(block):
         yield block.arguments[0]
 
@@ -62,16 +59,13 @@ def when(condition: ir.Value) -> Iterator[ir.Operation]:
         yield branch
 
 
-@contextmanager
-def otherwise(branch: ir.Operation) -> Iterator[None]:
-    with _terminated(branch.regions[1].blocks.append()):
-        yield
+def otherwise(branch: ir.Operation) -> ir.InsertionPoint:
+    """Add the `else` block of an `scf.if`."""
+    return _terminated(branch.regions[1].blocks.append())
 
 
-@contextmanager
-def _terminated(block: ir.Block) -> Iterator[None]:
-    with ir.InsertionPoint(ir.Operation.create("scf.yield", ip=ir.InsertionPoint(block))):
-        yield
+def _terminated(block: ir.Block) -> ir.InsertionPoint:
+    return ir.InsertionPoint(ir.Operation.create("scf.yield", ip=ir.InsertionPoint(block)))
 
 
 def function(

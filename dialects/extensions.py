@@ -1,9 +1,11 @@
 """What the plugins of the running pipeline have added to the compiler. Nothing outlives the run."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TypeVar
+
+from milliner.dialects.context import setting
 
 
 class Extension:
@@ -14,13 +16,8 @@ _ExtensionT = TypeVar("_ExtensionT", bound=Extension)
 _active: ContextVar[tuple[Extension, ...]] = ContextVar("extensions")
 
 
-@contextmanager
-def extended(extensions: Iterable[Extension]) -> Iterator[None]:
-    token = _active.set((*_active.get(()), *extensions))
-    try:
-        yield
-    finally:
-        _active.reset(token)
+def extended(extensions: Iterable[Extension]) -> AbstractContextManager[None]:
+    return setting(_active, (*_active.get(()), *extensions))
 
 
 def active(kind: type[_ExtensionT], otherwise: Iterable[Extension] = ()) -> list[_ExtensionT]:

@@ -1,8 +1,6 @@
 """Running one pass on MLIR's pass manager."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 
 from mlir import ir
 from mlir.passmanager import ExternalPass, PassManager
@@ -34,7 +32,21 @@ def run_own(step: str, own: Pass, program: Program, following: Pass | None = Non
     Verifying is slow, so a run of built-in passes is verified once, when none is `following`.
     """
     raised: list[BaseException] = []
-    run = _guarded(own, partial(own.run, **options_of(step, own)), raised)
+    options = options_of(step, own)
+
+    def run(module: ir.Operation, handle: ExternalPass) -> None:
+        """An exception that crossed the pass manager would leave the context marked as running."""
+        try:
+            with ExitStack() as stack:
+                if not own.is_built_in and not own.rules:
+                    stack.enter_context(keeping_plain(module.operation))
+                    stack.enter_context(guards.answerable("pass", own.name))
+                    stack.enter_context(guards.replacing("erase", guards.erase_if_unused))
+                own.run(module.operation, **options)
+        except BaseException as error:
+            raised.append(error)
+            handle.signal_pass_failure()
+
     manager = PassManager("builtin.module")
     manager.enable_verifier(not (own.is_built_in and following and following.is_built_in))
     manager.add(run, name=own.name, argument=own.name, description=own.summary)
@@ -50,23 +62,3 @@ def run_own(step: str, own: Pass, program: Program, following: Pass | None = Non
             raise
         message = f"pass '{own.name}' left invalid IR: {error.message}"
         raise guards.RuleError(message, error.where) from None
-
-
-def _guarded(
-    own: Pass, body: Callable[[ir.Operation], None], raised: list[BaseException]
-) -> Callable[..., None]:
-    """An exception that crossed the pass manager would leave the context marked as running."""
-
-    def run(module: ir.Operation, handle: ExternalPass) -> None:
-        try:
-            with ExitStack() as stack:
-                if not own.is_built_in and not own.rules:
-                    stack.enter_context(keeping_plain(module.operation))
-                    stack.enter_context(guards.answerable("pass", own.name))
-                    stack.enter_context(guards.replacing("erase", guards.erase_if_unused))
-                body(module.operation)
-        except BaseException as error:
-            raised.append(error)
-            handle.signal_pass_failure()
-
-    return run

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -104,9 +103,11 @@ class Subject:
         return choices
 
     def _trace(self, choices: Choices) -> Candidate:
-        with _refusing_bad_arithmetic():
+        try:
             source, values, knobs = self.realise(choices)
             function = define(source, self.args, "", values, self.function_opts)
+        except ArithmeticError as error:  # Such as division by 0. It refuses this candidate alone.
+            raise InputError(f"{type(error).__name__}: {error}") from error
         assert isinstance(function, Function)
         program = _as_entry(function)
         plain = plain_version(program)
@@ -162,15 +163,6 @@ def tune_function(subject: Subject, session: Session) -> Tuning:
     return Tuning(
         best, dict(values), seconds, speedup, trials, summary + ", ".join(facts), interrupted
     )
-
-
-@contextmanager
-def _refusing_bad_arithmetic() -> Iterator[None]:
-    """An error such as division by a parameter of 0 refuses that candidate alone."""
-    try:
-        yield
-    except ArithmeticError as error:
-        raise InputError(f"{type(error).__name__}: {error}") from error
 
 
 def _printable(value: Any) -> int | str:

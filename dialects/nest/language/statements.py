@@ -63,15 +63,14 @@ class If:
     def _remaining(self) -> ir.InsertionPoint:
         """Where no branch has been taken. What has been traced since the last one moves there."""
         if self._first is None or self._last is None:
-            return ir.InsertionPoint(self._block.operations[-1])
+            return emit.inside(self._block)
         siblings = operations(self._block)
         since = siblings[siblings.index(self._first) + 1 : -1]
         if ir.InsertionPoint.current.block != self._block or not all(map(_only_computes, since)):
             raise TraceError("ElseIf and Else must directly follow their If")
         region = self._last.regions[1]
         if not len(region.blocks):
-            with emit.otherwise(self._last):
-                pass
+            emit.otherwise(self._last)
         end = region.blocks[0].operations[-1]
         for each in since:  # Python computes an ElseIf's condition before it makes the call.
             each.move_before(end)

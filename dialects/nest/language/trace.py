@@ -57,7 +57,7 @@ class Trace:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with setting(_active, self), ir.InsertionPoint(self.entry.operations[-1]):
+        with setting(_active, self), emit.inside(self.entry):
             yield
 
     def name_of(self, thing: Any) -> str:
