@@ -16,6 +16,7 @@ from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import body, descendants
 from milliner.dialects.program import Program
+from milliner.dialects.target import baseline_machine
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.place_constants import constant_symbol
 from milliner.package import toolchain
@@ -75,7 +76,7 @@ def compile_code(llvm_ir: str, system: System, folder: Path, stages: StageWriter
 
     def run(tool: str, *options: str) -> float:
         start = perf_counter()
-        target = (f"-mtriple={system.triple}", f"-mcpu={system.baseline_cpu}")
+        target = (f"-mtriple={system.triple}", f"-mcpu={baseline_machine(system.architecture).cpu}")
         toolchain.llvm(tool, *target, *options, folder=folder)
         return perf_counter() - start
 

@@ -80,10 +80,6 @@ class System:
         return _TRIPLES[self.os, self.architecture]
 
     @property
-    def baseline_cpu(self) -> str:
-        return {"x86_64": "x86-64", "aarch64": "generic", "arm": "arm1176jzf-s"}[self.architecture]
-
-    @property
     def is_apple(self) -> bool:
         return self.os in ("macos", "ios")
 

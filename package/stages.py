@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
 from milliner.dialects.navigate import descendants
@@ -15,21 +14,12 @@ PAGE = "index.html"
 _TEMPLATE = Path(__file__).with_name("stages.html")
 
 
-@dataclass
-class _Stage:
-    name: str
-    file: str
-    seconds: float | None
-    counts: dict[str, int]
-    lines: list[int] | None  # Numbers in the table of lines; None if nothing changed.
-
-
 class StageWriter:
     """Writes stage files into `folder`. Each large constant is stored once, beside them."""
 
     def __init__(self, package: str, folder: Path) -> None:
         self.package, self.folder = package, folder
-        self._stages: list[_Stage] = []
+        self._stages: list[dict[str, object]] = []
         self._lines: dict[str, int] = {}
         self._last_text = ""
         folder.mkdir()
@@ -57,15 +47,16 @@ class StageWriter:
         stem = re.sub(r"[^\w.-]+", "-", re.sub(r"\{.*?\}", "", name)).strip("-")[:100]
         file = f"{len(self._stages):02}_{stem}{suffix}"
         (self.folder / file).write_text(text, encoding="utf-8")
-        lines = None
+        lines = None  # Numbers in the table of lines; None if nothing changed.
         if text != self._last_text:
             lines = [self._lines.setdefault(line, len(self._lines)) for line in text.splitlines()]
         self._last_text = text
-        self._stages.append(_Stage(name, file, seconds, counts, lines))
+        self._stages.append(
+            {"name": name, "file": file, "seconds": seconds, "counts": counts, "lines": lines}
+        )
 
     def write_page(self) -> None:
-        stages = [vars(stage) for stage in self._stages]
-        data = {"package": self.package, "stages": stages, "lines": list(self._lines)}
+        data = {"package": self.package, "stages": self._stages, "lines": list(self._lines)}
         # Without "<", no text can end the script element that holds it.
         embedded = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
         page = _TEMPLATE.read_text(encoding="utf-8").replace("/*DATA*/", embedded)

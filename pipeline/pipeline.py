@@ -54,7 +54,7 @@ class Pipeline:
         self.report = Report()  # Of the latest run.
         self.passes: tuple[str, ...] = STANDARD
         if passes is not None:
-            self.passes = self._admit([passes] if isinstance(passes, PassLike) else passes)
+            self.passes = self._admit(passes)
 
     @staticmethod
     def parse(text: str) -> Pipeline:
@@ -74,7 +74,7 @@ class Pipeline:
         """A pipeline of other `passes`, which may name this one's own, and its stages."""
         other = copy(self)
         other._own, other.report = dict(self._own), Report()
-        other.passes = other._admit([passes] if isinstance(passes, PassLike) else passes)
+        other.passes = other._admit(passes)
         return other
 
     def until(self, name: str) -> Pipeline:
@@ -175,10 +175,10 @@ class Pipeline:
             stop += ends[1] in others and self.passes[stop : stop + 1] == ends[1:]
         return range(start, stop)
 
-    def _admit(self, steps: Iterable[PassLike]) -> tuple[str, ...]:
+    def _admit(self, steps: Iterable[PassLike] | PassLike) -> tuple[str, ...]:
         """The text of each step, once it is known to be one that can run."""
         texts: list[str] = []
-        for step in steps:
+        for step in [steps] if isinstance(steps, PassLike) else steps:
             if isinstance(step, Rule):
                 step = self._pass_of(step)
             if isinstance(step, Pass):

@@ -17,6 +17,7 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.target import processors
 
 _ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+_IS_MACOS: bool = sys.platform == "darwin"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def host_machine() -> Machine:
         raise UnsupportedError(f"cannot build for this {platform.machine()} host; name a target")
     if architecture == "aarch64":
         # On Linux the name would bring in SVE, which a kernel or hypervisor may have turned off.
-        return processors.describe(architecture, host_cpu() if _is_macos() else "generic")
+        return processors.describe(architecture, host_cpu() if _IS_MACOS else "generic")
     # LLVM reads CPUID and checks which registers the system saves.
     offered = _ask_llvm("LLVMGetHostCPUFeatures").split(",")
     return x86_machine(host_cpu(), {name[1:] for name in offered if name.startswith("+")})
@@ -58,7 +59,7 @@ def x86_machine(cpu: str, offered: set[str]) -> Machine:
 
 @cache
 def host_topology() -> Topology:
-    if _is_macos():
+    if _IS_MACOS:
         return _macos_topology()
     # Each thread has an affinity of its own, and the main thread's stands for the process.
     usable = os.sched_getaffinity(0) | os.sched_getaffinity(os.getpid())
@@ -129,10 +130,6 @@ def _ask_llvm(function: str) -> str:
     query = llvm_library()[function]
     query.restype = ctypes.c_char_p
     return str(query().decode())
-
-
-def _is_macos() -> bool:
-    return sys.platform == "darwin"
 
 
 def _read(path: Path) -> str:

@@ -1,6 +1,6 @@
 """The names that a target can be given, and the defaults that each supplies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -63,22 +63,19 @@ def _all_cpus() -> tuple[str, ...]:
     return tuple(dict.fromkeys([*PRODUCTS, *from_llvm]))
 
 
-class _LazyNames(Sequence[str]):
+class _CpuNames(Sequence[str]):
     """Listing LLVM's processors runs a tool, which an import should not wait for."""
 
-    def __init__(self, names: Callable[[], Sequence[str]]) -> None:
-        self._names = names
-
     def __getitem__(self, position: Any) -> Any:
-        return self._names()[position]
+        return _all_cpus()[position]
 
     def __len__(self) -> int:
-        return len(self._names())
+        return len(_all_cpus())
 
     def __repr__(self) -> str:
-        return repr(self._names())
+        return repr(_all_cpus())
 
 
-KNOWN_CPUS: Sequence[str] = _LazyNames(_all_cpus)
+KNOWN_CPUS: Sequence[str] = _CpuNames()
 KNOWN_GPUS: Sequence[str] = tuple(GPUS)
 KNOWN_DEVICES = {Category.CPU: KNOWN_CPUS, Category.GPU: KNOWN_GPUS}

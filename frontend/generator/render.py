@@ -11,7 +11,7 @@ import jinja2
 from milliner.dialects.es.catalogue import built_in_prototypes
 from milliner.dialects.es.prototypes.model import Prototype
 from milliner.generator import c_api, python_api
-from milliner.generator.operator_names import Names, names_for
+from milliner.generator.operator_names import names_for
 from milliner.generator.support import FORMAT
 
 _HERE = Path(__file__).parent
@@ -32,7 +32,11 @@ def module_files(prototypes: Sequence[Prototype], module: str) -> dict[Path, str
     include, python = Path("include", f"es_{module}"), Path("python", f"es_{module}")
     common = {"module": module, "banner": banner_of(module)}
     files = _builder_files(module) | {python / "py.typed": ""}
-    for twins in _alike_but_for_case(functions):
+    # Headers whose names differ only in case are identical, as a file system may keep one.
+    by_header = defaultdict(list)
+    for each in functions:
+        by_header[each.names.header.lower()].append(each)
+    for twins in by_header.values():
         text = render("operator.h", functions=twins, **common)
         files |= {include / each.names.header: text for each in twins}
     for each in functions:
@@ -45,16 +49,10 @@ def module_files(prototypes: Sequence[Prototype], module: str) -> dict[Path, str
         Path(f"es_{module}.cpp"): "library.cpp",
     }.items():
         files[path] = render(template, functions=functions, digest=digest, **common)
-    return files | {python / "__init__.py": _python_module(prototypes, names, common)}
-
-
-def _python_module(
-    prototypes: Sequence[Prototype], names: Sequence[Names], common: dict[str, str]
-) -> str:
-    is_built_in = any(each.is_built_in for each in prototypes)
-    functions = list(map(python_api.PythonFunction, prototypes, names))
-    template = "built_in.py" if is_built_in else "module.py"
-    return render(template, functions=functions, format=FORMAT, **common)
+    template = "built_in.py" if any(each.is_built_in for each in prototypes) else "module.py"
+    in_python = list(map(python_api.PythonFunction, prototypes, names))
+    files[python / "__init__.py"] = render(template, functions=in_python, format=FORMAT, **common)
+    return files
 
 
 def _builder_files(module: str) -> dict[Path, str]:
@@ -70,14 +68,6 @@ def _builder_files(module: str) -> dict[Path, str]:
         for name, folders in places.items()
         for folder in folders
     }
-
-
-def _alike_but_for_case(functions: Sequence[c_api.CFunction]) -> list[list[c_api.CFunction]]:
-    """Headers whose names differ only in case are identical, as a file system may keep one."""
-    groups = defaultdict(list)
-    for each in functions:
-        groups[each.names.header.lower()].append(each)
-    return list(groups.values())
 
 
 @cache

@@ -6,6 +6,7 @@ import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from operator import methodcaller
 from pathlib import Path
 
 from milliner.dialects.attributes import encode
@@ -69,7 +70,7 @@ def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         description="Run passes on IR. Name each, Milliner's or MLIR's, as --PASS[=OPTIONS].",
         allow_abbrev=False,
     )
-    add = parser.add_argument
+    add, names = parser.add_argument, methodcaller("split", ",")
     add("input", nargs="?", default="-", help="a file, or - for standard input")
     add("-o", dest="output", default="-", metavar="FILE", help="where to write the result")
     add("--pass-pipeline", default="", metavar="TEXT", help="the passes, in MLIR's textual form")
@@ -77,7 +78,7 @@ def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
     for flag, text in _SWITCHES.items():
         add(flag, action="store_true", help=text)
     for flag, (metavar, text) in _LISTS.items():
-        add(flag, action="extend", default=[], type=_names, metavar=metavar, help=text)
+        add(flag, action="extend", default=[], type=names, metavar=metavar, help=text)
     own = {"--pass-pipeline", "--load-pass-plugin", "--help", *_SWITCHES, *_LISTS}
     known: list[str] = []
     pass_flags: list[str] = []
@@ -86,10 +87,6 @@ def _parse(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         is_pass = flag.startswith("--") and flag.partition("=")[0] not in own
         (pass_flags if is_pass else known).append(flag)
     return parser.parse_args(known), pass_flags
-
-
-def _names(text: str) -> list[str]:
-    return text.split(",")
 
 
 def _pipeline(options: argparse.Namespace, flags: Sequence[str]) -> Pipeline:

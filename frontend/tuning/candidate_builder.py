@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from milliner.dialects.errors import ScheduleWarning
+from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.enums import Role
 from milliner.dialects.nest.language.nest import Nest
@@ -33,7 +34,6 @@ from milliner.tuning.portable import Source
 from milliner.tuning.record import Outcome
 
 _NAME = "tuned"
-_LINE = 64
 _MAX_COPIES = 512
 _HAS_FINE_CLOCK = len({thread_time() for _ in range(100)}) > 10  # Some sandboxes count ticks.
 
@@ -113,8 +113,8 @@ class Buffers:
 
 def _aligned(array: NDArray[Any]) -> NDArray[Any]:
     """A copy aligned to a cache line, as a graph's arena and weights are."""
-    room = np.empty(array.nbytes + _LINE, np.uint8)
-    start = -room.ctypes.data % _LINE
+    room = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    start = -room.ctypes.data % CACHE_LINE
     copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy

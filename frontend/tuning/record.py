@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.machine import Machine
@@ -163,12 +163,7 @@ def _read(path: Path) -> dict[Key, Entry]:
 
 def _entry(found: Any) -> tuple[Key, Entry]:
     found = _as(dict, found)
-    key = Key(
-        _as(str, found["kernel"]),
-        _as(str, found["target"]),
-        _as(int, found["threads"]),
-        _as(str, found["cpu"]),
-    )
+    key = Key(*(_as(kind, found[name]) for name, kind in get_type_hints(Key).items()))
     entry = Entry(
         _as(str, found["setup"]),
         None if found["best"] is None else _choices(found["best"]),

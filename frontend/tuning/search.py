@@ -28,12 +28,8 @@ class Search:
         self, session: Session, space: SearchSpace, ledger: Ledger, *, saves_best: bool
     ) -> None:
         """With `saves_best`, the winner so far always goes into the record."""
-        self._session, self._space, self._ledger, self._saves_best = (
-            session,
-            space,
-            ledger,
-            saves_best,
-        )
+        self._session, self._space, self._ledger = session, space, ledger
+        self._saves_best = saves_best
         self._dispatcher, self._settings = session.dispatcher, session.settings
         self._plain: dict[str, Answer] = {}  # By the code of the plain nest.
         self._running: set[str] = set()

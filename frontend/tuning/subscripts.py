@@ -41,7 +41,7 @@ def reach_of(argument: ir.Value, symbols: ir.SymbolTable, least_run_time_size: i
             elif user.name == "func.call":
                 callee = symbols[callee_name(user)].operation
                 pending.append((body(callee).arguments[place], is_unchanged))
-                outputs = [root_of(each) for each in user.operands[-1:] if _is_buffer(each)]
+                outputs = [root_of(x) for x in user.operands[-1:] if ops.BUFFER.accepts(x.type)]
                 pending += [(each, False) for each in outputs]
             elif user.name in ("scf.for", ops.Nest.NAME):
                 bounds_loops = True
@@ -57,12 +57,8 @@ def reach_of(argument: ir.Value, symbols: ir.SymbolTable, least_run_time_size: i
     return Reach(min(limits, default=None), bounds_loops)
 
 
-def _is_buffer(value: ir.Value) -> bool:
-    return ops.BUFFER.accepts(value.type)
-
-
 def _holds_integers(value: ir.Value) -> bool:
-    element = value.type.element_type if _is_buffer(value) else value.type
+    element = value.type.element_type if ops.BUFFER.accepts(value.type) else value.type
     return isinstance(element, ir.IntegerType | ir.IndexType) and not ops.BOOL.accepts(element)
 
 

@@ -120,8 +120,7 @@ def is_plain(operation: ir.Operation) -> bool:
 
 def function_around(operation: ir.Operation) -> ir.Operation:
     """The function that holds `operation`, or else the module."""
-    outer = list(ancestors(operation))
-    return outer[-2:][0]
+    return list(ancestors(operation))[-2:][0]
 
 
 def checked_replacement(
