@@ -1,7 +1,5 @@
 """`autoschedule`: the compiler's scheduler, with its steps read back as calls on a plan."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from mlir import ir

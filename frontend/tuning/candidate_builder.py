@@ -1,7 +1,5 @@
 """Building, loading and calling candidates. This runs in a child of the helper."""
 
-from __future__ import annotations
-
 import itertools
 import shutil
 import tempfile

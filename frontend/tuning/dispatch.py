@@ -1,7 +1,5 @@
 """Keeping any executor busy with tasks, and getting past the loss of its workers."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import uuid

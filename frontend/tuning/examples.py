@@ -1,7 +1,5 @@
 """The arguments that candidates are run on: the user's, and recipes for the others."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Tuning one function: over a grid of parameters, or around a nest's automatic schedule."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

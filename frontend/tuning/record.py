@@ -1,7 +1,5 @@
 """The tuning record: a JSON file of what the tuner has measured, and which candidates won."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

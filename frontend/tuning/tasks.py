@@ -1,7 +1,5 @@
 """What a child process is asked to do. Each task pickles, and is called with its `Child`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial

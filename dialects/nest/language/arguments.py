@@ -1,7 +1,5 @@
 """A function's `args`: their types in the IR, and how C sees them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

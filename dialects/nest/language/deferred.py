@@ -1,7 +1,5 @@
 """The loops of a schedule while its ops are built, and the steps that are built then."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Tracing a plan or a Python function into a `Function`."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 import json

@@ -1,7 +1,5 @@
 """A function that has been traced, and calls to it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

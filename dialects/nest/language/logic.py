@@ -1,7 +1,5 @@
 """Python functions as logic: each sees the objects that its variables held when it was given."""
 
-from __future__ import annotations
-
 import dis
 import functools
 import reprlib

@@ -1,7 +1,5 @@
 """`Nest`: what to compute at each point of a box."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

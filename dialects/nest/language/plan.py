@@ -1,7 +1,5 @@
 """`Plan`: how the loops of a schedule use the processor. No request changes the result."""
 
-from __future__ import annotations
-
 from typing import Any, NoReturn
 
 from milliner.dialects import emit

@@ -1,7 +1,5 @@
 """The loops of a schedule or plan as pseudo-code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 

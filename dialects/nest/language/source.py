@@ -1,7 +1,5 @@
 """A plan as the Python calls that make it."""
 
-from __future__ import annotations
-
 import json
 import keyword
 from collections.abc import Iterable, Sequence

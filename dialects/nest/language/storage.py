@@ -1,7 +1,5 @@
 """Where the value of a scalar is while a function is traced."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Tracing a nest before anyone has said what its function's arguments are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
