@@ -22,20 +22,13 @@ class Handles:
 
 @dataclass(frozen=True)
 class Call:
-    """A method's call as it could be written, without the options that were left alone."""
+    """A call on a schedule or plan. Its op waits for a function and for parameters' values."""
 
     method: str
     arguments: Sequence[Any]
-    options: Mapping[str, Any] = field(default_factory=dict)
-    result: Any = None
-
-
-@dataclass(frozen=True)
-class Deferred:
-    """A call on a schedule or plan. Its op waits for a function and for parameters' values."""
-
-    call: Call
     build: Callable[[Handles], object]
+    options: Mapping[str, Any] = field(default_factory=dict)  # None stands for a default.
+    result: Any = None
     site: Site = field(default_factory=Site.here)
 
     def __call__(self, space: Handles) -> None:
@@ -55,6 +48,5 @@ def one_index(given: Any, order: Sequence[LoopIndex]) -> LoopIndex:
 
 def some_indices(given: Any, order: Sequence[LoopIndex]) -> list[LoopIndex]:
     """One index of `order`, or a sequence of them."""
-    return [
-        one_index(each, order) for each in (given if isinstance(given, list | tuple) else [given])
-    ]
+    listed = given if isinstance(given, list | tuple) else [given]
+    return [one_index(each, order) for each in listed]

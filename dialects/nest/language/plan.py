@@ -1,5 +1,6 @@
 """`Plan`: how the loops of a schedule use the processor. No request changes the result."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from milliner.dialects import emit
@@ -8,7 +9,7 @@ from milliner.dialects.navigate import producer
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
-from milliner.dialects.nest.language.deferred import Call, Deferred, Handles, some_indices
+from milliner.dialects.nest.language.deferred import Call, Handles, some_indices
 from milliner.dialects.nest.language.enums import AUTO, CacheIndexing, Role
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
@@ -34,24 +35,24 @@ class Plan:
         self.target.machine  # noqa: B018 - Refuses a GPU.
         self.wrappers: dict[str, Array] = {}  # By name, with the constant that each embeds.
         self._vectorizes = False
-        self._loop_steps: list[Deferred] = []
-        self._array_steps: list[Deferred] = []
-        self._sources: list[Any] = []  # What those steps are about.
+        self._loop_steps: list[Call] = []
+        self._array_steps: list[Call] = []
 
     def unroll(self, index: Any) -> None:
         """Write a loop out in full."""
-        self._kernelize(Call("unroll", [index]), index, None)
+        self._loop_steps.append(Call("unroll", [index], self._kernelizer(index, None)))
 
     def vectorize(self, index: Any) -> None:
         """Run the iterations of a loop in the lanes of vector registers."""
-        self._kernelize(Call("vectorize", [index]), None, index)
+        self._loop_steps.append(Call("vectorize", [index], self._kernelizer(None, index)))
 
     def kernelize(self, unroll_indices: Any, vectorize_indices: Any = None) -> None:
         """Unroll some loops and vectorize others. Each argument is an index or a tuple of them."""
-        call = Call("kernelize", [unroll_indices], {"vectorize_indices": vectorize_indices})
-        self._kernelize(call, unroll_indices, vectorize_indices)
+        build = self._kernelizer(unroll_indices, vectorize_indices)
+        options = {"vectorize_indices": vectorize_indices}
+        self._loop_steps.append(Call("kernelize", [unroll_indices], build, options))
 
-    def _kernelize(self, call: Call, *indices: Any) -> None:
+    def _kernelizer(self, *indices: Any) -> Callable[[Handles], None]:
         given = [() if each is None else each for each in indices]
 
         def chosen(order: list[LoopIndex]) -> list[list[LoopIndex]]:
@@ -68,7 +69,7 @@ class Plan:
         if not is_delayed(given):
             chosen(self.schedule.get_indices())
         self._vectorizes |= is_delayed(given[1]) or bool(given[1])
-        self._loop_steps.append(Deferred(call, build))
+        return build
 
     def parallelize(
         self, indices: Any, pin: Any = None, policy: Any = "static", max_threads: Any = None
@@ -95,7 +96,7 @@ class Plan:
         if self.schedule.order_is_known and not is_delayed(indices):
             chosen(self.schedule.get_indices())
         options = {"policy": None if policy == "static" else policy, "max_threads": max_threads}
-        self._loop_steps.append(Deferred(Call("parallelize", [indices], options), build))
+        self._loop_steps.append(Call("parallelize", [indices], build, options))
 
     def cache(
         self,
@@ -133,9 +134,8 @@ class Plan:
             if level is not None:  # Later changes to the schedule leave it at this loop.
                 options |= {"index": made.index, "level": None, "trigger_level": None}
                 options["trigger_index"] = None if trigger_level is None else made.trigger_index
-        self._sources.append(source)
-        call = Call("cache", [source], options, made)
-        self._array_steps.append(Deferred(call, lambda space: made.build(space, self._vectorizes)))
+        call = Call("cache", [source], lambda x: made.build(x, self._vectorizes), options, made)
+        self._array_steps.append(call)
         return made
 
     def pack_and_embed_buffer(
@@ -157,8 +157,7 @@ class Plan:
                 ops.Pack(target.view.buffer)
 
         self.wrappers[wrapper_fn_name] = target
-        call = Call("pack_and_embed_buffer", [target, wrapper_fn_name])
-        self._array_steps.append(Deferred(call, build))
+        self._array_steps.append(Call("pack_and_embed_buffer", [target, wrapper_fn_name], build))
 
     def emit_runtime_init_pack(
         self,
@@ -174,10 +173,12 @@ class Plan:
         """
         if not isinstance(target, Array):
             raise InputError(f"only an array can be packed, not {target!r}")
-        self._sources.append(target)
         names = packing_func_name, packed_buf_size_func_name
-        call = Call("emit_runtime_init_pack", [target, *names])
-        self._array_steps.append(Deferred(call, lambda _: ops.Pack(target.view.buffer, *names)))
+
+        def build(_: Handles) -> None:
+            ops.Pack(target.view.buffer, *names)
+
+        self._array_steps.append(Call("emit_runtime_init_pack", [target, *names], build))
 
     def bind(self, mapping: Any) -> NoReturn:
         raise NeedsGpuError("bind is for GPU targets, which are not supported; use parallelize")
@@ -196,12 +197,12 @@ class Plan:
 
         Nests, arrays and parameters go by the names of their variables.
         """
-        calls = [step.call for step in (*self._loop_steps, *self._array_steps)]
-        return plan_source(self.schedule, self.target, calls)
+        return plan_source(self.schedule, self.target, self._loop_steps + self._array_steps)
 
     def arrays(self) -> list[Array]:
         """The arrays that are cached, or packed at run time."""
-        return [each for each in resolve(self._sources) if isinstance(each, Array)]
+        sources = [x.arguments[0] for x in self._array_steps if x.method != "pack_and_embed_buffer"]
+        return [each for each in resolve(sources) if isinstance(each, Array)]
 
     def build(self, with_logic: bool = True) -> tuple[ops.Schedule, Handles]:
         """Build the `nest.schedule`."""

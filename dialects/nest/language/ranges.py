@@ -56,7 +56,6 @@ add = _at_corners(operator.add)
 subtract = _at_corners(operator.sub)
 multiply = _at_corners(operator.mul)
 shift_left = _at_corners(lambda number, count: number << _places(count))
-_shift_right = _at_corners(lambda number, count: number >> _places(count))
 
 
 def _shrinking(rule: Transfer) -> Transfer:
@@ -64,7 +63,7 @@ def _shrinking(rule: Transfer) -> Transfer:
     return lambda dtype, left, right: rule(dtype, left, right) if fits(left, dtype) else left
 
 
-shift_right = _shrinking(_shift_right)
+shift_right = _shrinking(_at_corners(lambda number, count: number >> _places(count)))
 
 
 @_shrinking

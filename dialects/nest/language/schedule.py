@@ -8,13 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.language.deferred import (
-    Call,
-    Deferred,
-    Handles,
-    one_index,
-    some_indices,
-)
+from milliner.dialects.nest.language.deferred import Call, Handles, one_index, some_indices
 from milliner.dialects.nest.language.enums import k_dynamic_size
 from milliner.dialects.nest.language.indices import LoopIndex, named_by_caller
 from milliner.dialects.nest.language.parameters import (
@@ -62,7 +56,7 @@ class Schedule:
         self.order_is_known = True  # False while it waits for a parameter.
         self.first_indices, self._indices = list(ranges), list(ranges)
         self._ranges, self._rules = ranges, rules
-        self._steps: list[Deferred] = []
+        self._steps: list[Call] = []
 
     def get_indices(self) -> list[LoopIndex]:
         """The loops in their current order, outermost first."""
@@ -105,7 +99,7 @@ class Schedule:
         self._ranges.update({outer: Range(stop, by * step), inner: Range(by * step, step)})
         fusing = [rule for rule in self._rules if rule.outer is outer and not rule.is_split]
         self._rules += [Before(outer, inner), *(rule._replace(outer=inner) for rule in fusing)]
-        self._steps.append(Deferred(Call("split", [outer, size], result=inner), build))
+        self._steps.append(Call("split", [outer, size], build, result=inner))
         return inner
 
     def reorder(self, order: Any = None, *args: LoopIndex) -> None:
@@ -121,7 +115,7 @@ class Schedule:
         self.order_is_known = not is_delayed(checked)
         self._indices = list(checked) if self.order_is_known else indices
         listed = [*checked] if self.order_is_known and len(checked) > 1 else [given]
-        self._steps.append(Deferred(Call("reorder", listed), build))
+        self._steps.append(Call("reorder", listed, build))
 
     def is_valid_loop_order(self, loop_order: Sequence[LoopIndex]) -> bool:
         """Whether each of these loops comes after the one that it was split from."""
@@ -139,7 +133,7 @@ class Schedule:
 
         stop, step = self._ranges[index]
         self._ranges[index] = Range(delay(_lengthened, stop, by, step), step)
-        self._steps.append(Deferred(Call("pad", [index, size]), build))
+        self._steps.append(Call("pad", [index, size], build))
 
     def skew(
         self, index: LoopIndex, reference_index: LoopIndex, unroll_loops_smaller_than: Any = None
@@ -161,7 +155,7 @@ class Schedule:
         added = delay(_last_trip, *self._ranges[reference])
         self._ranges[index] = Range(delay(_lengthened, stop, added, step), step)
         edges = {"unroll_loops_smaller_than": unroll_loops_smaller_than}
-        self._steps.append(Deferred(Call("skew", [index, reference], edges), build))
+        self._steps.append(Call("skew", [index, reference], build, edges))
 
     def accept_order(self) -> None:
         """Say that this schedule's order is meant, though it changes what the nests compute.
@@ -186,8 +180,8 @@ class Schedule:
         return {thing: name for each in reversed(logic) for thing, name in each.names().items()}
 
     def calls(self) -> list[Call]:
-        accepted = [Call("accept_order", [])] * self._order_is_accepted
-        return [*(step.call for step in self._steps), *accepted]
+        accept = Call("accept_order", [], lambda space: ops.Accept(space.handle))
+        return self._steps + [accept] * self._order_is_accepted
 
     def snapshot(self) -> Self:
         """A copy that later changes do not reach."""
@@ -199,10 +193,8 @@ class Schedule:
     def build(self, with_logic: bool) -> Handles:
         """Build the nests and the transformations, within a `nest.schedule`."""
         space = self._build_source(with_logic)
-        for step in self._steps:
-            step(space)
-        if self._order_is_accepted:
-            ops.Accept(space.handle)
+        for call in self.calls():
+            call(space)
         return space
 
     def _build_source(self, with_logic: bool) -> Handles:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 from mlir import ir
 
@@ -19,15 +18,13 @@ from milliner.dialects.nest.language.trace import Trace, current_trace
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
-Size: TypeAlias = "Index | None"  # None stands for the whole of a buffer's axis.
-
 
 @dataclass(frozen=True)
 class Axis:
     """Element `n` of this axis of a view is `n * step` further along `axis` of the buffer."""
 
     axis: int
-    size: Size = None
+    size: Index | None = None  # None stands for the whole of the buffer's axis.
     step: Index = field(default_factory=lambda: Index(1))
 
 
