@@ -15,8 +15,6 @@
 `view(operation)` reads an existing operation into the same class.
 '''
 
-from __future__ import annotations
-
 import dataclasses
 import re
 import typing

@@ -11,7 +11,7 @@ from milliner.tuning.messages import Answer
 from milliner.tuning.record import Choices, Outcome, Verdict
 from milliner.tuning.search_space import Candidate, SearchSpace, identity
 from milliner.tuning.session import Session
-from milliner.tuning.tasks import Contender, Expected, Race, RunPlain, Tryout, greet
+from milliner.tuning.tasks import Contender, Expected, Tryout, greet, race, run_plain
 
 _LEADERS = 3  # New candidates are variations of so many.
 _FINAL_SHARE, _LONGEST_FINAL = 0.1, 60.0
@@ -139,7 +139,9 @@ class Search:
         if (code := plain.source.digest) not in self._plain:
             if len(self._plain) == _PLAIN_RESULTS_KEPT:
                 self._plain.popitem()
-            self._plain[code] = self._session.ask(RunPlain(plain), "running the plain nest")
+            self._plain[code] = self._session.ask(
+                partial(run_plain, plain), "running the plain nest"
+            )
         return self._plain[code]
 
     def _judge(self, candidate: Candidate, answer: Answer) -> None:
@@ -183,7 +185,7 @@ class Search:
         self._tryouts_since_race = 0
         if len(contenders := self._contenders(codes)) < 2:
             return
-        task = Race(contenders, self._settings.threads, seconds)
+        task = partial(race, contenders, self._settings.threads, seconds)
         deadline = (
             monotonic() + seconds + 2 * self._race_cost(len(codes)) + self._settings.time_limit
         )

@@ -51,16 +51,12 @@ class Expected(NamedTuple):
     seconds: float
 
 
-@dataclass(frozen=True)
-class RunPlain:
-    plain: Contender
-
-    def __call__(self, child: Child) -> Expected:
-        child.begin("compiling")
-        runner = self.plain.runner(build(child, self.plain.source, 1), {})
-        child.begin("running")
-        seconds = runner.check()
-        return Expected(runner.buffers.written, seconds)
+def run_plain(plain: Contender, child: Child) -> Expected:
+    child.begin("compiling")
+    runner = plain.runner(build(child, plain.source, 1), {})
+    child.begin("running")
+    seconds = runner.check()
+    return Expected(runner.buffers.written, seconds)
 
 
 @dataclass(frozen=True)
@@ -116,20 +112,11 @@ class Tryout:
         return rounds.elapsed > _SHORTEST_TRYOUT and (not self.rival or rounds.first_is_slower())
 
 
-@dataclass(frozen=True)
-class Race:
+def race(contenders: Sequence[Contender], threads: int, seconds: float, child: Child) -> Heat:
     """Time contenders that have all been checked."""
-
-    contenders: Sequence[Contender]
-    threads: int
-    seconds: float
-
-    def __call__(self, child: Child) -> Heat:
-        shared: dict[object, Buffers] = {}
-        runners = [
-            each.runner(build(child, each.source, self.threads), shared) for each in self.contenders
-        ]
-        return _heat(self.contenders, _played(runners, self.seconds), is_race=True)
+    shared: dict[object, Buffers] = {}
+    runners = [each.runner(build(child, each.source, threads), shared) for each in contenders]
+    return _heat(contenders, _played(runners, seconds), is_race=True)
 
 
 def _played(runners: Sequence[Any], seconds: float) -> Rounds:

@@ -6,8 +6,6 @@ def Swish(x: Tensor, *, beta: float = 1.0) -> Tensor:
     return x * es.Sigmoid(beta * x)
 '''
 
-from __future__ import annotations
-
 import inspect
 import os
 import typing
