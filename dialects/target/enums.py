@@ -16,29 +16,7 @@ class Architecture(Enum):
     AARCH64 = auto()
 
 
-class Runtime(Enum):
-    NONE = auto()
-    DEFAULT = auto()
-    OPENMP = auto()
-    CUDA = auto()
-    ROCM = auto()
-    VULKAN = auto()
-
-
-class MemorySpace(Enum):
-    NONE = auto()
-    GLOBAL = auto()
-    SHARED = auto()
-    PRIVATE = auto()
-    MMA_FRAGMENT = auto()
-
-
-class GridUnit(Enum):
-    BLOCK_X = auto()
-    BLOCK_Y = auto()
-    BLOCK_Z = auto()
-    THREAD_X = auto()
-    THREAD_Y = auto()
-    THREAD_Z = auto()
-    WARP_X = auto()
-    WARP_Y = auto()
+# These matter only on GPUs. They are here for the programs that name them.
+Runtime = Enum("Runtime", "NONE DEFAULT OPENMP CUDA ROCM VULKAN")
+MemorySpace = Enum("MemorySpace", "NONE GLOBAL SHARED PRIVATE MMA_FRAGMENT")
+GridUnit = Enum("GridUnit", "BLOCK_X BLOCK_Y BLOCK_Z THREAD_X THREAD_Y THREAD_Z WARP_X WARP_Y")

@@ -1,49 +1,18 @@
 """The element types that a prototype can name. Those that compile have `ScalarType`'s names."""
 
-# Each with the number that stands for it in an `Int` attribute, and in C.
-CODES = {
-    "float32": 0,
-    "float16": 1,
-    "int8": 2,
-    "int32": 3,
-    "uint8": 4,
-    "int16": 6,
-    "uint16": 7,
-    "uint32": 8,
-    "int64": 9,
-    "uint64": 10,
-    "float64": 11,
-    "bool": 12,
-    "string": 13,
-    "dual_sub_int8": 14,
-    "dual_sub_uint8": 15,
-    "complex64": 16,
-    "complex128": 17,
-    "qint8": 18,
-    "qint16": 19,
-    "qint32": 20,
-    "quint8": 21,
-    "quint16": 22,
-    "resource": 23,
-    "string_ref": 24,
-    "dual": 25,
-    "variant": 26,
-    "bfloat16": 27,
-    "undefined": 28,
-    "int4": 29,
-    "uint1": 30,
-    "int2": 31,
-    "uint2": 32,
-    "complex32": 33,
-    "hifloat8": 34,
-    "float8_e5m2": 35,
-    "float8_e4m3fn": 36,
-    "float8_e8m0": 37,
-    "float6_e3m2": 38,
-    "float6_e2m3": 39,
-    "float4_e2m1": 40,
-    "float4_e1m2": 41,
-}
+# A type's position is its code in an `Int` attribute, and in C. Five to a row; 5 is unused.
+_BY_CODE = """
+    float32 float16 int8 int32 uint8
+    - int16 uint16 uint32 int64
+    uint64 float64 bool string dual_sub_int8
+    dual_sub_uint8 complex64 complex128 qint8 qint16
+    qint32 quint8 quint16 resource string_ref
+    dual variant bfloat16 undefined int4
+    uint1 int2 uint2 complex32 hifloat8
+    float8_e5m2 float8_e4m3fn float8_e8m0 float6_e3m2 float6_e2m3
+    float4_e2m1 float4_e1m2
+"""
+CODES = {name: code for code, name in enumerate(_BY_CODE.split()) if name != "-"}
 
 _USUAL = {"float32": "DT_FLOAT", "float64": "DT_DOUBLE", "bfloat16": "DT_BF16"}
 SPELLINGS = {name: _USUAL.get(name, f"DT_{name.upper()}") for name in CODES}

@@ -35,13 +35,6 @@ class AllocateFlags(Enum):
     THREAD_LOCAL = auto()
 
 
-class CacheIndexing(Enum):
-    GLOBAL_TO_PHYSICAL = auto()
-    LOGICAL_TO_PHYSICAL = auto()
-    LOGICAL_TO_GLOBAL = auto()
-    NONE = auto()
-
-
 class _Automatic(Enum):
     AUTO = auto()
 
@@ -54,7 +47,10 @@ inf: Final = math.inf
 k_dynamic_size: Final = -1
 
 
-# The rest only have a meaning on GPUs. They are here so that programs which name them import.
+# The rest have no effect on a CPU. They are here for the programs that name them.
+CacheIndexing = Enum(
+    "CacheIndexing", "GLOBAL_TO_PHYSICAL LOGICAL_TO_PHYSICAL LOGICAL_TO_GLOBAL NONE"
+)
 CacheStrategy = Enum("CacheStrategy", "BLOCKED STRIPED")
 MMASchedulingPolicy = Enum("MMASchedulingPolicy", "PASS_ORDER BLOCK_ORDER")
 MMAFragmentOp = Enum("MMAFragmentOp", "NONE ReLU ReLU_NoConditional SET SCALE")
