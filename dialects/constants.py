@@ -52,7 +52,7 @@ class ConstantStore:
 
 
 def _mapped(path: Path) -> NDArray[np.uint8]:
-    """A file that a user has named, and not by a digest, may hold anything."""
+    """Map a file, and check its contents if its name is a digest."""
     data = np.memmap(path, np.uint8, "r") if path.stat().st_size else np.empty(0, np.uint8)
     if re.fullmatch("[0-9a-f]{32}", path.stem) and _digest_of(data) != path.stem:
         advice = "delete it and save the IR again, or rename it if the change is meant"

@@ -86,7 +86,7 @@ def call(
 
 
 def prefetch(buffer: ir.Value, *subscripts: ir.Value) -> None:
-    """Start an element on its way to the second cache. It may lie outside the buffer."""
+    """Prefetch an element into the L2 cache. It may lie outside the buffer."""
     level = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 2)
     operands = [buffer, *subscripts]
     operation("memref.prefetch", operands, isWrite=False, isDataCache=True, localityHint=level)

@@ -30,7 +30,7 @@ def read_limited(stream: BinaryIO, file: str) -> bytes:
 
 
 def check_text(text: str, file: str) -> None:
-    """An alias counts as what it stands for, since a few can spell out a huge or deep attribute."""
+    """Aliases count as expanded, since a few of them can make a huge or deep attribute."""
 
     def refusal(message: str, at: int) -> InputError:
         line, column = text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at)

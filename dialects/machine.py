@@ -12,7 +12,7 @@ class Costs:
     ports: int = 2  # The multiply-adds, and the loads, that start in each cycle.
     latency: int = 4  # From one term of a sum to the next.
     loop_step: float = 2.0  # Spent waiting for memory, in each step of a plain loop.
-    l2_vector: float = 1.75  # To load a vector from the second cache.
+    l2_vector: float = 1.75  # To load a vector from the L2 cache.
     memory_byte: float = 1 / 6
     reduce_lanes: float = 4.0
     transpose_element: float = 0.4  # To pack it by shuffles.

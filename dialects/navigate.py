@@ -1,4 +1,4 @@
-"""Finding one's way round the IR. Operations come back as plain `ir.Operation`s.
+"""Traversing the IR. Operations come back as plain `ir.Operation`s.
 
 Two traps in the bindings: an operation's hash changes with its operands and attributes, and
 comparing an operation with None raises.

@@ -1,4 +1,4 @@
-"""A module and the constants that it names: all the state that there is."""
+"""A module and the constants that it names, which are all of a compilation's state."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Putting a package's files in place: all of them, or none.
 
 No system call replaces two files at once. So the old ones are first linked into an undo folder,
-which goes only when every new one is in place. Whoever finds that folder puts the old ones back.
+which goes only when every new one is in place. A process that finds it restores the old ones.
 """
 
 import fcntl

@@ -176,7 +176,7 @@ class Pipeline:
         return range(start, stop)
 
     def _admit(self, steps: Iterable[PassLike] | PassLike) -> tuple[str, ...]:
-        """The text of each step, once it is known to be one that can run."""
+        """Validate the steps, and return the text of each."""
         texts: list[str] = []
         for step in [steps] if isinstance(steps, PassLike) else steps:
             if isinstance(step, Rule):

@@ -27,7 +27,7 @@ def run_upstream(step: str, program: Program) -> None:
 
 
 def run_own(step: str, own: Pass, program: Program, following: Pass | None = None) -> None:
-    """A user's pass answers for what it raises, and for the IR that it leaves.
+    """An exception or invalid IR from a user's pass is reported as that pass's error.
 
     Verifying is slow, so a run of built-in passes is verified once, when none is `following`.
     """

@@ -1,6 +1,6 @@
-"""Which candidate to try next: a Gaussian process predicts its time from those of like ones.
+"""Which candidate to try next: a Gaussian process predicts its time from similar ones.
 
-Each knob has an effect of its own, near values have like effects, and knobs interact a little.
+Each knob has an effect of its own, near values have similar effects, and knobs interact a little.
 So gains that were found one at a time get combined, and a bad direction is not followed.
 """
 

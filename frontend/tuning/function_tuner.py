@@ -90,7 +90,7 @@ class Subject:
         return self.source, values, {}
 
     def _enrol(self, values: Values) -> Choices:
-        """Parameters may share a name, and unlike values may print alike."""
+        """A unique key for a point, though names may repeat and values may print alike."""
         choices: Choices = {}
         for place, (parameter, value) in enumerate(values.items()):
             name = parameter.name if parameter.name not in ("", *choices) else f"parameter{place}"

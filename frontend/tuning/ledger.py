@@ -36,7 +36,7 @@ class Ledger:
 
     @property
     def best(self) -> Choices | None:
-        """The winner of record, which may be from an earlier search."""
+        """The recorded winner, which may be from an earlier search."""
         best = self.entries[self.home].best if self.entries else None
         return best if best is not None and self._space.has(best) else None
 

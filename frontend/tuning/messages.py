@@ -22,7 +22,7 @@ class TuningError(MillinerError, RuntimeError):
 
 @dataclass(frozen=True)
 class Request:
-    """A pickled task. Its large arrays are parcels, which each worker is sent only once."""
+    """A pickled task. Its large arrays (parcels) go out of band, once to each worker."""
 
     task: bytes
     parcel_names: tuple[str, ...]

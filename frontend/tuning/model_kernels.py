@@ -27,7 +27,7 @@ from milliner.tuning.search_space import Candidate, Neighbourhood
 from milliner.tuning.tasks import Contender
 
 _APPLIES_TUNING = "nest-apply-tuning"
-_COLDEST_BYTES = 96 << 20  # More than the last cache that one core can use.
+_COLDEST_BYTES = 96 << 20  # More than the last-level cache that one core can use.
 
 
 def with_tuning(program: Program, tuning: Mapping[str, Choices]) -> Program:

@@ -50,7 +50,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Heat:
-    """The times of some candidates that took turns in one process."""
+    """The times of some candidates whose calls were interleaved in one process."""
 
     seconds: dict[str, float]
     error: float  # The standard error of each, as a share of it.

@@ -1,4 +1,4 @@
-"""The search for one kernel: tryouts against the leader, races of the best, and a final."""
+"""The search for one kernel: time each candidate against the best, then the best few again."""
 
 from functools import partial
 from time import monotonic

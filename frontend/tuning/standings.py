@@ -1,4 +1,4 @@
-"""What the heats on one CPU say together about each candidate."""
+"""Each candidate's time on one CPU, estimated from all the measurements there."""
 
 import math
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Standings:
         return 1 / math.sqrt(self._weights[code])
 
     def at_worst(self, code: str) -> float:
-        """Among many candidates some are lucky, so those with little evidence count as slower."""
+        """An upper confidence bound, so that a candidate with few timings counts as slower."""
         return self.seconds[code] * math.exp(_SURE * self.error(code))
 
     def at_best(self, code: str) -> float:

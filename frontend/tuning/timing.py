@@ -1,4 +1,4 @@
-"""Timing on a noisy machine: contenders take short turns, and only neighbouring turns compare."""
+"""Timing on a noisy machine: short runs are interleaved, and compared within each round."""
 
 import math
 from collections.abc import Callable, Sequence

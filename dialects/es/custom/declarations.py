@@ -1,6 +1,6 @@
-"""Which of users' declarations hold where.
+"""The scope of users' declarations of operators.
 
-A script's own hold everywhere. A plugin's live as long as its pipeline, and no other sees them.
+A script's are global. A plugin's are visible only to its pipeline, and end with it.
 """
 
 from collections.abc import Iterator

@@ -199,7 +199,7 @@ def _symbol(token: Token) -> str:
 
 
 def _docstring(comment: str) -> str:
-    """A Doxygen comment as plain text. One about the whole file is nobody's."""
+    """A Doxygen comment as plain text. One about the whole file is dropped."""
     is_brief = re.search(r"[@\\]brief\b", comment)
     if re.search(r"[@\\]file\b", comment) or (not is_brief and "copyright" in comment.lower()):
         return ""

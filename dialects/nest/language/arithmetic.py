@@ -50,7 +50,7 @@ def _keeping_sign(function: Binary) -> Binary:
 
 
 def _sum(left: Number, right: Number, sign: int) -> Number:
-    """A sum of indices is written out flat, so that a long chain of them is no deeper than one."""
+    """A sum of indices is one flat affine expression, so a long chain does not nest."""
     if left.dtype is ScalarType.index:
         total = Index.of(left.value) + Index.of(right.value) * sign
         if all(abs(n) < _MAX_COEFFICIENT for n in (total.constant, *total.terms.values())):
@@ -97,7 +97,7 @@ def _affine_divisor(left: Number, right: Number) -> int | None:
 
 
 def _harmless_divisor(divisor: Number) -> Number:
-    """One in place of the divisors on which a processor traps."""
+    """The divisor, with 1 in place of the values on which a processor traps."""
     known = constant_of(divisor)
     if known == 0:
         raise DivisionByZeroError("integer division by zero")

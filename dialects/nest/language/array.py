@@ -73,9 +73,9 @@ class Array:
             *map(checked_size, shape[: len(shape) - self.is_open]),
             *[inf] * self.is_open,
         ]
-        self.last_extent: Any = inf  # What the latest function made of an `inf`.
+        self.last_extent: Any = inf  # The size that `inf` had in the latest function.
         self.blocked_by: object = None  # The `Cache` that `deferred_layout` was given.
-        self._parent: Array | None = None  # Whose strides it has.
+        self._parent: Array | None = None  # The array that it is a view of.
         self._view: Subview | None = None
 
     @property
@@ -241,7 +241,7 @@ def _constant_data(data: Any, element_type: Any) -> tuple[NDArray[Any], ScalarTy
 
 
 def _scratch(sizes: Sequence[Any], element: ir.Type) -> ir.Value:
-    """Zeros, made as far out as their sizes are known."""
+    """A zeroed buffer, in the outermost block in which its sizes are known."""
     entry = current_trace().entry
     shape = []
     for size in sizes:

@@ -13,7 +13,7 @@ from milliner.dialects.nest.language.sites import Site
 
 @dataclass
 class Handles:
-    """An index goes on naming a loop that is split, padded or skewed, but its handle changes."""
+    """The IR handle of each loop. A split, pad or skew keeps the index and changes this."""
 
     handle: ir.Value
     loops: dict[LoopIndex, ir.Value]

@@ -10,7 +10,7 @@ from milliner.dialects.nest.language.deferred import Handles
 from milliner.dialects.nest.language.enums import k_dynamic_size
 from milliner.dialects.nest.language.indices import LoopIndex, named_by_caller
 from milliner.dialects.nest.language.parameters import delay, resolve, whole_number
-from milliner.dialects.nest.language.schedule import Before, Range, Schedule, is_fixed
+from milliner.dialects.nest.language.schedule import Before, Schedule, Span, is_fixed
 from milliner.dialects.nest.language.sites import Site
 
 
@@ -39,7 +39,7 @@ class FusedSchedule(Schedule):
         self._fusing = LoopIndex("f")
         self._unfused: list[LoopIndex] = []
         ranges = {index: self._merged_range(place) for place, index in enumerate(self._fused)}
-        ranges[self._fusing] = Range(len(orders))
+        ranges[self._fusing] = Span(len(orders))
         rules = []
         for part, order in zip(self.parts, orders, strict=True):
             own = [LoopIndex(index.name) for index in order[depth:]]
@@ -65,12 +65,12 @@ class FusedSchedule(Schedule):
     def get_unfused_indices(self) -> list[LoopIndex]:
         return named_by_caller(self._unfused)
 
-    def _merged_range(self, place: int) -> Range:
+    def _merged_range(self, place: int) -> Span:
         stops, steps = zip(
             *(part._ranges[part._indices[place]] for part in self.parts), strict=True
         )
         known = all(part.order_is_known for part in self.parts)
-        return Range(delay(_longest, stops), delay(_shared_step, steps) if known else 1)
+        return Span(delay(_longest, stops), delay(_shared_step, steps) if known else 1)
 
     def _build_source(self, with_logic: bool) -> Handles:
         parts, depth = [part.build(with_logic) for part in self.parts], self.fused_depth

@@ -19,7 +19,7 @@ from milliner.dialects.nest.language.sites import Site, TraceTypeError
 from milliner.dialects.nest.language.trace import active_trace
 
 _UNBOUND: Any = object()
-_MAX_DEPTH = 4  # Of lists within lists; one that holds itself has no other end.
+_MAX_DEPTH = 4  # Of nested lists, as a list may contain itself.
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 _STORES = ("STORE_GLOBAL", "STORE_DEREF")
 

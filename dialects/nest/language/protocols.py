@@ -1,4 +1,4 @@
-"""A nest makes its schedules, and a schedule its plans. This is what they need of their makers."""
+"""What a schedule needs of its nest, and a plan of its schedule, without a circular import."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol

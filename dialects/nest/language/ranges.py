@@ -36,7 +36,7 @@ def hull(_: ScalarType, *operands: Range) -> Range:
 
 
 def unknown(dtype: ScalarType, *operands: Range) -> Range:
-    """An operator that cannot wrap by itself still passes on what has."""
+    """An operator that cannot overflow still propagates its operands' overflow."""
     return hull(dtype, limits(dtype), *operands)
 
 
@@ -84,13 +84,13 @@ def power(dtype: ScalarType, base: Range, exponent: Range) -> Range:
 
 
 def mask(dtype: ScalarType, *operands: Range) -> Range:
-    """Whoever masks a value wants its low bits, and those are right."""
+    """A mask keeps only low bits, which overflow does not change."""
     masks = [each[1] for each in operands if each[0] >= 0 and fits(each, dtype)]
     return (0, min(masks)) if masks else limits(dtype)
 
 
 def negate(dtype: ScalarType, found: Range) -> Range:
-    """The one signed value that has no opposite is not worth a warning."""
+    """Negating the least signed value overflows, but draws no warning."""
     if dtype.is_unsigned or not fits(found, dtype):
         return -found[1], -found[0]
     return -found[1], min(-found[0], limits(dtype)[1])

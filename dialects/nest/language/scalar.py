@@ -30,12 +30,12 @@ from milliner.dialects.nest.language.view import Subview
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
-Operator = Callable[["Scalar", Any], "Scalar"]
+_Method = Callable[["Scalar", Any], "Scalar"]
 
 
 def _operators(
     compute: arithmetic.Binary, rule: ranges.Transfer = ranges.unknown, *, on_bits: bool = False
-) -> tuple[Operator, Operator, Operator]:
+) -> tuple[_Method, _Method, _Method]:
     """The plain, reflected and compound forms of an operator."""
 
     def plain(left: Any, right: Any) -> Scalar:
@@ -71,7 +71,7 @@ class Scalar:
     """
 
     __array_ufunc__ = None  # So that a NumPy number on the left defers to the reflected operator.
-    _range: ranges.Range | None = None  # Of an integer that is computed, had nothing wrapped.
+    _range: ranges.Range | None = None  # Of a computed integer, assuming no overflow.
 
     def __init__(
         self,
@@ -116,7 +116,7 @@ class Scalar:
 
     @property
     def value(self) -> Any:
-        """What it is when it is not an argument, or starts as when it is written."""
+        """Its constant value if it is not an argument, or its initial value if it is written."""
         return self._value
 
     @value.setter
@@ -319,7 +319,7 @@ def as_index(value: Any) -> Scalar:
 
 
 def common_type(*operands: Scalar) -> ScalarType:
-    """The type in which operands meet. Python numbers have a say only among themselves."""
+    """The type in which operands meet. Python numbers count only if all are such."""
     typed = [each.type for each in operands if not each.untyped]
     dtype, *others = typed or [each.type for each in operands]
     for other in others:

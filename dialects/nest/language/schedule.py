@@ -24,7 +24,7 @@ from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.target import Target
 
 
-class Range(NamedTuple):
+class Span(NamedTuple):
     """What a loop covers, counted in iterations of the nest. Either may be a parameter."""
 
     stop: Any
@@ -47,10 +47,10 @@ class Schedule:
     _order_is_accepted = False
 
     def __init__(self, nest: NestLike) -> None:
-        self._start([nest], dict(zip(nest.indices, map(Range, nest.extents), strict=True)), [])
+        self._start([nest], dict(zip(nest.indices, map(Span, nest.extents), strict=True)), [])
 
     def _start(
-        self, nests: list[NestLike], ranges: dict[LoopIndex, Range], rules: list[Before]
+        self, nests: list[NestLike], ranges: dict[LoopIndex, Span], rules: list[Before]
     ) -> None:
         self.nests = nests
         self.order_is_known = True  # False while it waits for a parameter.
@@ -96,7 +96,7 @@ class Schedule:
             space.order.insert(space.order.index(outer) + 1, inner)
 
         self._indices.insert(self._indices.index(outer) + 1, inner)
-        self._ranges.update({outer: Range(stop, by * step), inner: Range(by * step, step)})
+        self._ranges.update({outer: Span(stop, by * step), inner: Span(by * step, step)})
         fusing = [rule for rule in self._rules if rule.outer is outer and not rule.is_split]
         self._rules += [Before(outer, inner), *(rule._replace(outer=inner) for rule in fusing)]
         self._steps.append(Call("split", [outer, size], build, result=inner))
@@ -132,7 +132,7 @@ class Schedule:
             space.loops[index] = ops.Pad(space.loops[index], resolve(by)).padded
 
         stop, step = self._ranges[index]
-        self._ranges[index] = Range(delay(_lengthened, stop, by, step), step)
+        self._ranges[index] = Span(delay(_lengthened, stop, by, step), step)
         self._steps.append(Call("pad", [index, size], build))
 
     def skew(
@@ -153,7 +153,7 @@ class Schedule:
 
         stop, step = self._ranges[index]
         added = delay(_last_trip, *self._ranges[reference])
-        self._ranges[index] = Range(delay(_lengthened, stop, added, step), step)
+        self._ranges[index] = Span(delay(_lengthened, stop, added, step), step)
         edges = {"unroll_loops_smaller_than": unroll_loops_smaller_than}
         self._steps.append(Call("skew", [index, reference], build, edges))
 

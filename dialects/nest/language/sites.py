@@ -36,7 +36,7 @@ class Site(NamedTuple):
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        """Give this line to the ops of a block, and to an error that no later line caused."""
+        """Use this line as the location of a block's ops, and of errors with no better one."""
         try:
             with file_location(self.file, self.line):
                 yield

@@ -61,7 +61,7 @@ class If:
             then()
 
     def _remaining(self) -> ir.InsertionPoint:
-        """Where no branch has been taken. What has been traced since the last one moves there."""
+        """The last `else` block. Ops that were traced since the last branch move into it."""
         if self._first is None or self._last is None:
             return emit.inside(self._block)
         siblings = operations(self._block)

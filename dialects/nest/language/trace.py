@@ -27,7 +27,7 @@ _active: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 @dataclass(eq=False)
 class Trace:
-    """The user's arrays and scalars hold no IR. Each function gives them meanings of its own."""
+    """The user's arrays and scalars hold no IR. Each function binds them to its own values."""
 
     program: Program
     function: ir.Operation
