@@ -1,7 +1,5 @@
 """The loops of a schedule while its ops are built, and the steps that are built then."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +13,7 @@ from milliner.dialects.nest.language.sites import Site
 
 @dataclass
 class Handles:
-    """An index goes on naming a loop that is split, padded or skewed, but its handle changes."""
+    """The IR handle of each loop. A split, pad or skew keeps the index and changes this."""
 
     handle: ir.Value
     loops: dict[LoopIndex, ir.Value]
@@ -24,20 +22,13 @@ class Handles:
 
 @dataclass(frozen=True)
 class Call:
-    """A method's call as it could be written, without the options that were left alone."""
+    """A call on a schedule or plan. Its op waits for a function and for parameters' values."""
 
     method: str
     arguments: Sequence[Any]
-    options: Mapping[str, Any] = field(default_factory=dict)
-    result: Any = None
-
-
-@dataclass(frozen=True)
-class Deferred:
-    """A call on a schedule or plan. Its op waits for a function and for parameters' values."""
-
-    call: Call
     build: Callable[[Handles], object]
+    options: Mapping[str, Any] = field(default_factory=dict)  # None stands for a default.
+    result: Any = None
     site: Site = field(default_factory=Site.here)
 
     def __call__(self, space: Handles) -> None:
@@ -57,6 +48,5 @@ def one_index(given: Any, order: Sequence[LoopIndex]) -> LoopIndex:
 
 def some_indices(given: Any, order: Sequence[LoopIndex]) -> list[LoopIndex]:
     """One index of `order`, or a sequence of them."""
-    return [
-        one_index(each, order) for each in (given if isinstance(given, list | tuple) else [given])
-    ]
+    listed = given if isinstance(given, list | tuple) else [given]
+    return [one_index(each, order) for each in listed]
