@@ -54,13 +54,14 @@ class BackendRep(base.BackendRep):
         return outputs(*results) if isinstance(results, tuple) else outputs(results)
 
     def graph_for(self, inputs: Any) -> Graph:
-        """The graph that `run` compiles. Inputs whose values decide a shape are its constants."""
+        """The graph that `run` compiles. Lists and numbers that give a shape are its constants."""
         arrays = self._named(inputs)
         shapes = {name: array.shape for name, array in arrays.items()}
+        lists = [name for name, array in arrays.items() if array.ndim <= 1]
         while True:
             values = {name: arrays[name] for name in self._deciding & arrays.keys()}
             try:
-                return import_model(self._model, shapes, {}, values)
+                return import_model(self._model, shapes, {}, values, fixable=lists)
             except UnknownValueError as error:
                 if error.inputs <= self._deciding:
                     raise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -15,16 +15,19 @@ from typing import TypeAlias
 import onnx
 from numpy.typing import ArrayLike
 
+from milliner.onnx.sizes import Sizes
+from milliner.onnx.random_keys import RandomKeys
+from milliner.dialects.analysis.size import UndecidedError
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.es.custom.declarations import facts_about
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
 from milliner.onnx import custom, legacy, operators, schemas
-from milliner.onnx.inputs import input_constants, input_shapes
+from milliner.onnx.inputs import Dims, Shapes, input_constants, input_shapes
 from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
-from milliner.onnx.node import Node
+from milliner.onnx.node import Context, Node
 from milliner.onnx.order import in_order
-from milliner.onnx.refusals import Refusal, RefusalError, refusals_in, report
+from milliner.onnx.refusals import Refusal, RefusalError, refusals_in, report, undecided
 
 MAX_DEPTH = 64
 MAX_NODES = 200_000  # A few nested functions or loops can stand for billions.
@@ -32,11 +35,15 @@ MAX_NODES = 200_000  # A few nested functions or loops can stand for billions.
 
 def import_model(
     model: str | os.PathLike[str] | onnx.ModelProto,
-    shapes: Mapping[str, Sequence[int]],
-    dims: Mapping[str, int],
+    shapes: Shapes,
+    dims: Dims,
     constants: Mapping[str, ArrayLike],
+    fixable: Collection[str] = (),
 ) -> Graph:
-    """An input that is given a shape or a constant overrides its initializer."""
+    """An input that is given a shape or a constant overrides its initializer.
+
+    A shape that follows from `fixable` inputs alone raises `UnknownValueError`, and is not measured.
+    """
     origin = None
     try:
         if not isinstance(model, onnx.ModelProto):
@@ -45,7 +52,14 @@ def import_model(
             origin = Path(model)
             model = read_model(origin)
         check_complete(model)
-        return _Importer(model, origin).run(shapes, dims, constants)
+        while True:
+            importer = _Importer(model, origin)
+            try:
+                return importer.run(shapes, dims, constants, fixable)
+            except UnsupportedError:  # A later node may force the size that an earlier one needs.
+                if not (forced := importer.forced_sizes()):
+                    raise
+                dims = {**dims, **forced}
     except RecursionError:
         raise InputError("its graphs and functions nest too deep", str(origin or "")) from None
     except MillinerError as error:
@@ -69,6 +83,8 @@ class _Scope:
     attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
     prefix: str = ""
     depth: int = 0
+    path: tuple[int, ...] = ()  # The node's place in each graph or function around it.
+    steps: tuple[Tensor, ...] = ()  # The step of each loop around it.
 
 
 class _Importer:
@@ -80,12 +96,15 @@ class _Importer:
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self.refusals: list[Refusal] = []
         self.nodes_left = MAX_NODES
+        self.sizes = Sizes(self.builder.emitter)
+        self.keys = RandomKeys(self.builder.emitter)
 
     def run(
         self,
-        shapes: Mapping[str, Sequence[int]],
-        dims: Mapping[str, int],
+        shapes: Shapes,
+        dims: Dims,
         constants: Mapping[str, ArrayLike],
+        fixable: Collection[str],
     ) -> Graph:
         graph, scope = self.model.graph, _Scope(schemas.opsets_of(self.model.opset_import))
         weights = {each.name for each in graph.initializer} - shapes.keys() - constants.keys()
@@ -100,9 +119,11 @@ class _Importer:
                 else:
                     dtype = dtype_from_onnx(each.type.tensor_type.elem_type)
                     tensor = self.builder.input(each.name, fixed[each.name], dtype)
+                    self.sizes.declare(tensor.shape)
                 scope.values[each.name], names[tensor.ir_value] = tensor, each.name
         try:
-            results = self.graph(graph, scope)
+            with self.sizes.fixing(value for value, name in names.items() if name in fixable):
+                results = self.graph(graph, scope)
         except RefusalError as error:
             raise report(error.refusals, names) from None
         outputs: dict[str, Tensor] = {}
@@ -113,6 +134,12 @@ class _Importer:
             outputs[name] = result
         with self.builder.named(self.builder.name):
             return self.builder.build(outputs, keep_order=True)
+
+    def forced_sizes(self) -> dict[str, int]:
+        """The inputs' open sizes that the nodes allow only one value."""
+        known = self.builder.emitter.knowledge.narrower
+        takes = self.builder.emitter.takes
+        return {x.name: size for x, size in known.items() if isinstance(size, int) and takes([x])}
 
     def graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Tensor]:
         if graph.sparse_initializer:
@@ -133,7 +160,7 @@ class _Importer:
         return results
 
     def subgraph(
-        self, scope: _Scope, graph: onnx.GraphProto, inputs: Sequence[Tensor]
+        self, scope: _Scope, graph: onnx.GraphProto, inputs: Sequence[Tensor], step: Tensor | None
     ) -> list[Tensor]:
         names = [each.name for each in graph.input]
         if len(names) > len(inputs):  # Before IR version 4, initializers were listed too.
@@ -142,18 +169,21 @@ class _Importer:
         if len(names) != len(inputs) or not graph.output:
             raise InputError(f"its graph must take {len(inputs)} inputs, and have outputs")
         values = scope.values.new_child(dict(zip(names, inputs, strict=True)))
-        with self.builder.named(scope.prefix.removesuffix("/")):
-            return self.graph(graph, replace(scope, values=values))
+        steps = scope.steps if step is None else (*scope.steps, step)
+        with self.builder.named(scope.prefix.removesuffix("/")), self.sizes.scope():
+            return self.graph(graph, replace(scope, values=values, steps=steps))
 
     def nodes(self, nodes: Sequence[onnx.NodeProto], scope: _Scope) -> None:
-        for own_name, node in in_order(nodes):
-            name = scope.prefix + own_name
+        for place, (own_name, node) in enumerate(in_order(nodes)):
+            name, here = scope.prefix + own_name, replace(scope, path=(*scope.path, place))
             with self.builder.named(name):
                 try:
                     results = self.node(
-                        schemas.with_attributes(node, scope.attributes), name, scope
+                        schemas.with_attributes(node, scope.attributes), name, here
                     )
                 except UnsupportedError as error:
+                    if isinstance(error, UndecidedError):
+                        error = undecided(error.message, self.sizes.origins)
                     operator = ".".join(filter(None, [node.domain, node.op_type]))
                     self.refusals += [
                         each if each.node else each._replace(operator=operator, node=name)
@@ -192,12 +222,14 @@ class _Importer:
             function = schemas.standard_body(node, schema, scope.opsets[""], tensors)
             with self.as_one_operator():
                 return self.call(function, node, inputs, inner)
-        view = Node(node, schema, tensors, self.builder, self.origin, partial(self.subgraph, inner))
+        key = partial(self.keys.key, scope.path, scope.steps)
+        context = Context(self.builder, self.sizes, self.origin, partial(self.subgraph, inner), key)
+        view = Node(node, schema, tensors, context)
         if scope.opsets[""] < legacy.FIRST_MODERN:
             legacy.upgrade(view)
         results = converter(view)
         view.check_all_read()
-        return [results] if isinstance(results, Tensor) else results
+        return [self.sizes.folded(x) for x in ([results] if isinstance(results, Tensor) else results)]
 
     def call(
         self,
@@ -227,7 +259,8 @@ class _Importer:
         if refusals:
             first, unknowns = refusals[0], frozenset().union(*(x.unknowns for x in refusals))
             cause = f"ONNX defines it with {first.operator}: {first.cause}"
-            raise RefusalError(Refusal(cause, unknowns, first.decides_shape))
+            sizes = frozenset().union(*(x.sizes for x in refusals))
+            raise RefusalError(Refusal(cause, unknowns, first.decides_shape, sizes=sizes))
 
     @contextmanager
     def collecting(self) -> Iterator[list[Refusal]]:

@@ -3,18 +3,23 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import onnx
 from mlir import ir
 from onnx.defs import OpSchema
 
+from milliner.onnx.formulas import is_followed
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
+from milliner.dialects.es import shapes
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.functions import emitter_of
 from milliner.dialects.es.types import Array
 from milliner.es import GraphBuilder, Tensor
 from milliner.onnx.model import read_tensor
-from milliner.onnx.refusals import Refusal, RefusalError
+from milliner.onnx.refusals import unknown
+from milliner.onnx.sizes import Sizes
 
 MAX_KNOWN_ELEMENTS = 2**24
 
@@ -23,9 +28,14 @@ def sources_of(tensor: Tensor) -> frozenset[ir.Value]:
     return emitter_of("sources_of", tensor).sources(tensor)
 
 
-def unknown(subject: str, sources: Iterable[ir.Value], decides_shape: bool = True) -> RefusalError:
-    cause = f"{subject} must be known at compile time"
-    return RefusalError(Refusal(cause, frozenset(sources), decides_shape))
+class Context(NamedTuple):
+    """What a node may need of the model around it."""
+
+    builder: GraphBuilder
+    sizes: Sizes
+    origin: Path | None
+    build_graph: Callable[[onnx.GraphProto, Sequence[Tensor], Tensor | None], list[Tensor]]
+    random_key: Callable[[float | None], Tensor]
 
 
 class Node:
@@ -36,18 +46,14 @@ class Node:
         proto: onnx.NodeProto,
         schema: OpSchema,
         inputs: Sequence[Tensor | None],
-        builder: GraphBuilder,
-        origin: Path | None,
-        build_graph: Callable[[onnx.GraphProto, Sequence[Tensor]], list[Tensor]],
+        context: Context,
     ) -> None:
         self.op_type = proto.op_type
         self.version = schema.since_version  # The opset that last changed this operator.
         self.input_count = len(inputs)
         self.output_count = len(proto.output)
-        self.builder = builder
+        self.builder, self.sizes, self._origin, self._build_graph, self.random_key = context
         self._inputs = list(inputs)
-        self._origin = origin
-        self._build_graph = build_graph
         self._given = {each.name: each for each in proto.attribute}
         self._defaults = {name: each.default_value for name, each in schema.attributes.items()}
         self._unread = set(self._given)
@@ -72,15 +78,19 @@ class Node:
         return self.value_of(self[position], f"input {position}", decides_shape=decides_shape)
 
     def value_of(self, tensor: Tensor, subject: str, *, decides_shape: bool = True) -> Array:
-        if math.prod(tensor.shape) > MAX_KNOWN_ELEMENTS:
+        if math.prod(shape := shapes.fixed(tensor.shape)) > MAX_KNOWN_ELEMENTS:
             raise UnsupportedError(f"{subject} is past the limit of 2**24 elements")
         if (array := tensor.known_value()) is None:
+            if not tensor.dtype.is_float and is_followed(tensor.ir_value):
+                formulas = [x for x in self.sizes.integers(tensor) if not isinstance(x, Tensor)]
+                if len(formulas) == product(tensor.shape):
+                    return np.array(shapes.fixed(formulas), tensor.dtype.numpy).reshape(shape)
             raise unknown(subject, sources_of(tensor), decides_shape)
         return array
 
-    def subgraph(self, name: str, *inputs: Tensor) -> list[Tensor]:
-        """Build the graph that an attribute holds."""
-        return self._build_graph(self.attribute(name), inputs)
+    def subgraph(self, name: str, *inputs: Tensor, step: Tensor | None = None) -> list[Tensor]:
+        """Build the graph that an attribute holds, perhaps as the `step` of a loop."""
+        return self._build_graph(self.attribute(name), inputs, step)
 
     def scalar(self, position: int, *, decides_shape: bool = True) -> Any:
         return self.item(self[position], f"input {position}", decides_shape=decides_shape)
@@ -103,6 +113,16 @@ class Node:
         if (found := self.integers(name, position)) is None:
             raise InputError(f"'{name}' is missing")
         return found
+
+    def operands(self, name: str, position: int) -> list[Dim | Tensor]:
+        """As `required_integers`, for a list that may hold open sizes and tensors of rank 0."""
+        if (given := self.optional(position)) is None or given.known_value() is not None:
+            return [*self.required_integers(name, position)]
+        return self.sizes.integers(given)
+
+    def dims(self, name: str, position: int) -> list[Dim]:
+        """As `operands`, for a list of sizes. Those that data decides are measured."""
+        return [self.sizes.size(each, name) for each in self.operands(name, position)]
 
     def attribute(self, name: str, default: Any = None) -> Any:
         self._unread.discard(name)

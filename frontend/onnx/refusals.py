@@ -1,5 +1,6 @@
 """Why nodes cannot be compiled, and one short report of it all."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 from mlir import ir
 
+from milliner.dialects.analysis.size import Symbol
 from milliner.dialects.errors import UnsupportedError
 
 
@@ -16,6 +18,7 @@ class Refusal(NamedTuple):
     decides_shape: bool = False
     operator: str = ""
     node: str = ""
+    sizes: frozenset[str] = frozenset()  # Inputs' open sizes that must be fixed.
 
 
 class RefusalError(UnsupportedError):
@@ -32,6 +35,19 @@ class UnknownValueError(UnsupportedError):
     def __init__(self, message: str, inputs: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.inputs = set(inputs)
+
+
+def unknown(subject: str, sources: Iterable[ir.Value], decides_shape: bool = True) -> RefusalError:
+    cause = f"{subject} must be known at compile time"
+    return RefusalError(Refusal(cause, frozenset(sources), decides_shape))
+
+
+def undecided(cause: str, origins: Mapping[Symbol, frozenset[ir.Value]]) -> RefusalError:
+    """Blame the open sizes that `cause` names, or the data that they are measured from."""
+    named = [x for x in origins if re.search(rf"(?<!\w){re.escape(x.name)}(?!\w)", cause)]
+    unknowns = frozenset().union(*(origins[x] for x in named))
+    sizes = frozenset(x.name for x in named if not origins[x])
+    return RefusalError(Refusal(cause, unknowns, decides_shape=True, sizes=sizes))
 
 
 def refusals_in(error: UnsupportedError) -> Sequence[Refusal]:
@@ -55,6 +71,9 @@ def report(refusals: Sequence[Refusal], inputs: Mapping[ir.Value, str]) -> Unsup
             f"{count} {group[0].node!r} ({operator}): {cause}"
             + (names and f", but depends on {names}")
         )
+    if sizes := sorted({name for each in refusals for name in each.sizes}):
+        flags = " ".join(f"--dim {shlex.quote(f'{name}=N')}" for name in sizes)
+        lines.append(f"set {flags}, or dims={{{', '.join(f'{name!r}: N' for name in sizes)}}}")
     if not (culprits := blamed(refusals)):
         return UnsupportedError("\n  ".join(lines))
     flags = " ".join(f"--constant {shlex.quote(f'{name}=VALUE')}" for name in culprits)

@@ -125,4 +125,5 @@ def _versions(schema: OpSchema, kind: str) -> list[int]:
 def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
     if tensor is None:
         return onnx.TypeProto()
-    return onnx.helper.make_tensor_type_proto(dtype_to_onnx(tensor.dtype), tensor.shape)
+    shape = [size if isinstance(size, int) else repr(size) for size in tensor.shape]
+    return onnx.helper.make_tensor_type_proto(dtype_to_onnx(tensor.dtype), shape)

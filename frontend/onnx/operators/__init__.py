@@ -7,6 +7,7 @@ from milliner.onnx.operators import (
     constants,
     control,
     einsum,
+    filtering,
     indexing,
     layers,
     recurrent,
@@ -14,6 +15,7 @@ from milliner.onnx.operators import (
     regions,
     reshaping,
     resize,
+    sampling,
     windows,
 )
 
@@ -24,6 +26,7 @@ __all__ = [
     "constants",
     "control",
     "einsum",
+    "filtering",
     "indexing",
     "layers",
     "recurrent",
@@ -31,5 +34,6 @@ __all__ = [
     "regions",
     "reshaping",
     "resize",
+    "sampling",
     "windows",
 ]

@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
@@ -108,7 +109,7 @@ def clip(node: Node) -> Tensor:
     x = node[0]
     for position, name, bound, sign in (1, "min", es.Max, -1), (2, "max", es.Min, 1):
         if (limit := node.optional(position)) is not None:
-            x = bound(x, limit.reshape(()) if math.prod(limit.shape) == 1 else limit)
+            x = bound(x, limit.reshape(()) if product(limit.shape) == 1 else limit)
         elif (fixed := node.attribute(name)) is not None:
             x = bound(x, fixed)
         elif x.dtype.is_float:

@@ -1,12 +1,18 @@
 """Small pieces that several operators are made of."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
+from milliner.dialects.es.conditions import demand
+from milliner.dialects.es.functions import emitter_of
+from milliner.dialects.es.slicing import Span, window_of
+from milliner.dialects.es.types import Array
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es import shapes
+from milliner.dialects.es import broadcasting, shapes
 from milliner.dialects.es.tensor import Builder
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
@@ -20,12 +26,38 @@ def counting(count: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
     return np.arange(count, dtype=np.int64)
 
 
-def iota(builder: Builder, count: int) -> Tensor:
-    """0, 1, 2 and so on. A long one is the sum of two short tables."""
+def iota(builder: Builder, count: Dim) -> Tensor:
+    """0, 1, 2 and so on. A long one of fixed size is the sum of two short tables."""
+    if isinstance(count, Size):
+        return builder.arange(count)
     if count <= MAX_KNOWN_ELEMENTS:
         return builder.constant(counting(count))
     digits = builder.constant(counting(base := math.isqrt(count) + 1))
     return (digits[:, None] * base + digits).reshape(-1)[:count]
+
+
+def table(x: Tensor) -> Tensor:
+    """`x` as one constant, if it is known."""
+    return x if (array := x.known_value()) is None else x.builder.constant(array)
+
+
+def require(like: Tensor, message: str, *conditions: Dim) -> None:
+    """None of `conditions` may be negative. Those that depend on open sizes wait for the call."""
+    with like.emitter.checking():
+        demand(lambda: message, *conditions)
+
+
+def shaped(x: Tensor, shape: Sequence[Dim], message: str) -> Tensor:
+    """`x`, which must turn out to have `shape`, under those formulas."""
+    with x.emitter.checking():
+        shapes.alike(lambda: message, x.shape, tuple(shape))
+    return x if x.shape == tuple(shape) else es.Slice(x, [0] * x.ndim, shape, [1] * x.ndim)
+
+
+def common_shape(like: Tensor, *given: shapes.Shape) -> shapes.Shape:
+    """The shape to which all of `given` must broadcast."""
+    with (emitter := emitter_of("broadcast", like)).checking():
+        return broadcasting.common_shape(emitter.knowledge, *given)
 
 
 def positions(like: Tensor, axis: int) -> Tensor:
@@ -43,9 +75,19 @@ def along(x: Tensor, axis: int, part: slice) -> Tensor:
     return x[(*[slice(None)] * axis, part)]
 
 
-def padded_along(x: Tensor, axis: int, before: int, after: int) -> Tensor:
+def window(x: Tensor, spans: Sequence[Span]) -> Tensor:
+    """A span of each axis. Unlike `x[a:b]` it does not clamp, so open sizes stay simple."""
+    taken = window_of(spans)
+    return x if taken == window_of([Span(0, size) for size in x.shape]) else es.Slice(x, *taken)
+
+
+def cut(x: Tensor, axis: int, start: Dim, size: Dim) -> Tensor:
+    return window(x, [Span(*(start, size) if at == axis else (0, n)) for at, n in enumerate(x.shape)])
+
+
+def padded_along(x: Tensor, axis: int, before: Dim, after: Dim) -> Tensor:
     ends = [shapes.resized((0,) * x.ndim, axis, count) for count in (before, after)]
-    return es.Pad(x, ends[0], ends[1]) if before or after else x
+    return es.Pad(x, ends[0], ends[1]) if (before, after) != (0, 0) else x
 
 
 def precise(x: Tensor) -> Tensor:

@@ -2,12 +2,13 @@
 
 import math
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import counting, positions, with_rank
+from milliner.onnx.operators.common import counting, iota, positions, table, with_rank
 
 _CONSTANT_FORMS = {
     "value": None,
@@ -29,29 +30,51 @@ def constant(node: Node) -> Tensor:
 @converts("Shape")
 def shape(node: Node) -> Tensor:
     sizes = node[0].shape[node.attribute("start") : node.attribute("end")]
-    return node.builder.constant(sizes, "int64")
+    return node.builder.constant(list(map(node.sizes.simplest, sizes)), "int64")
 
 
 @converts("Size")
 def size(node: Node) -> Tensor:
-    return node.builder.constant(math.prod(node[0].shape), "int64")
+    return node.builder.constant(product(node[0].shape), "int64")
 
 
 @converts("ConstantOfShape")
 def constant_of_shape(node: Node) -> Tensor:
     value = node.builder.constant(node.attribute("value", 0.0))
-    return es.Expand(value.reshape(()), node.required_integers("shape", 0))
+    return es.Expand(value.reshape(()), node.dims("shape", 0))
 
 
 @converts("Range")
 def range_(node: Node) -> Tensor:
     node.ignore("stash_type")  # Each element is computed in float64.
+    if any(each.known_value() is None for each in node.inputs):
+        return _open_range(node)
     start, limit, delta = map(node.scalar, range(3))
     if delta == 0 or not math.isfinite((limit - start) / delta):
         raise InputError(f"there is no range from {start} to {limit} by {delta}")
     dtype = node[0].dtype
     count = math.ceil((limit - start) / delta) if dtype.is_float else -((start - limit) // delta)
     return node.builder.constant(start + counting(count) * delta, dtype)
+
+
+def _open_range(node: Node) -> Tensor:
+    dtype = node[0].dtype
+    wide = "float64" if dtype.is_float else "int64"
+    start, limit, delta = (table(each.reshape(()).astype(wide)) for each in node.inputs)
+    if delta.known_value() == 0:
+        raise InputError("there is no range with a step of 0")
+    if dtype.is_float:
+        steps = es.Ceil((limit - start) / delta)
+    else:
+        distance = es.Where(delta < 0, start - limit, limit - start)
+        steps = (es.Max(distance, 0) + (abs(delta) - 1)) / abs(delta)
+    # A step of 0, or a NaN, gives a negative count, which fails the call.
+    count = es.Where(delta == 0, -1, es.Max(steps, 0))
+    if dtype.is_float and any(isinstance(x, Tensor) for x in node.sizes.integers(count.astype("int64"))):
+        count = es.Where(count < 2.0**62, count, -1)
+    numbers = iota(node.builder, node.sizes.size(count.astype("int64"), "length")).astype(wide)
+    numbers = numbers if delta.known_value() == 1 else numbers * delta
+    return (numbers if start.known_value() == 0 else numbers + start).astype(dtype)
 
 
 @converts("EyeLike")

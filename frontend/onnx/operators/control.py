@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
+from milliner.dialects.es.conditions import agreed
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.control_flow import ShapeChangeError
 from milliner.es import Tensor
-from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import with_rank
-from milliner.onnx.operators.loops import Step, counted_loop, known_limit, open_loop
+from milliner.onnx.node import Node, converts, sources_of
+from milliner.onnx.refusals import unknown
+from milliner.onnx.operators.common import shaped, with_rank
+from milliner.onnx.operators.loops import Step, any_loop, counted_loop
 
 
 @converts("If")
@@ -20,10 +24,41 @@ def if_(node: Node) -> list[Tensor]:
 
     then, otherwise = branch("then_branch"), branch("else_branch")
     node.ignore("then_branch", "else_branch")
-    if node[0].known_value() is None:
-        with suppress(ShapeChangeError):
-            return es.If(node[0], then, otherwise)
-    return then() if node.scalar(0) else otherwise()
+    holds = node.sizes.integers(node[0]) if product(node[0].shape) == 1 else [node[0]]
+    if isinstance(holds[0], int):
+        return then() if holds[0] else otherwise()
+    with suppress(ShapeChangeError):
+        return es.If(node[0], then, otherwise)
+    return _measured_if(node, then, otherwise)
+
+
+def _measured_if(node: Node, *branches: Callable[[], list[Tensor]]) -> list[Tensor]:
+    """Branches whose shapes differ: one `If` gives the shapes, and a second the elements."""
+    if node.sizes.is_fixable(node[0]) and sources_of(node[0]):
+        raise unknown("input 0", sources_of(node[0]))
+    found: list[list[shapes.Shape]] = []
+
+    def sizes_of(branch: Callable[[], list[Tensor]]) -> list[Tensor]:
+        found.append([x.shape for x in branch()])
+        if list(map(len, found[0])) != list(map(len, found[-1])):
+            node.scalar(0)  # Branches of different ranks are refused, as it is not known.
+        return [node.builder.constant(size) for shape in found[-1] for size in shape]
+
+    chosen = iter(es.If(node[0], *(partial(sizes_of, branch) for branch in branches)))
+    (holds,) = node.sizes.integers(node[0])
+
+    def either(a: Dim, b: Dim, size: Tensor) -> Dim:
+        if node.sizes.is_in_scope(a, b) and (a == b or not isinstance(holds, Tensor)):
+            return a if isinstance(holds, Tensor) else b + holds * (a - b)
+        return node.sizes.count(size, "size")
+
+    wanted = [list(map(either, a, b, chosen)) for a, b in zip(*found, strict=True)]
+
+    def results(branch: Callable[[], list[Tensor]]) -> list[Tensor]:
+        pairs = zip(branch(), wanted, strict=True)
+        return [shaped(x, shape, "a branch changed its shape") for x, shape in pairs]
+
+    return es.If(node[0], *(partial(results, branch) for branch in branches))
 
 
 @converts("Loop")
@@ -36,14 +71,10 @@ def loop(node: Node) -> list[Tensor]:
 
     def step(number: Tensor, *state: Tensor) -> list[Tensor]:
         declared = [x[(None,) * rank] for x, rank in zip([number, yes], ranks, strict=False)]
-        goes_on, *results = node.subgraph("body", *declared, *state)
+        goes_on, *results = node.subgraph("body", *declared, *state, step=number)
         return [goes_on, *_with_state(results, state)]
 
-    most = None if limit is None else limit.known_value()
-    at_most_once = most is not None and (most <= 1).all() and going.known_value() is not None
-    if node.output_count <= len(state) and not at_most_once:
-        return open_loop(node, limit, going, step, state)
-    return counted_loop(node, known_limit(node, limit, going), step, state)
+    return any_loop(node, limit, going, step, state)
 
 
 @converts("Scan")
@@ -68,13 +99,15 @@ def _scan(node: Node, inputs: list[Tensor]) -> list[Tensor]:
         _moved(x, shapes.axis(axis, x.ndim), 0)[:: -1 if backward else 1]
         for x, axis, backward in _with_order(node, "input", sequences)
     ]
-    if len(lengths := {x.shape[0] for x in sequences}) > 1:
-        raise InputError(f"the scanned axes have different lengths, {sorted(lengths)}")
+    lengths = [x.shape[0] for x in sequences]
+    with sequences[0].emitter.checking():
+        length = agreed(lambda: f"the scanned axes have different lengths, {lengths}", *lengths)
 
     def step(number: Tensor, *state: Tensor) -> list[Tensor]:
-        return node.subgraph("body", *state, *(es.Gather(x, number) for x in sequences))
+        rows = [es.Gather(x, number) for x in sequences]
+        return node.subgraph("body", *state, *rows, step=number)
 
-    results = repeat(node, lengths.pop(), step, state)
+    results = repeat(node, length, step, state)
     return results[: len(state)] + [
         _moved(x[:: -1 if backward else 1], 0, shapes.axis(axis, x.ndim))
         for x, axis, backward in _with_order(node, "output", results[len(state) :])
@@ -99,7 +132,7 @@ def _moved(x: Tensor, source: int, target: int) -> Tensor:
     return x.transpose(order)
 
 
-def repeat(node: Node, count: int, step: Step, state: Sequence[Tensor]) -> list[Tensor]:
+def repeat(node: Node, count: Dim, step: Step, state: Sequence[Tensor]) -> list[Tensor]:
     """The state after `count` steps, and then each table, with a row from each step.
 
     `step` takes its number and the state, and gives the next state and the rows.

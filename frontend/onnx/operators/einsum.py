@@ -4,6 +4,9 @@ import math
 import re
 from typing import NamedTuple
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
+from milliner.onnx.operators.common import common_shape, window
+from milliner.dialects.es.slicing import Span
 from milliner import es
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
@@ -22,7 +25,7 @@ class _Term(NamedTuple):
     def grouped(self, *groups: list[str]) -> Tensor:
         """The tensor with one axis for each group of labels."""
         axes = [[self.labels.index(label) for label in group] for group in groups]
-        sizes = [math.prod(self.tensor.shape[axis] for axis in group) for group in axes]
+        sizes = [product(self.tensor.shape[axis] for axis in group) for group in axes]
         return self.tensor.transpose([axis for group in axes for axis in group]).reshape(sizes)
 
     def summed(self, keep: set[str]) -> "_Term":
@@ -34,11 +37,11 @@ class _Term(NamedTuple):
 def einsum(node: Node) -> Tensor:
     tensors = node.inputs
     inputs, output = _parse(node.attribute("equation").replace(" ", ""), tensors)
-    sizes: dict[str, int] = {}
+    sizes: dict[str, Dim] = {}
     for labels, tensor in zip(inputs, tensors, strict=True):
         for label, size in zip(labels, tensor.shape, strict=True):
-            (sizes[label],) = shapes.broadcast((sizes.get(label, 1),), (size,))
-    terms = list(map(_term, tensors, inputs))
+            (sizes[label],) = common_shape(tensor, (sizes.get(label, 1),), (size,))
+    terms = [_term(x, labels, sizes) for x, labels in zip(tensors, inputs, strict=True)]
     result = terms.pop(0)
     while terms:
         other = terms.pop(0)
@@ -70,27 +73,33 @@ def _labels(text: str, spare: int) -> list[str]:
     return [*before, *(str(axis) for axis in reversed(range(spare if dots else 0))), *after]
 
 
-def _term(tensor: Tensor, labels: list[str]) -> _Term:
+def _term(tensor: Tensor, labels: list[str], sizes: dict[str, Dim]) -> _Term:
     """Drop axes of size 1, which broadcast, and take the diagonal where a label repeats."""
     labels = [label for label, size in zip(labels, tensor.shape, strict=True) if size != 1]
     tensor = tensor.reshape([size for size in tensor.shape if size != 1])
+    if tensor.shape != (full := tuple(sizes[label] for label in labels)):
+        tensor = es.Expand(tensor, full)
     while repeated := [label for label in labels if labels.count(label) > 1]:
         pair = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
         others = [axis for axis in range(tensor.ndim) if axis not in pair]
         tensor = tensor.transpose([*others, *pair])
         size = tensor.shape[-1]
-        tensor = tensor.reshape((*tensor.shape[:-2], size * size))[..., :: size + 1]
+        tensor = tensor.reshape((*tensor.shape[:-2], size * size))
+        if isinstance(size, Size):
+            tensor = es.Gather(tensor, tensor.builder.arange(size) * (size + 1), -1)
+        else:
+            tensor = tensor[..., :: size + 1]
         labels = [*(labels[axis] for axis in others), repeated[0]]
     return _Term(tensor, labels)
 
 
-def _contract(a: _Term, b: _Term, keep: set[str], sizes: dict[str, int]) -> _Term:
+def _contract(a: _Term, b: _Term, keep: set[str], sizes: dict[str, Dim]) -> _Term:
     a, b = a.summed(keep.union(b.labels)), b.summed(keep.union(a.labels))
     batch = [label for label in a.labels if label in b.labels and label in keep]
     inner = [label for label in a.labels if label not in keep]
     rows = [label for label in a.labels if label not in b.labels]
     columns = [label for label in b.labels if label not in a.labels]
     stack = [[label] for label in batch]
-    product = a.grouped(*stack, rows, inner) @ b.grouped(*stack, inner, columns)
+    result = a.grouped(*stack, rows, inner) @ b.grouped(*stack, inner, columns)
     labels = batch + rows + columns
-    return _Term(product.reshape([sizes[label] for label in labels]), labels)
+    return _Term(result.reshape([sizes[label] for label in labels]), labels)

@@ -2,13 +2,14 @@
 
 import math
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import counting, filled, positions, with_rank
+from milliner.onnx.operators.common import filled, iota, positions, require, table, with_rank
 
 
 @converts("Gather")
@@ -66,7 +67,7 @@ def _scatter(node: Node, coordinates: list[Tensor]) -> Tensor:
 def tensor_scatter(node: Node) -> Tensor:
     cache, update = node[0], with_rank(node[1], node[0].ndim, node[0].ndim)
     axis = shapes.axis(node.attribute("axis"), cache.ndim)
-    rows = update[(..., *[slice(1)] * (cache.ndim - axis - 1))].reshape(update.shape[: axis + 1])
+    rows = filled(update, update.shape[: axis + 1])
     *before, at = (positions(rows, each) for each in range(rows.ndim))
     if node.optional(2) is not None:
         at += node[2].reshape(shapes.resized((1,) * rows.ndim, 0, rows.shape[0]))
@@ -78,17 +79,17 @@ def tensor_scatter(node: Node) -> Tensor:
 def _along_axis(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
     """Coordinates that are `indices` along one axis, and their own positions along the others."""
     indices, axis = with_rank(indices, x.ndim, x.ndim), shapes.axis(axis, x.ndim)
-    if any(indices.shape[other] > x.shape[other] for other in range(x.ndim) if other != axis):
-        raise InputError(f"indices of shape {list(indices.shape)} leave {list(x.shape)}")
+    spare = (x.shape[other] - indices.shape[other] for other in range(x.ndim) if other != axis)
+    require(x, f"indices of shape {list(indices.shape)} leave {list(x.shape)}", *spare)
     return [indices if at == axis else positions(indices, at) for at in range(x.ndim)]
 
 
 def _columns(x: Tensor, indices: Tensor, batch: int) -> list[Tensor]:
     """Coordinates that follow the first `batch` axes, and then come from the last of `indices`."""
     indices = with_rank(indices, max(batch, 0) + 1)
-    if not 0 <= batch < batch + indices.shape[-1] <= x.ndim:
+    if not 0 <= batch < batch + (width := int(indices.shape[-1])) <= x.ndim:
         raise InputError(f"indices of shape {list(indices.shape)} do not fit {list(x.shape)}")
-    columns = [indices[..., column] for column in range(indices.shape[-1])]
+    columns = [indices[..., column] for column in range(width)]
     return [*(positions(columns[0], axis) for axis in range(batch)), *columns]
 
 
@@ -104,7 +105,7 @@ def put(x: Tensor, coordinates: list[Tensor], updates: Tensor, reduction: str = 
 def _as_rows(x: Tensor, coordinates: list[Tensor]) -> tuple[Tensor, Tensor]:
     """`x` with its first axes as one, and positions there. One bad coordinate spoils a position."""
     sizes, rest = x.shape[: len(coordinates)], x.shape[len(coordinates) :]
-    rows, position, valid = math.prod(sizes), x.builder.constant(0), x.builder.constant(True)
+    rows, position, valid = product(sizes), x.builder.constant(0), x.builder.constant(True)
     if len(coordinates) == 1:
         return x, coordinates[0]
     for size, at in zip(sizes, (each.astype("int64") for each in coordinates), strict=True):
@@ -116,9 +117,9 @@ def _as_rows(x: Tensor, coordinates: list[Tensor]) -> tuple[Tensor, Tensor]:
 @converts("TopK")
 def top_k(node: Node) -> list[Tensor]:
     node.ignore("sorted")  # They always are.
-    x, k = node[0], node.attribute("k") if node.version < 10 else node.scalar(1)
-    order = list(range(x.ndim))
+    x, order = node[0], list(range(node[0].ndim))
     axis = shapes.axis(node.attribute("axis"), x.ndim)
+    k = node.attribute("k") if node.version < 10 else node.sizes.size(node[1], "k", x.shape[axis])
     order[axis], order[-1] = order[-1], order[axis]
     found = es.ArgTopK(x.transpose(order), k, node.attribute("largest", 1)).transpose(order)
     return [pick(x, _along_axis(x, found, axis)), found]
@@ -146,10 +147,11 @@ def trilu(node: Node) -> Tensor:
 
 @converts("OneHot")
 def one_hot(node: Node) -> Tensor:
-    indices, depth = node[0].astype("int64"), int(node.scalar(1))
+    indices, depth = node[0].astype("int64"), node.sizes.size(node[1].astype("int64"), "depth")
     axis = shapes.axis(node.attribute("axis"), indices.ndim + 1)
     if node.version >= 11:
         indices = es.Where(indices < 0, indices + depth, indices)
-    classes = counting(depth).reshape(shapes.resized((1,) * (indices.ndim + 1), axis, -1))
+    shape = shapes.resized((1,) * (indices.ndim + 1), axis, depth)
+    classes = iota(node.builder, depth).reshape(shape)
     off, on = node[2].reshape(2)
-    return es.Where(indices[(*[slice(None)] * axis, None)] == classes, on, off)
+    return es.Where(indices[(*[slice(None)] * axis, None)] == table(classes), on, off)

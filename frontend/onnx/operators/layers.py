@@ -2,13 +2,15 @@
 
 import math
 
+from milliner.dialects.es.conditions import may_equal
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import filled, positions, precise, with_rank
+from milliner.onnx.operators.common import filled, positions, precise, require, shaped, with_rank
 from milliner.onnx.operators.reductions import position_of
 
 
@@ -24,7 +26,10 @@ def gemm(node: Node) -> Tensor:
     y = y if alpha == 1 else y * alpha
     if c is None or beta == 0:
         return y
-    shapes.expand(c.shape, y.shape)
+    with y.emitter.checking():
+        shapes.expand(c.shape, y.shape)
+    if not shapes.broadcasts_to(c.shape, y.shape):
+        c = es.Expand(c, y.shape)
     return y + (c if beta == 1 else c * beta)
 
 
@@ -48,7 +53,7 @@ def softmax(node: Node) -> Tensor:
     if node.version >= 13 or axis == x.ndim - 1:
         return function(x, axis)
     # Older opsets take all the axes from `axis` on as one.
-    return function(x.reshape((*x.shape[:axis], math.prod(x.shape[axis:]))), axis).reshape(x.shape)
+    return function(x.reshape((*x.shape[:axis], product(x.shape[axis:]))), axis).reshape(x.shape)
 
 
 @converts("LayerNormalization")
@@ -75,9 +80,9 @@ def group_normalization(node: Node) -> Tensor:
     """ONNX's own body takes the variance as a difference of squares, which can cancel."""
     node.ignore("stash_type")
     x, groups = with_rank(node[0], 2), node.attribute("num_groups")
-    if groups < 1 or x.shape[1] % groups:
-        raise InputError(f"{x.shape[1]} channels do not make {groups} groups")
-    grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, math.prod(x.shape[2:]))
+    misfit = f"{x.shape[1]} channels do not make {groups} groups"
+    require(x, misfit, groups - 1, -(x.shape[1] % max(groups, 1)))
+    grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, product(x.shape[2:]))
     shape = groups, 1 if node.version < 21 else grouped.shape[2], 1
     scale, bias = (node[position].reshape(shape) for position in (1, 2))
     return es.LayerNorm(grouped, scale, bias, 2, node.attribute("epsilon")).reshape(x.shape)
@@ -101,7 +106,7 @@ def batch_normalization(node: Node) -> list[Tensor]:
     scale, bias, *given = (each.astype(x.dtype) for each in node.inputs[1:])
     node.ignore("spatial")
     if (
-        scale.ndim <= 1 or scale.shape != x.shape[1:]
+        scale.ndim <= 1 or scale.ndim != x.ndim - 1 or not all(map(may_equal, scale.shape, x.shape[1:]))
     ):  # Before opset 9, each pixel may have its own.
         scale, bias, *given = (_per_channel(each, x) for each in (scale, bias, *given))
     mean, variance = _moments(x, [0, *range(2, x.ndim)]) if training else given
@@ -119,18 +124,6 @@ def lp_normalization(node: Node) -> Tensor:
     total = es.ReduceSum(abs(x) if p == 1 else x * x, axis, keepdims=True)
     norm = total if p == 1 else es.Sqrt(total)
     return es.Where(norm == 0, 0, x / norm).astype(node[0].dtype)
-
-
-@converts("Dropout")
-def dropout(node: Node) -> list[Tensor]:
-    node.ignore("ratio", "seed")
-    node.choice("is_test", 1)
-    training = node.optional(2) is not None and node.scalar(2, decides_shape=False)
-    if training and (node.optional(1) is None or node.scalar(1, decides_shape=False)):
-        raise UnsupportedError("random dropout, for training, is not supported")
-    x = node[0]
-    kept = filled(x, x.shape, 1)
-    return [x, kept if node.version < 10 else kept.astype("bool")]
 
 
 def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.activations import ACTIVATIONS
-from milliner.onnx.operators.common import filled, precise, with_rank
+from milliner.onnx.operators.common import filled, precise, shaped, with_rank
 from milliner.onnx.operators.control import repeat
 
 Activation = Callable[[Tensor], Tensor]
@@ -40,7 +41,7 @@ class _Cell:
     activations: list[Activation]
 
     def gates(self, x: Tensor) -> list[Tensor]:
-        hidden = self.weights.shape[0]
+        hidden = int(self.weights.shape[0])
         return [x[..., start : start + hidden] for start in range(0, x.shape[-1], hidden)]
 
     def clipped(self, x: Tensor) -> Tensor:
@@ -101,17 +102,19 @@ def recurrent(node: Node) -> list[Tensor]:
     def swapped(x: Tensor) -> Tensor:
         return x.transpose(1, 0, 2) if batch_first else x
 
-    def optional(position: int, *shape: int) -> Tensor:
+    def optional(position: int, *shape: Dim) -> Tensor:
         if (given := node.optional(position)) is None:
             return filled(x, shape)
         given = swapped(given) if given.ndim == 3 else given
-        if given.shape != shape:
-            raise InputError(f"input {position} cannot have the shape {list(node[position].shape)}")
-        return precise(given)
+        misfit = f"input {position} cannot have the shape {list(node[position].shape)}"
+        return precise(shaped(given, shape, misfit))
 
     x, count, hidden = swapped(x), len(backward), node.attribute("hidden_size", r.shape[2])
-    if hidden < 1 or r.shape != (count, gates * hidden, hidden) or w.shape[:2] != r.shape[:2]:
-        raise InputError(f"the weights {list(w.shape)} and {list(r.shape)} do not fit the layer")
+    misfit = f"the weights {list(w.shape)} and {list(r.shape)} do not fit the layer"
+    if int(hidden) < 1:
+        raise InputError(misfit)
+    r = shaped(r, (count, gates * hidden, hidden), misfit)
+    w = shaped(w, (count, gates * hidden, w.shape[2]), misfit)
     biases = optional(3, count, 2 * gates * hidden).reshape(count, 2, -1)
     states = [optional(position, count, x.shape[1], hidden) for position in starts]
     activations = list(_activations(node, defaults * count))

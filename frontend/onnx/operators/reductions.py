@@ -3,18 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
 from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import along, filled, positions, precise, with_rank
+from milliner.onnx.operators.common import along, filled, positions, precise, require, padded_along, cut, with_rank
 
 
 def _mean(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
     if x.dtype.is_float:
         return es.ReduceMean(x, axes, keepdims)
     total = es.ReduceSum(x.astype("uint64" if x.dtype.is_unsigned else "int64"), axes, keepdims)
-    return total / math.prod(x.shape[axis] for axis in axes)
+    return total / product(x.shape[axis] for axis in axes)
 
 
 def _sum_square(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
@@ -68,6 +69,8 @@ def position_of(peak: Tensor, x: Tensor, axis: int, *, last: bool = False) -> Te
 def arg_extreme(node: Node) -> Tensor:
     x, axis = node[0], node.attribute("axis")
     peak = (es.ReduceMax if node.op_type == "ArgMax" else es.ReduceMin)(x, axis, keepdims=True)
+    if isinstance(size := x.shape[shapes.axis(axis, x.ndim)], Size):
+        require(x, "an empty axis has no peak", maximum(size - 1, -product(peak.shape)))
     found = position_of(peak, x, axis, last=node.attribute("select_last_index"))
     return found.reshape(shapes.reduce(x.shape, [axis], node.attribute("keepdims")))
 
@@ -83,18 +86,21 @@ def running(node: Node) -> Tensor:
 
 
 def _running(node: Node, x: Tensor, axis: int) -> Tensor:
-    """Each step combines every element with the one twice as far back as the last step did."""
+    """At a fixed size, each step combines elements twice as far apart as the last step did."""
     combine, identity = (es.Add, 0) if node.op_type == "CumSum" else (es.Mul, 1)
     direction = slice(None, None, -1 if node.attribute("reverse") else 1)
     size = x.shape[axis]
 
-    def delayed(x: Tensor, by: int) -> Tensor:
+    def delayed(x: Tensor, by: Dim) -> Tensor:
         front = filled(x, shapes.resized(x.shape, axis, by), identity)
-        return es.Concat([front, along(x, axis, slice(size - by))], axis)
+        return es.Concat([front, cut(x, axis, 0, size - by)], axis)
 
     x = along(precise(x) if x.dtype.is_float else x, axis, direction)
     if node.attribute("exclusive"):
-        x = delayed(x, min(size, 1))
-    for step in range(max(size - 1, 0).bit_length()):
-        x = combine(x, delayed(x, 1 << step))
+        x = delayed(x, minimum(size, 1))
+    if isinstance(size, Size):
+        x = es.Accumulate(x, axis, combine.__name__.lower())
+    else:
+        for step in range(max(size - 1, 0).bit_length()):
+            x = combine(x, delayed(x, 1 << step))
     return along(x, axis, direction).astype(node[0].dtype)

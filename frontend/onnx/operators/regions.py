@@ -2,24 +2,25 @@
 
 import math
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
 from milliner.dialects.errors import InputError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import counting, filled, precise, with_rank
+from milliner.onnx.operators.common import filled, iota, precise, shaped, table, with_rank
 
 _NEAR = 6  # Samples more than half a pixel apart: no more than these span two pixels.
 
 
 def _columns(boxes: Tensor, count: int) -> list[Tensor]:
     """Each as [regions, 1, 1]. Tables of weights or masks are [regions, bins, pixels]."""
-    if with_rank(boxes, 2, 2).shape[1] != count:
-        raise InputError(f"a region is {count} numbers, not {boxes.shape[1]}")
+    regions, width = with_rank(boxes, 2, 2).shape
+    boxes = shaped(boxes, (regions, count), f"a region is {count} numbers, not {width}")
     return [precise(boxes)[:, at, None, None] for at in range(count)]
 
 
-def _numbers(like: Tensor, count: int) -> Tensor:
-    return like.builder.constant(counting(count), like.dtype)
+def _numbers(like: Tensor, count: Dim) -> Tensor:
+    return table(iota(like.builder, count).astype(like.dtype))
 
 
 @converts("RoiAlign")
@@ -32,7 +33,7 @@ def roi_align(node: Node) -> Tensor:
     shift = 0.5 if way == "half_pixel" else 0
     left, top, right, bottom = (each * scale - shift for each in _columns(node[1], 4))
 
-    def weights(start: Tensor, end: Tensor, bins: int, size: int) -> Tensor:
+    def weights(start: Tensor, end: Tensor, bins: int, size: Dim) -> Tensor:
         length = end - start if shift else es.Max(end - start, 1)
         width, pixel = (length / bins)[..., None], _numbers(x, size)
         front = start[..., None] + _numbers(x, bins)[:, None, None] * width
@@ -48,7 +49,8 @@ def roi_align(node: Node) -> Tensor:
 
     rows = weights(top, bottom, node.attribute("output_height"), x.shape[2])
     columns = weights(left, right, node.attribute("output_width"), x.shape[3])
-    return (rows @ es.Gather(x, node[2]) @ columns.transpose(0, 1, 3, 2)).astype(node[0].dtype)
+    images = shaped(node[2], node[1].shape[:1], "needs an image's number for each region")
+    return (rows @ es.Gather(x, images) @ columns.transpose(0, 1, 3, 2)).astype(node[0].dtype)
 
 
 @converts("MaxRoiPool")
@@ -62,7 +64,7 @@ def max_roi_pool(node: Node) -> Tensor:
         es.Where(c < 0, es.Ceil(c - 0.5), es.Floor(c + 0.5)) for c in scaled
     )
 
-    def mask(start: Tensor, last: Tensor, count: int, size: int) -> Tensor:
+    def mask(start: Tensor, last: Tensor, count: int, size: Dim) -> Tensor:
         step = es.Max(last - start + 1, 1) / count
         number, at = _numbers(start, count)[:, None], _numbers(start, size) - start
         return (es.Floor(number * step) <= at) & (at < es.Ceil((number + 1) * step))

@@ -2,42 +2,75 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from itertools import accumulate
 
+from milliner.dialects.es.conditions import may_equal
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
+from milliner.dialects.es.slicing import Span, sliced, wrapped
+from milliner.dialects.analysis.size import UndecidedError
 from milliner import es
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.types import Array
-from milliner.es import Tensor
+from milliner.es import Tensor, TensorLike
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import along, counting, filled, padded_along, with_rank
+from milliner.onnx.operators.common import common_shape, cut, filled, iota, padded_along, require, shaped, table, window, with_rank
+
+
+# Exporters write the greatest 32- or 64-bit integer for "to the end".
+_ENDS = 2**31 - 1, 2**31
 
 
 @converts("Reshape")
 def reshape(node: Node) -> Tensor:
-    x, target = node[0], node.required_integers("shape", 1)
+    x, target = node[0], node.operands("shape", 1)
     if not node.attribute("allowzero"):
-        if 0 in target[x.ndim :]:
+        if any(_is(size, 0) for size in target[x.ndim :]):
             raise InputError(f"cannot reshape {list(x.shape)} to {target}")
-        target = [size or x.shape[axis] for axis, size in enumerate(target)]
-    return x.reshape(target)
+        target[: x.ndim] = map(_or_own, target, x.shape)
+    if any(isinstance(size, Tensor) for size in target):
+        target = _with_rest(x, target)
+    return x.reshape([node.sizes.size(size, "shape") for size in target])
+
+
+def _is(operand: Dim | Tensor, number: int) -> bool:
+    return isinstance(operand, int) and operand == number
+
+
+def _or_own(size: Dim | Tensor, own: Dim) -> Dim | Tensor:
+    """A 0 stands for the axis's own size, unless it is a size that has turned out to be 0."""
+    if isinstance(size, Tensor):
+        return es.Where(size == 0, own, size)
+    return own if size == 0 else size
+
+
+def _with_rest(x: Tensor, target: list[Dim | Tensor]) -> list[Dim | Tensor]:
+    """Unless another size is -1, any that data decides may be."""
+    if any(_is(size, -1) for size in target):
+        return target
+    rest = product(x.shape) / -reduce(es.Mul, target, x.builder.constant(1))
+    return [es.Where(n == -1, rest, n) if isinstance(n, Tensor) else n for n in target]
 
 
 @converts("Flatten")
 def flatten(node: Node) -> Tensor:
     x, axis = node[0], node.attribute("axis")
     axis = axis if axis == x.ndim else shapes.axis(axis, x.ndim)
-    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+    return x.reshape(product(x.shape[:axis]), product(x.shape[axis:]))
 
 
 @converts("Squeeze")
 def squeeze(node: Node) -> Tensor:
     x, axes = node[0], node.integers("axes", 1)
     if axes is None:
-        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+        sizes = [node.sizes.simplest(size) for size in x.shape]
+        if doubtful := [n for n in sizes if isinstance(n, Size) and may_equal(n, 1)]:
+            raise UndecidedError(f"with no axes, its rank depends on whether {doubtful[0]} is 1")
+        axes = [axis for axis, size in enumerate(sizes) if size == 1]
     axes = list({shapes.axis(axis, x.ndim) for axis in axes})
-    if any(x.shape[axis] != 1 for axis in axes):
-        raise InputError(f"cannot squeeze the axes {axes} of the shape {list(x.shape)}")
+    ones = shapes.reduce(x.shape, axes, keepdims=True)
+    x = shaped(x, ones, f"cannot squeeze the axes {axes} of the shape {list(x.shape)}")
     return x.reshape(shapes.reduce(x.shape, axes, keepdims=False))
 
 
@@ -57,13 +90,14 @@ def transpose(node: Node) -> Tensor:
 
 @converts("Expand")
 def expand(node: Node) -> Tensor:
-    target = tuple(node.required_integers("shape", 1))
-    return es.Expand(node[0], shapes.broadcast(node[0].shape, target))
+    x = node[0]
+    shape = common_shape(x, x.shape, tuple(node.dims("shape", 1)))
+    return x if shape == x.shape and not shapes.is_fixed(shape) else es.Expand(x, shape)
 
 
 @converts("Tile")
 def tile(node: Node) -> Tensor:
-    x, repeats = node[0], node.required_integers("repeats", 1)
+    x, repeats = node[0], node.dims("repeats", 1)
     if len(repeats) != x.ndim:
         raise InputError(f"needs a count for each of {x.ndim} axes, not {repeats}")
     pairs = list(zip(repeats, x.shape, strict=True))
@@ -82,55 +116,103 @@ def split(node: Node) -> list[Tensor]:
     x, count = node[0], node.attribute("num_outputs", node.output_count)
     axis = shapes.axis(node.attribute("axis", 0), x.ndim)
     total = x.shape[axis]
-    if not (sizes := node.integers("split", 1)):
-        each = -(-total // node.output_count)
-        sizes = [max(0, min(each, total - each * part)) for part in range(node.output_count)]
-    if not len(sizes) == count == node.output_count or sum(sizes) != total or min(sizes) < 0:
-        raise InputError(f"cannot split {total} elements into {count} parts of sizes {sizes}")
+    is_listed = node.optional(1) is not None or node.attribute("split")
+    if not (sizes := node.dims("split", 1) if is_listed else []):
+        each = ceil_divide(total, node.output_count)
+        sizes = [maximum(0, minimum(each, total - each * n)) for n in range(node.output_count)]
+    misfit = f"cannot split {total} elements into {count} parts of sizes {sizes}"
+    if not len(sizes) == count == node.output_count:
+        raise InputError(misfit)
+    require(x, misfit, sum(sizes) - total, total - sum(sizes), *sizes)
     ends = accumulate(sizes)
-    return [along(x, axis, slice(end - size, end)) for size, end in zip(sizes, ends, strict=True)]
+    return [cut(x, axis, end - size, size) for size, end in zip(sizes, ends, strict=True)]
 
 
 @converts("Slice")
 def slice_(node: Node) -> Tensor:
-    x = node[0]
-    starts, ends = node.required_integers("starts", 1), node.required_integers("ends", 2)
+    x, starts, ends = node[0], node.operands("starts", 1), node.operands("ends", 2)
     axes = node.integers("axes", 3) or list(range(len(starts)))
-    steps = node.integers("steps", 4) or [1] * len(starts)
+    steps = (node.optional(4) is not None and node.operands("steps", 4)) or [1] * len(starts)
     if not len(starts) == len(ends) == len(shapes.axes(axes, x.ndim)) == len(steps):
         raise InputError("needs as many starts as ends, axes and steps")
-    key = [slice(None)] * x.ndim
+    spans = [Span(0, size) for size in x.shape]
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        size = x.shape[axis]
+        if not isinstance(step, int):
+            x = es.Gather(x, _strided_places(node, size, start, end, step), axis)
+            spans[axis] = Span(0, x.shape[axis])
+            continue
+        first, last = (_bound(node, bound, size) for bound in (start, end))
         # Going backward from before the first element, Python takes nothing and ONNX takes it.
-        key[axis] = slice(max(start, -x.shape[axis]), end, step)
-    return x[tuple(key)]
+        if step < 0:
+            first = node.sizes.simplest(maximum(wrapped(first, size), 0))
+        span = sliced(size, first, last, step)
+        spans[axis] = Span(*map(node.sizes.simplest, span[:2]), span.step)
+    return window(x, spans)
+
+
+def _bound(node: Node, bound: Dim | Tensor, size: Dim) -> Dim:
+    if isinstance(bound, Tensor):  # Measured from one before the first element.
+        after = node.sizes.size(_clamped(bound, size, -1, size) + 1, "bound", size + 1)
+        return after - 1 - size * (1 - minimum(after, 1))
+    if isinstance(bound, int) and isinstance(size, Size) and abs(bound) in _ENDS:
+        return bound * shapes.MAX_ELEMENTS
+    return bound
+
+
+def _clamped(bound: Tensor, size: Dim, low: TensorLike, high: TensorLike) -> Tensor:
+    return es.Min(es.Max(es.Where(bound < 0, bound + size, bound), low), high)
+
+
+def _strided_places(node: Node, size: Dim, *operands: Dim | Tensor) -> Tensor:
+    """The places that a slice takes, where not even its direction is known."""
+    start, end, step = (x if isinstance(x, Tensor) else node.builder.constant(x) for x in operands)
+    step = es.Min(es.Max(step, -shapes.MAX_ELEMENTS), shapes.MAX_ELEMENTS)
+    low = -(step < 0).astype("int64")
+    start, end = _clamped(start, size, 0, low + size), _clamped(end, size, low, low + size)
+    distance = es.Max(es.Where(step < 0, start - end, end - start), 0)
+    count = es.Where(step == 0, -1, (distance + abs(step) - 1) / abs(step))
+    return start + iota(node.builder, node.sizes.size(count, "length", size)) * step
 
 
 @converts("Pad")
 def pad(node: Node) -> Tensor:
-    x, pads = node[0], node.required_integers("pads", 1)
+    x, pads = node[0], node.operands("pads", 1)
     axes = node.integers("axes", 3) or range(x.ndim if pads else 0)
     mode = node.choice("mode", "constant", "edge", "reflect", "wrap")
     if (value := node.optional(2)) is None:
         value = filled(x, (), node.attribute("value", 0))
     if len(pads) != 2 * len(shapes.axes(axes, x.ndim)):
         raise InputError(f"needs two pads for each of {len(axes)} axes, not {pads}")
-    begins, ends, kept = [0] * x.ndim, [0] * x.ndim, [slice(None)] * x.ndim
-    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
-        if x.shape[axis] + before + after < 0:
-            raise InputError(f"the pads {pads} remove more than there is")
-        begins[axis], ends[axis] = max(before, 0), max(after, 0)
-        kept[axis] = slice(max(-before, 0), after if after < 0 else None)
+    begins: list[Dim] = [0] * x.ndim
+    ends, removed = list(begins), [(begin, begin) for begin in begins]
+    for axis, *both in zip(axes, pads, pads[len(axes) :], strict=False):
+        (begins[axis], front), (ends[axis], back) = (_added_and_removed(node, n) for n in both)
+        left = x.shape[axis] + begins[axis] + ends[axis] - front - back
+        require(x, f"the pads of axis {axis} remove more than there is", left)
+        removed[axis] = front, back
+
+    def cropped(x: Tensor) -> Tensor:
+        pairs = zip(x.shape, removed, strict=True)
+        return window(x, [Span(a, node.sizes.simplest(maximum(n - a - b, 0))) for n, (a, b) in pairs])
+
     if mode == "constant":
-        return _pad_with(value.reshape(()), x, begins, ends)[tuple(kept)]
-    x = x[tuple(kept)]
+        return cropped(_pad_with(value.reshape(()), x, begins, ends))
+    x = cropped(x)
     for axis, widths in enumerate(zip(begins, ends, strict=True)):
         x = _repeat_edges(x, axis, widths, mode)
     return x
 
 
-def _pad_with(value: Tensor, x: Tensor, begins: list[int], ends: list[int]) -> Tensor:
-    if not any(begins + ends):
+def _added_and_removed(node: Node, width: Dim | Tensor) -> tuple[Dim, Dim]:
+    if isinstance(width, Tensor):
+        return node.sizes.size(es.Max(width, 0), "pad"), node.sizes.size(-es.Min(width, 0), "crop")
+    added = node.sizes.simplest(maximum(width, 0))
+    return added, added - width
+
+
+def _pad_with(value: Tensor, x: Tensor, begins: list[Dim], ends: list[Dim]) -> Tensor:
+    if set(begins + ends) <= {0}:
         return x
     if (known := value.known_value()) is not None and float(known) == known.item():
         return es.Pad(x, begins, ends, float(known))
@@ -141,37 +223,43 @@ def _pad_with(value: Tensor, x: Tensor, begins: list[int], ends: list[int]) -> T
     )
 
 
-def _repeat_edges(x: Tensor, axis: int, widths: tuple[int, int], mode: str) -> Tensor:
-    if not any(widths):
+def _repeat_edges(x: Tensor, axis: int, widths: tuple[Dim, Dim], mode: str) -> Tensor:
+    if widths == (0, 0):
         return x
-    if not (size := x.shape[axis]):
-        raise InputError(f"cannot pad an empty axis in the mode '{mode}'")
+    size = x.shape[axis]
+    require(x, f"cannot pad an empty axis in the mode '{mode}'", maximum(size - 1, -sum(widths)))
     before, after = (
-        es.Gather(x, _FOLDS[mode](places, size), axis)
-        for places in (counting(widths[0]) - widths[0], counting(widths[1]) + size)
+        es.Gather(x, table(_FOLDS[mode](iota(x.builder, width) + start, size)), axis)
+        for start, width in zip((-widths[0], size), widths, strict=True)
     )
     return es.Concat([before, x, after], axis)
 
 
+def _modulo(x: Tensor, divisor: Dim) -> Tensor:
+    rest = es.Rem(x, divisor)
+    return es.Where(rest < 0, rest + divisor, rest)
+
+
 # The element that stands at each place outside an axis of `size`.
-_FOLDS: dict[str, Callable[[Array, int], Array]] = {
-    "edge": lambda at, size: at.clip(0, size - 1),
-    "reflect": lambda at, size: abs((at + size - 1) % max(2 * size - 2, 1) - size + 1),
-    "wrap": lambda at, size: at % size,
+_FOLDS: dict[str, Callable[[Tensor, Dim], Tensor]] = {
+    "edge": lambda at, size: es.Min(es.Max(at, 0), size - 1),
+    "reflect": lambda at, size: abs(_modulo(at + size - 1, maximum(2 * size - 2, 1)) - size + 1),
+    "wrap": _modulo,
 }
 
 
 @converts("CenterCropPad")
 def center_crop_pad(node: Node) -> Tensor:
-    x, sizes = node[0], node.required_integers("shape", 1)
+    x, sizes = node[0], node.dims("shape", 1)
     axes = node.attribute("axes") or range(x.ndim)
-    if len(sizes) != len(shapes.axes(axes, x.ndim)) or min(sizes, default=0) < 0:
-        raise InputError(f"needs a size for each of {len(axes)} axes, not {sizes}")
+    misfit = f"needs a size for each of {len(axes)} axes, not {sizes}"
+    if len(sizes) != len(shapes.axes(axes, x.ndim)):
+        raise InputError(misfit)
+    require(x, misfit, *sizes)
     for axis, size in zip((each % x.ndim for each in axes), sizes, strict=True):
-        lack = max(size - x.shape[axis], 0)
+        lack = maximum(size - x.shape[axis], 0)
         x = padded_along(x, axis, lack // 2, lack - lack // 2)
-        start = (x.shape[axis] - size) // 2
-        x = along(x, axis, slice(start, start + size))
+        x = cut(x, axis, (x.shape[axis] - size) // 2, size)
     return x
 
 

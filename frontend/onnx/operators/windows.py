@@ -5,6 +5,8 @@ from functools import reduce
 
 import numpy as np
 
+from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
+from milliner.dialects.es.slicing import Span
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import numerics, shapes
@@ -12,6 +14,9 @@ from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import (
     along,
+    cut,
+    window,
+    shaped,
     filled,
     iota,
     padded_along,
@@ -30,8 +35,8 @@ class _Window:
         self.sizes = with_rank(node[0], 3).shape[2:]
         if (rank := len(self.sizes)) > 3:
             raise UnsupportedError("an image has at most 3 spatial axes")
-        self.window = tuple(node.attribute("kernel_shape") or window)
-        if window and window != self.window:
+        self.window = shapes.fixed(node.attribute("kernel_shape") or window)
+        if window and shapes.fixed(window) != self.window:
             raise InputError(f"'kernel_shape' is not that of the weights, {list(window)}")
         self.strides = node.attribute("strides") or [1] * rank
         self.dilations = node.attribute("dilations") or [1] * rank
@@ -44,27 +49,35 @@ class _Window:
             raise InputError(f"the window, its steps or its pads do not fit {rank} spatial axes")
         self.spans = list(map(shapes.span, self.window, self.dilations))
 
-    def axes(self) -> list[tuple[int, int, int]]:
+    def axes(self) -> list[tuple[Dim, int, int]]:
         """The size, span and stride of each."""
         return list(zip(self.sizes, self.spans, self.strides, strict=True))
 
-    def split(self, totals: list[int]) -> list[int]:
+    def split(self, totals: list[Dim]) -> list[Dim]:
         """Begins, then ends. A negative total lengthens the output, at its end."""
-        begins = [max(x // 2 if self.mode == "SAME_UPPER" else x - x // 2, 0) for x in totals]
+        begins = [maximum(x // 2 if self.mode == "SAME_UPPER" else x - x // 2, 0) for x in totals]
         return begins + [total - begin for total, begin in zip(totals, begins, strict=True)]
 
-    def padding(self) -> list[int]:
+    def padding(self) -> list[Dim]:
         if not self.mode.startswith("SAME"):
             return list(self.pads)
-        return self.split([max(span - 1 - (n - 1) % step, 0) for n, span, step in self.axes()])
+        return self.split([maximum(span - 1 - (n - 1) % step, 0) for n, span, step in self.axes()])
 
 
 @converts("Conv")
 def conv(node: Node) -> Tensor:
     x, w = node[0], with_rank(node[1], 3)
     how = _Window(node, w.shape[2:])
-    y = es.Conv(x, w, how.strides, how.dilations, how.padding(), node.attribute("group"))
+    if not shapes.is_fixed(pads := how.padding()):
+        x, pads = _framed(x, pads), []
+    y = es.Conv(x, w, how.strides, how.dilations, shapes.fixed(pads), node.attribute("group"))
     return _with_bias(y, node.optional(2))
+
+
+def _framed(x: Tensor, pads: list[Dim], value: float = 0) -> Tensor:
+    if set(pads) == {0}:
+        return x
+    return es.Pad(x, [0, 0, *pads[: x.ndim - 2]], [0, 0, *pads[x.ndim - 2 :]], value)
 
 
 def _with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -87,8 +100,8 @@ def conv_transpose(node: Node) -> Tensor:
         pads = how.split(totals)
     y = _scatter_windows(x, w, how, node.attribute("group"))
     for axis, (size, begin, end) in enumerate(zip(full, pads, pads[rank:], strict=False), 2):
-        y = padded_along(y, axis, max(-begin, 0), max(size - end - y.shape[axis], 0))
-        y = along(y, axis, slice(max(begin, 0), max(begin, 0) + size - begin - end))
+        y = padded_along(y, axis, maximum(-begin, 0), maximum(size - end - y.shape[axis], 0))
+        y = cut(y, axis, maximum(begin, 0), size - begin - end)
     return _with_bias(y, node.optional(2))
 
 
@@ -124,7 +137,7 @@ def pool(node: Node) -> Tensor | list[Tensor]:
     reach = _to_last_window(how, pads) if rounds_up else pads
 
     def padded(x: Tensor, value: float = 0) -> Tensor:
-        return es.Pad(x, *shapes.image_pads(reach), value) if any(reach) else x
+        return _framed(x, reach, value)
 
     steps = how.window, how.strides, how.dilations
     if node.op_type == "MaxPool":
@@ -133,7 +146,7 @@ def pool(node: Node) -> Tensor | list[Tensor]:
         peaks = es.MaxPool(framed, *steps)
         if node.output_count == 1:
             return peaks
-        pixels = math.prod(how.sizes)
+        pixels = product(how.sizes)
         places = iota(x.builder, pixels)
         places = places.reshape(how.sizes[::-1]).T if by_columns else places.reshape(how.sizes)
         found = _first_match(peaks, framed, padded(places[None, None], -1), how)
@@ -147,7 +160,7 @@ def pool(node: Node) -> Tensor | list[Tensor]:
             "ONNX and its runtimes disagree on count_include_pad with ceil_mode and dilations"
         )
     total = es.SumPool(padded(precise(x)), *steps)
-    if (reach == pads and with_pads) or not any(reach):
+    if (reach == pads and with_pads) or set(reach) == {0}:
         return (total / math.prod(how.window)).astype(x.dtype)
     return (total / _counts(how, pads, total, with_pads)).astype(x.dtype)
 
@@ -159,8 +172,8 @@ def _first_match(peaks: Tensor, x: Tensor, places: Tensor, how: _Window) -> Tens
     found = x.builder.constant(-1)
     for offsets in reversed(list(np.ndindex(how.window))):
         axes = zip(offsets, how.dilations, how.strides, peaks.shape[2:], strict=True)
-        key = (..., *(slice(at * gap, at * gap + n * step, step) for at, gap, step, n in axes))
-        element, place = x[key], places[key]
+        spans = [Span(at * gap, n, step) for at, gap, step, n in axes]
+        element, place = (window(y, [*(Span(0, n) for n in y.shape[:2]), *spans]) for y in (x, places))
         found = es.Where(((element == peaks) | (element != element)) & (place >= 0), place, found)
     return found
 
@@ -170,21 +183,24 @@ def max_unpool(node: Node) -> Tensor:
     x, how = node[0], _Window(node)
     ends = zip(how.axes(), how.pads, how.pads[len(how.sizes) :], strict=False)
     sizes = [(n - 1) * step + span - begin - end for (n, span, step), begin, end in ends]
-    shape = shapes.checked(node.integers("output_shape", 2) or (*x.shape[:2], *sizes))
-    return es.Scatter(filled(x, (math.prod(shape),)), node[1], x).reshape(shape)
+    given = [] if node.optional(2) is None else node.dims("output_shape", 2)
+    shape = shapes.checked(given or (*x.shape[:2], *sizes))
+    return es.Scatter(filled(x, (product(shape),)), node[1], x).reshape(shape)
 
 
-def _to_last_window(how: _Window, pads: list[int]) -> list[int]:
+def _to_last_window(how: _Window, pads: list[Dim]) -> list[Dim]:
     """Longer ends, for a last window that starts before the padding but runs past it."""
     begins, ends = pads[: len(how.sizes)], pads[len(how.sizes) :]
     for axis, (size, span, step) in enumerate(how.axes()):
         room = begins[axis] + size + ends[axis] - span
-        if room + -room % step < begins[axis] + size:
+        if isinstance(room, Size):  # Enough at any size, and never enough for one window more.
+            ends[axis] = maximum(ends[axis], minimum(ends[axis] + step - 1, span - 1))
+        elif room + -room % step < begins[axis] + size:
             ends[axis] += -room % step
     return begins + ends
 
 
-def _counts(how: _Window, pads: list[int], total: Tensor, with_pads: bool) -> Tensor:
+def _counts(how: _Window, pads: list[Dim], total: Tensor, with_pads: bool) -> Tensor:
     """How many elements each window averages."""
     counts = []
     for axis, size in enumerate(how.sizes):
@@ -215,7 +231,7 @@ def global_lp_pool(node: Node) -> Tensor:
 @converts("LRN")
 def local_response_normalization(node: Node) -> Tensor:
     x, size = precise(with_rank(node[0], 2)), node.attribute("size")
-    squares = (x * x).reshape(x.shape[0], 1, x.shape[1], math.prod(x.shape[2:]))
+    squares = (x * x).reshape(x.shape[0], 1, x.shape[1], product(x.shape[2:]))
     total = es.SumPool(padded_along(squares, 2, (size - 1) // 2, size // 2), (size, 1))
     base = node.attribute("bias") + node.attribute("alpha") / size * total.reshape(x.shape)
     return (x / es.Pow(base, node.attribute("beta"))).astype(node[0].dtype)
