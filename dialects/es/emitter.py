@@ -261,6 +261,10 @@ class Emitter:
             self.place, self.knowledge, self._depth = outer
             self._finished.add(block)
 
+    def has_left(self, block: ir.Block | ir.Operation) -> bool:
+        """Whether it is a branch or a loop's body that is finished."""
+        return block in self._finished
+
     def sources(self, tensor: Tensor) -> frozenset[ir.Value]:
         """The inputs, and the variables of unfinished loops, that `tensor` is computed from."""
         needed, _ = dependencies([tensor.ir_value])

@@ -16,13 +16,14 @@ from milliner.dialects.kit import OPS, Field, Kind
 from milliner.dialects.locations import user_line
 
 _MADE_OTHERWISE = ops.Constant, ops.Custom, ops.Iota, ops.SizeValue, ops.WinogradConv
+_ONLY_IMPORTED = ops.Accumulate, ops.RandomState, ops.Suppress, ops.Threefry
 
 
 def callable_ops() -> list[type[ops.TensorOp]]:
     """The ops that have a function. The emitter, users' operators and passes make the rest."""
     found = [cls for cls in OPS.values() if issubclass(cls, ops.TensorOp)]
     return sorted(
-        (cls for cls in found if cls not in _MADE_OTHERWISE),
+        (cls for cls in found if cls not in (*_MADE_OTHERWISE, *_ONLY_IMPORTED)),
         key=lambda cls: cls.__name__,
     )
 

@@ -64,7 +64,11 @@ def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array |
         if (current := pending.pop()) in known:
             continue
         op = tensor_op(current)
-        if isinstance(op, ops.Custom) or is_unshaped(current.type) or (op and is_open(op)):
+        if (
+            isinstance(op, ops.Custom | ops.RandomState)
+            or is_unshaped(current.type)
+            or (op and is_open(op))
+        ):
             op = None
         inputs = list(op.inputs()) if op else []
         is_vast = inputs and product(shape_of(current)) > _MAX_EVALUATED

@@ -109,7 +109,9 @@ def _from_number(number: float) -> _Element | None:
     if not abs(number) <= shapes.MAX_ELEMENTS:
         return None
     near = Fraction(number).limit_denominator(_MAX_DENOMINATOR)
-    if abs(near - Fraction(number)) > abs(near) * _HARMLESS or (not number and str(number) != "0.0"):
+    if abs(near - Fraction(number)) > abs(near) * _HARMLESS or (
+        not number and str(number) != "0.0"
+    ):
         return None
     return _Ratio(near.numerator, near.denominator, near == number)
 

@@ -15,8 +15,6 @@ from typing import TypeAlias
 import onnx
 from numpy.typing import ArrayLike
 
-from milliner.onnx.sizes import Sizes
-from milliner.onnx.random_keys import RandomKeys
 from milliner.dialects.analysis.size import UndecidedError
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.es.custom.declarations import facts_about
@@ -27,7 +25,9 @@ from milliner.onnx.inputs import Dims, Shapes, input_constants, input_shapes
 from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
 from milliner.onnx.node import Context, Node
 from milliner.onnx.order import in_order
+from milliner.onnx.random_keys import RandomKeys
 from milliner.onnx.refusals import Refusal, RefusalError, refusals_in, report, undecided
+from milliner.onnx.sizes import Sizes
 
 MAX_DEPTH = 64
 MAX_NODES = 200_000  # A few nested functions or loops can stand for billions.
@@ -170,7 +170,7 @@ class _Importer:
             raise InputError(f"its graph must take {len(inputs)} inputs, and have outputs")
         values = scope.values.new_child(dict(zip(names, inputs, strict=True)))
         steps = scope.steps if step is None else (*scope.steps, step)
-        with self.builder.named(scope.prefix.removesuffix("/")), self.sizes.scope():
+        with self.builder.named(scope.prefix.removesuffix("/")):
             return self.graph(graph, replace(scope, values=values, steps=steps))
 
     def nodes(self, nodes: Sequence[onnx.NodeProto], scope: _Scope) -> None:
@@ -178,9 +178,7 @@ class _Importer:
             name, here = scope.prefix + own_name, replace(scope, path=(*scope.path, place))
             with self.builder.named(name):
                 try:
-                    results = self.node(
-                        schemas.with_attributes(node, scope.attributes), name, here
-                    )
+                    results = self.node(schemas.with_attributes(node, scope.attributes), name, here)
                 except UnsupportedError as error:
                     if isinstance(error, UndecidedError):
                         error = undecided(error.message, self.sizes.origins)
@@ -229,7 +227,9 @@ class _Importer:
             legacy.upgrade(view)
         results = converter(view)
         view.check_all_read()
-        return [self.sizes.folded(x) for x in ([results] if isinstance(results, Tensor) else results)]
+        return [
+            self.sizes.folded(x) for x in ([results] if isinstance(results, Tensor) else results)
+        ]
 
     def call(
         self,

@@ -1,7 +1,7 @@
 """One ONNX node as its converter sees it, and the table of converters."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,13 +10,16 @@ import onnx
 from mlir import ir
 from onnx.defs import OpSchema
 
-from milliner.onnx.formulas import is_followed
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
-from milliner.dialects.es import shapes
+from milliner.dialects.analysis.size import (
+    Dim,
+    product,
+)
 from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es import shapes
 from milliner.dialects.es.functions import emitter_of
 from milliner.dialects.es.types import Array
 from milliner.es import GraphBuilder, Tensor
+from milliner.onnx.formulas import is_followed
 from milliner.onnx.model import read_tensor
 from milliner.onnx.refusals import unknown
 from milliner.onnx.sizes import Sizes

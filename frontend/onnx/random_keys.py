@@ -1,13 +1,18 @@
 """The keys of a model's random operators. Each node has a new one at each call and each step."""
 
 import hashlib
-import struct
 from collections.abc import Sequence
 
-from milliner import es
+import numpy as np
+
 from milliner.dialects.es import ops
 from milliner.dialects.es.emitter import Emitter
 from milliner.es import Tensor
+
+
+def scrambled(key: Tensor, counter: Tensor | int) -> Tensor:
+    """64 random bits for each counter."""
+    return key.emitter.apply(ops.Threefry, a=key, b=counter)
 
 
 class RandomKeys:
@@ -19,9 +24,9 @@ class RandomKeys:
         package_seed, call = self._state
         if seed is None:
             digest = hashlib.sha256(repr(tuple(path)).encode()).digest()
-            key = es.Threefry(package_seed, int.from_bytes(digest[:8], "little"))
+            key = scrambled(package_seed, int.from_bytes(digest[:7], "little"))
         else:
-            key = call.builder.constant(int.from_bytes(struct.pack("<d", seed), "little"), "uint64")
+            key = call.builder.constant(np.array(seed, np.float64).view(np.uint64))
         for counter in call, *steps:
-            key = es.Threefry(key, counter.astype("uint64"))
+            key = scrambled(key, counter.astype("uint64"))
         return key

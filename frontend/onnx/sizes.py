@@ -1,10 +1,9 @@
 """Reading a tensor as sizes. Each is a formula where there is one, and is otherwise measured."""
 
 import math
-from typing import Any
-from collections import ChainMap
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from mlir import ir
@@ -27,15 +26,14 @@ class Sizes:
         self._emitter = emitter
         self._formulas = Formulas(emitter.known_value)
         self._numbering = _Numbering()
-        self._measured: ChainMap[Hashable, Size] = ChainMap()
-        self._axes: set[Symbol] = set()
+        self._measured: dict[Hashable, Size] = {}
+        self._blocks: dict[Symbol, ir.Block | ir.Operation] = {}  # Where each was measured.
         self._fixable: frozenset[ir.Value] = frozenset()
         # The inputs and loop variables whose elements decide each size. An input's axis has none.
         self.origins: dict[Symbol, frozenset[ir.Value]] = {}
 
     def declare(self, shape: shapes.Shape) -> None:
-        self._axes.update(symbols_in(*shape))
-        self.origins.update(dict.fromkeys(self._axes, frozenset()))
+        self.origins.update(dict.fromkeys(symbols_in(*shape), frozenset()))
 
     def folded(self, x: Tensor) -> Tensor:
         """`x` with no arithmetic behind it, if it is one formula, or holds no open size at all."""
@@ -90,14 +88,18 @@ class Sizes:
         if (array := x.known_value()) is not None:
             return int(array.item())
         key = self._numbering.of(x.ir_value)
-        if key not in self._measured:
+        if key not in self._measured or not self.is_in_scope(self._measured[key]):
             limit = np.inf if most is None else bounds(most)[1]
             if limit == 0:
                 return 0
             high = int(limit) if limit < shapes.MAX_ELEMENTS else None
             usual = TYPICAL if most is None else max(typical(most), 1)
             self._measured[key] = size = self._emitter.measure(x, name, 0, high, usual)
-            self.origins.update(dict.fromkeys(symbols_in(size), self._emitter.sources(x)))
+            (symbol,) = symbols_in(size)
+            self.origins[symbol], self._blocks[symbol] = (
+                self._emitter.sources(x),
+                self._emitter.place,
+            )
         return self._measured[key]
 
     def simplest(self, size: Dim) -> Dim:
@@ -106,17 +108,8 @@ class Sizes:
 
     def is_in_scope(self, *sizes: Dim) -> bool:
         """Whether none of `sizes` was measured in a branch or a loop that has ended."""
-        measured = symbols_in(*self._measured.values())
-        return all(x in self._axes or x in measured for x in symbols_in(*sizes))
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        """What a branch or a loop's body measures is not known after it."""
-        self._measured = self._measured.new_child()
-        try:
-            yield
-        finally:
-            self._measured = self._measured.parents
+        blocks = (self._blocks[x] for x in symbols_in(*sizes) if x in self._blocks)
+        return not any(map(self._emitter.has_left, blocks))
 
     @contextmanager
     def fixing(self, values: Iterable[ir.Value]) -> Iterator[None]:

@@ -256,7 +256,9 @@ class _Grouping:
 
 
 def _joins_groups(op: ops.TensorOp) -> bool:
-    return bool(op.fuses) if isinstance(op, ops.Custom) else not isinstance(op, ops.Constant)
+    if isinstance(op, ops.Custom):
+        return bool(op.fuses)
+    return not isinstance(op, ops.Constant | ops.RandomState)
 
 
 def _enclose(members: Sequence[ir.Operation]) -> None:

@@ -13,13 +13,14 @@ from milliner.lowering.kernels.matmul import matmul
 from milliner.lowering.kernels.pointwise import concat, pad
 from milliner.lowering.kernels.reductions import layer_norm, reduction, rms_norm, softmax
 from milliner.lowering.kernels.scatter import scatter
+from milliner.lowering.kernels.sequential import accumulate, suppress
 from milliner.lowering.kernels.top_k import top_k
 from milliner.lowering.kernels.user_kernels import users_nest
 from milliner.lowering.kernels.winograd import winograd
 
 ANCHORS = (
     *(matmul, attention, convolution, winograd, pool, reduction, softmax, layer_norm, rms_norm),
-    *(concat, pad, scatter, top_k, users_nest),
+    *(concat, pad, scatter, top_k, accumulate, suppress, users_nest),
 )
 
 

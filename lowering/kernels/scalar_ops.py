@@ -7,6 +7,7 @@ from typing import Any
 
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es import ops
+from milliner.dialects.es.ops.random import threefry
 from milliner.dialects.es.values import dtype_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
@@ -59,6 +60,14 @@ def _divide(a: Number, b: Number) -> Number:
     return by_zero.select(a.like(0), by_minus_one.select(-a, quotient))
 
 
+def _threefry(key: Number, counter: Number) -> Number:
+    def words(x: Number) -> tuple[Number, Number]:
+        return x.cast(ScalarType.uint32), (x >> 32).cast(ScalarType.uint32)
+
+    low, high = threefry(words(key), words(counter))
+    return low.cast(key.dtype) | high.cast(key.dtype) << 32
+
+
 def _math(name: str) -> Callable[..., Number]:
     return lambda x, *others: x.math(name, *others)
 
@@ -99,6 +108,7 @@ _FUNCTIONS: dict[type[ops.Elementwise], Callable[..., Number]] = {
     ops.Xor: operator.xor,
     ops.ShiftLeft: _method(Number.shift, "shl"),
     ops.ShiftRight: _method(Number.shift, "shr"),
+    ops.Threefry: _threefry,
     ops.Equal: _method(Number.compare, "=="),
     ops.Less: _method(Number.compare, "<"),
     ops.LessOrEqual: _method(Number.compare, "<="),

@@ -35,6 +35,7 @@ from milliner.dialects.es.ops.movement import (
     Transpose,
     View,
 )
+from milliner.dialects.es.ops.random import RandomState, Threefry
 from milliner.dialects.es.ops.reductions import (
     ReduceMax,
     ReduceMean,
@@ -44,6 +45,7 @@ from milliner.dialects.es.ops.reductions import (
     Reduction,
 )
 from milliner.dialects.es.ops.selection import ArgTopK, Scatter, Truth
+from milliner.dialects.es.ops.sequential import Accumulate, Suppress
 from milliner.dialects.es.ops.sizes import BadSizeError, Iota, Measure, Require, SizeValue
 from milliner.dialects.es.ops.unary import (
     Abs,
@@ -72,6 +74,7 @@ from milliner.dialects.es.ops.winograd import WinogradConv
 
 __all__ = [
     "Abs",
+    "Accumulate",
     "Add",
     "And",
     "ArgTopK",
@@ -116,6 +119,7 @@ __all__ = [
     "Pad",
     "Pool",
     "Pow",
+    "RandomState",
     "ReduceMax",
     "ReduceMean",
     "ReduceMin",
@@ -141,8 +145,10 @@ __all__ = [
     "Sub",
     "Subgraph",
     "SumPool",
+    "Suppress",
     "Tanh",
     "TensorOp",
+    "Threefry",
     "Transpose",
     "Truth",
     "Unary",

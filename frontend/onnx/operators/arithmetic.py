@@ -6,8 +6,10 @@ from functools import reduce
 
 import numpy as np
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
+from milliner.dialects.analysis.size import (
+    product,
+)
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx

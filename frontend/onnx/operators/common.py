@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
+from milliner import es
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+)
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es import broadcasting, ops, shapes
 from milliner.dialects.es.conditions import demand
 from milliner.dialects.es.functions import emitter_of
 from milliner.dialects.es.slicing import Span, window_of
-from milliner.dialects.es.types import Array
-from milliner import es
-from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es import broadcasting, shapes
 from milliner.dialects.es.tensor import Builder
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
@@ -39,6 +41,10 @@ def iota(builder: Builder, count: Dim) -> Tensor:
 def table(x: Tensor) -> Tensor:
     """`x` as one constant, if it is known."""
     return x if (array := x.known_value()) is None else x.builder.constant(array)
+
+
+def accumulated(x: Tensor, axis: int, reduction: str = "add") -> Tensor:
+    return x.emitter.apply(ops.Accumulate, x=x, axis=axis, reduction=reduction)
 
 
 def require(like: Tensor, message: str, *conditions: Dim) -> None:
@@ -82,7 +88,9 @@ def window(x: Tensor, spans: Sequence[Span]) -> Tensor:
 
 
 def cut(x: Tensor, axis: int, start: Dim, size: Dim) -> Tensor:
-    return window(x, [Span(*(start, size) if at == axis else (0, n)) for at, n in enumerate(x.shape)])
+    return window(
+        x, [Span(*(start, size) if at == axis else (0, n)) for at, n in enumerate(x.shape)]
+    )
 
 
 def padded_along(x: Tensor, axis: int, before: Dim, after: Dim) -> Tensor:

@@ -2,8 +2,10 @@
 
 import math
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
+from milliner.dialects.analysis.size import (
+    product,
+)
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
@@ -70,7 +72,9 @@ def _open_range(node: Node) -> Tensor:
         steps = (es.Max(distance, 0) + (abs(delta) - 1)) / abs(delta)
     # A step of 0, or a NaN, gives a negative count, which fails the call.
     count = es.Where(delta == 0, -1, es.Max(steps, 0))
-    if dtype.is_float and any(isinstance(x, Tensor) for x in node.sizes.integers(count.astype("int64"))):
+    if dtype.is_float and any(
+        isinstance(x, Tensor) for x in node.sizes.integers(count.astype("int64"))
+    ):
         count = es.Where(count < 2.0**62, count, -1)
     numbers = iota(node.builder, node.sizes.size(count.astype("int64"), "length")).astype(wide)
     numbers = numbers if delta.known_value() == 1 else numbers * delta

@@ -4,17 +4,20 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from milliner.dialects.es.conditions import agreed
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
+from milliner.dialects.analysis.size import (
+    Dim,
+    product,
+)
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
+from milliner.dialects.es.conditions import agreed
 from milliner.dialects.es.control_flow import ShapeChangeError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts, sources_of
-from milliner.onnx.refusals import unknown
 from milliner.onnx.operators.common import shaped, with_rank
 from milliner.onnx.operators.loops import Step, any_loop, counted_loop
+from milliner.onnx.refusals import unknown
 
 
 @converts("If")

@@ -1,17 +1,18 @@
 """Einsum, as one matrix product for each operand after the first."""
 
-import math
 import re
 from typing import NamedTuple
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
-from milliner.onnx.operators.common import common_shape, window
-from milliner.dialects.es.slicing import Span
 from milliner import es
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+    product,
+)
 from milliner.dialects.errors import InputError
-from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
+from milliner.onnx.operators.common import common_shape
 
 _TERM = r"[A-Za-z]*(?:\.\.\.)?[A-Za-z]*"
 

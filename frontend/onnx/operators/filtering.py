@@ -1,13 +1,19 @@
 """Operators that keep some elements, so that data decides the size of their results."""
 
 from milliner import es
-from milliner.dialects.analysis.size import Dim, minimum, product
-from milliner.dialects.errors import InputError
+from milliner.dialects.analysis.size import minimum, product
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.functions import emitter_of
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import cut, filled, iota, precise, shaped, with_rank
+from milliner.onnx.operators.common import (
+    accumulated,
+    cut,
+    filled,
+    iota,
+    precise,
+    shaped,
+    with_rank,
+)
 
 
 def _flat(x: Tensor) -> Tensor:
@@ -17,9 +23,11 @@ def _flat(x: Tensor) -> Tensor:
 def _places(node: Node, mask: Tensor, name: str) -> Tensor:
     """The row-major positions where `mask` holds, in order."""
     mask = _flat(mask)
+    if (known := mask.known_value()) is not None:
+        return node.builder.constant(known.nonzero()[0])
     (length,), ones = mask.shape, mask.astype("int64")
     count = node.sizes.count(es.ReduceSum(ones, 0), name, length)
-    slots = es.Where(mask, es.Accumulate(ones, 0) - 1, count)  # The others share one spare slot.
+    slots = es.Where(mask, accumulated(ones, 0) - 1, count)  # The others share one spare slot.
     found = es.Scatter(filled(ones, (count + 1,)), slots, node.builder.arange(length))
     return cut(found, 0, 0, count)
 
@@ -92,10 +100,13 @@ def unique(node: Node) -> list[Tensor]:
     order = _row_order(rows)
     starts = _starts(es.Gather(rows, order))
     firsts = es.Gather(order, _places(node, starts, "unique"))
-    groups = es.Gather(es.Accumulate(starts.astype("int64"), 0) - 1, _inverse(order))
+    groups = es.Gather(accumulated(starts.astype("int64"), 0) - 1, _inverse(order))
     if not node.attribute("sorted"):
         by_appearance = _order(firsts)
-        firsts, groups = es.Gather(firsts, by_appearance), es.Gather(_inverse(by_appearance), groups)
+        firsts, groups = (
+            es.Gather(firsts, by_appearance),
+            es.Gather(_inverse(by_appearance), groups),
+        )
     counts = es.Scatter(filled(groups, firsts.shape), groups, filled(groups, (length,), 1), "add")
     return [es.Gather(x, firsts, axis), firsts, groups, counts]
 
@@ -118,7 +129,7 @@ def non_max_suppression(node: Node) -> Tensor:
     places = es.Gather(places, _order(places / count))
     image, _, box = _coordinates(places, scores.shape)
     corners = _corners(es.Gather(boxes, image * count + box), node.choice("center_point_box", 0, 1))
-    kept = emitter_of("NonMaxSuppression", boxes).apply(
+    kept = boxes.emitter.apply(
         ops.Suppress,
         boxes=corners,
         groups=places / count,

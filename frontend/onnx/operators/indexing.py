@@ -1,9 +1,9 @@
 """Operators that choose elements by their position."""
 
-import math
-
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
+from milliner.dialects.analysis.size import (
+    product,
+)
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.scalar_type import ScalarType

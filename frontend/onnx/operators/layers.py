@@ -1,16 +1,16 @@
 """Dense layers, normalisations and softmax."""
 
-import math
-
-from milliner.dialects.es.conditions import may_equal
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
-from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.analysis.size import (
+    product,
+)
+from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es import shapes
+from milliner.dialects.es.conditions import may_equal
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import filled, positions, precise, require, shaped, with_rank
+from milliner.onnx.operators.common import positions, precise, require, with_rank
 from milliner.onnx.operators.reductions import position_of
 
 
@@ -106,7 +106,9 @@ def batch_normalization(node: Node) -> list[Tensor]:
     scale, bias, *given = (each.astype(x.dtype) for each in node.inputs[1:])
     node.ignore("spatial")
     if (
-        scale.ndim <= 1 or scale.ndim != x.ndim - 1 or not all(map(may_equal, scale.shape, x.shape[1:]))
+        scale.ndim <= 1
+        or scale.ndim != x.ndim - 1
+        or not all(map(may_equal, scale.shape, x.shape[1:]))
     ):  # Before opset 9, each pixel may have its own.
         scale, bias, *given = (_per_channel(each, x) for each in (scale, bias, *given))
     mean, variance = _moments(x, [0, *range(2, x.ndim)]) if training else given

@@ -12,18 +12,18 @@ from typing import TypeAlias
 import numpy as np
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
-from milliner.dialects.analysis.size import bounds
-from milliner.dialects.es.conditions import may_equal
-from milliner.dialects.es import shapes
 from milliner import es
-from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+)
+from milliner.dialects.es.conditions import may_equal
 from milliner.dialects.es.control_flow import Carry, ShapeChangeError, open_while
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import known_value, tensor_op
 from milliner.es import Tensor
 from milliner.onnx.node import Node, sources_of
-from milliner.onnx.operators.common import cut, filled, shaped
+from milliner.onnx.operators.common import filled, shaped
 from milliner.onnx.refusals import Refusal, RefusalError, unknown
 
 MAX_UNROLLED = 1024
@@ -257,4 +257,6 @@ def _unrolled(node: Node, limit: int | None, step: Step, state: Sequence[Tensor]
         if len(steps) == limit or not node.item(goes_on, _CONDITION):
             columns = zip(*steps, strict=True)
             return [*state, *(es.Concat([row[None] for row in rows], 0) for rows in columns)]
-    raise _UncountedError(Refusal(f"a loop whose shapes depend on the step has at most {MAX_UNROLLED} steps"))
+    raise _UncountedError(
+        Refusal(f"a loop whose shapes depend on the step has at most {MAX_UNROLLED} steps")
+    )

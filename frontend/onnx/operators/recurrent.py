@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
+from milliner.dialects.analysis.size import (
+    Dim,
+)
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts

@@ -3,12 +3,27 @@
 import math
 from collections.abc import Callable, Sequence
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+    maximum,
+    minimum,
+    product,
+)
 from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import along, filled, positions, precise, require, padded_along, cut, with_rank
+from milliner.onnx.operators.common import (
+    accumulated,
+    along,
+    cut,
+    filled,
+    positions,
+    precise,
+    require,
+    with_rank,
+)
 
 
 def _mean(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
@@ -99,7 +114,7 @@ def _running(node: Node, x: Tensor, axis: int) -> Tensor:
     if node.attribute("exclusive"):
         x = delayed(x, minimum(size, 1))
     if isinstance(size, Size):
-        x = es.Accumulate(x, axis, combine.__name__.lower())
+        x = accumulated(x, axis, combine.__name__.lower())
     else:
         for step in range(max(size - 1, 0).bit_length()):
             x = combine(x, delayed(x, 1 << step))

@@ -2,8 +2,10 @@
 
 import math
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
 from milliner import es
+from milliner.dialects.analysis.size import (
+    Dim,
+)
 from milliner.dialects.errors import InputError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts

@@ -1,22 +1,37 @@
 """Operators that rearrange, cut or join tensors."""
 
-import math
 from collections.abc import Callable
 from functools import reduce
 from itertools import accumulate
 
-from milliner.dialects.es.conditions import may_equal
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
-from milliner.dialects.es.slicing import Span, sliced, wrapped
-from milliner.dialects.analysis.size import UndecidedError
 from milliner import es
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+    UndecidedError,
+    ceil_divide,
+    maximum,
+    minimum,
+    product,
+)
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
-from milliner.dialects.es.types import Array
+from milliner.dialects.es.conditions import may_equal
+from milliner.dialects.es.slicing import Span, sliced, wrapped
 from milliner.es import Tensor, TensorLike
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import common_shape, cut, filled, iota, padded_along, require, shaped, table, window, with_rank
-
+from milliner.onnx.operators.common import (
+    common_shape,
+    cut,
+    filled,
+    iota,
+    padded_along,
+    require,
+    shaped,
+    table,
+    window,
+    with_rank,
+)
 
 # Exporters write the greatest 32- or 64-bit integer for "to the end".
 _ENDS = 2**31 - 1, 2**31
@@ -194,7 +209,9 @@ def pad(node: Node) -> Tensor:
 
     def cropped(x: Tensor) -> Tensor:
         pairs = zip(x.shape, removed, strict=True)
-        return window(x, [Span(a, node.sizes.simplest(maximum(n - a - b, 0))) for n, (a, b) in pairs])
+        return window(
+            x, [Span(a, node.sizes.simplest(maximum(n - a - b, 0))) for n, (a, b) in pairs]
+        )
 
     if mode == "constant":
         return cropped(_pad_with(value.reshape(()), x, begins, ends))

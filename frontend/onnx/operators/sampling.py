@@ -10,13 +10,14 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import filled, precise, require, with_rank
+from milliner.onnx.operators.common import accumulated, filled, precise, require, with_rank
+from milliner.onnx.random_keys import scrambled
 
 
 def _bits(node: Node, shape: Shape) -> Tensor:
     """64 random bits for each element."""
     counters = node.builder.arange(product(shape)).reshape(shape).astype("uint64")
-    return es.Threefry(node.random_key(node.attribute("seed")), counters)
+    return scrambled(node.random_key(node.attribute("seed")), counters)
 
 
 def _fraction(bits: Tensor, dtype: ScalarType) -> Tensor:
@@ -50,7 +51,7 @@ def normal(node: Node) -> Tensor:
     """Box and Muller's transform."""
     bits, dtype = _bits_and_dtype(node)
     wide = dtype if dtype is ScalarType.float64 else ScalarType.float32
-    others = es.Threefry(bits, 0) if wide is ScalarType.float64 else bits << 32
+    others = scrambled(bits, 0) if wide is ScalarType.float64 else bits << 32
     radius = es.Sqrt(es.Log(1 - _fraction(bits, wide)) * -2)
     y = radius * es.Cos(_fraction(others, wide) * (2 * math.pi))
     return (y * node.attribute("scale") + node.attribute("mean")).astype(dtype)
@@ -72,7 +73,7 @@ def multinomial(node: Node) -> Tensor:
     x, samples = with_rank(node[0], 2, 2).astype("float64"), node.attribute("sample_size")
     batch, classes = x.shape
     require(x, "needs at least one class and one sample", classes - 1, samples - 1)
-    totals = es.Accumulate(es.Exp(x - es.ReduceMax(x, 1, keepdims=True)), 1)
+    totals = accumulated(es.Exp(x - es.ReduceMax(x, 1, keepdims=True)), 1)
     marks = _fraction(_bits(node, (batch, samples)), x.dtype) * es.ReduceMax(totals, 1, True)
     rows, totals = node.builder.arange(batch)[:, None] * classes, totals.reshape(batch * classes)
 

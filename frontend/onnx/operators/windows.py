@@ -5,23 +5,28 @@ from functools import reduce
 
 import numpy as np
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum, product
-from milliner.dialects.es.slicing import Span
 from milliner import es
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+    maximum,
+    minimum,
+    product,
+)
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import numerics, shapes
+from milliner.dialects.es.slicing import Span
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import (
     along,
     cut,
-    window,
-    shaped,
     filled,
     iota,
     padded_along,
     positions,
     precise,
+    window,
     with_rank,
 )
 
@@ -173,7 +178,9 @@ def _first_match(peaks: Tensor, x: Tensor, places: Tensor, how: _Window) -> Tens
     for offsets in reversed(list(np.ndindex(how.window))):
         axes = zip(offsets, how.dilations, how.strides, peaks.shape[2:], strict=True)
         spans = [Span(at * gap, n, step) for at, gap, step, n in axes]
-        element, place = (window(y, [*(Span(0, n) for n in y.shape[:2]), *spans]) for y in (x, places))
+        element, place = (
+            window(y, [*(Span(0, n) for n in y.shape[:2]), *spans]) for y in (x, places)
+        )
         found = es.Where(((element == peaks) | (element != element)) & (place >= 0), place, found)
     return found
 
