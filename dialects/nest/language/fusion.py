@@ -1,7 +1,5 @@
 """Several schedules made into one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,10 +8,10 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.deferred import Handles
 from milliner.dialects.nest.language.enums import k_dynamic_size
-from milliner.dialects.nest.language.indices import LoopIndex, name_indices
+from milliner.dialects.nest.language.indices import LoopIndex, named_by_caller
 from milliner.dialects.nest.language.parameters import delay, resolve, whole_number
-from milliner.dialects.nest.language.schedule import Before, Range, Schedule, is_fixed
-from milliner.dialects.nest.language.sites import Site, assignment_targets
+from milliner.dialects.nest.language.schedule import Before, Schedule, Span, is_fixed
+from milliner.dialects.nest.language.sites import Site
 
 
 class FusedSchedule(Schedule):
@@ -41,7 +39,7 @@ class FusedSchedule(Schedule):
         self._fusing = LoopIndex("f")
         self._unfused: list[LoopIndex] = []
         ranges = {index: self._merged_range(place) for place, index in enumerate(self._fused)}
-        ranges[self._fusing] = Range(len(orders))
+        ranges[self._fusing] = Span(len(orders))
         rules = []
         for part, order in zip(self.parts, orders, strict=True):
             own = [LoopIndex(index.name) for index in order[depth:]]
@@ -56,27 +54,23 @@ class FusedSchedule(Schedule):
         self._start([nest for part in self.parts for nest in part.nests], ranges, rules)
 
     def get_indices(self) -> list[LoopIndex]:
-        name_indices(self._indices, assignment_targets())
-        return list(self._indices)
+        return named_by_caller(self._indices)
 
     def get_fused_indices(self) -> list[LoopIndex]:
-        name_indices(self._fused, assignment_targets())
-        return list(self._fused)
+        return named_by_caller(self._fused)
 
     def get_fusing_index(self) -> LoopIndex:
-        name_indices([self._fusing], assignment_targets())
-        return self._fusing
+        return named_by_caller([self._fusing])[0]
 
     def get_unfused_indices(self) -> list[LoopIndex]:
-        name_indices(self._unfused, assignment_targets())
-        return list(self._unfused)
+        return named_by_caller(self._unfused)
 
-    def _merged_range(self, place: int) -> Range:
+    def _merged_range(self, place: int) -> Span:
         stops, steps = zip(
             *(part._ranges[part._indices[place]] for part in self.parts), strict=True
         )
         known = all(part.order_is_known for part in self.parts)
-        return Range(delay(_longest, stops), delay(_shared_step, steps) if known else 1)
+        return Span(delay(_longest, stops), delay(_shared_step, steps) if known else 1)
 
     def _build_source(self, with_logic: bool) -> Handles:
         parts, depth = [part.build(with_logic) for part in self.parts], self.fused_depth
