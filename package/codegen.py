@@ -41,22 +41,24 @@ _PASSES = (
 _UNSIGNED_ADDRESSING = re.compile(r"(?m)^(  %\d+ = (?:add|mul|getelementptr inbounds)) nuw")
 
 
-def translate(program: Program, setter: str | None) -> str:
-    """LLVM IR for a lowered program, to which this may add `void setter(int32_t threads)`."""
+def translate(program: Program, thread_setter: str | None, seed_setter: str | None) -> str:
+    """LLVM IR for a lowered program, to which this adds the setters that are named."""
     with program.active():
         # MLIR's translation crashes on an op that it does not know.
         for operation in descendants(program.operation)[1:]:
             if not operation.name.startswith("llvm."):
                 message = f"'{operation.name}' could not be lowered to machine code"
                 raise UnsupportedError(message, describe(operation.location))
-        if setter:
-            with ir.InsertionPoint(program.module.body):
-                _forward(setter, "milliner_use_threads")
+        with ir.InsertionPoint(program.module.body):
+            if thread_setter:
+                _forward(thread_setter, "milliner_use_threads", 32)
+            if seed_setter:
+                _forward(seed_setter, "milliner_use_seed", 64)
         return _UNSIGNED_ADDRESSING.sub(r"\1", translate_module_to_llvmir(program.operation))
 
 
-def _forward(name: str, callee: str) -> None:
-    function = abi.llvm_function(name, [abi.integer(32)], None)
+def _forward(name: str, callee: str, bits: int) -> None:
+    function = abi.llvm_function(name, [abi.integer(bits)], None)
     function.attributes["passthrough"] = encode(["nounwind"])
     signature = function.attributes["function_type"]
     emit.operation("llvm.func", regions=1, sym_name=callee, function_type=signature)

@@ -7,14 +7,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from mlir import ir
 from numpy.typing import NDArray
 
 from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es.ops import RandomState
 from milliner.dialects.interface import Interface
 from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import descendants
+from milliner.dialects.nest.ops import NextRandomState
 from milliner.dialects.program import Program, machine_of
 from milliner.lowering.debug.clone import DebugMode
+from milliner.lowering.llvm.random_state import READER
 from milliner.lowering.llvm.temps import SCRATCH_BYTES
 from milliner.package.c_names import can_name_a_function, parameter_names, require_identifier
 from milliner.package.toolchain import BuildError
@@ -48,6 +53,7 @@ class Contents:
     constants: Mapping[str, NDArray[np.uint8]]  # The large ones, by digest.
     machine: Machine
     debug: DebugMode | None
+    is_random: bool = False
 
     @staticmethod
     def of(program: Program, name: str) -> Contents:
@@ -59,7 +65,8 @@ class Contents:
             ]
             constants = {digest: program.constants[digest] for digest in sorted(program.digests())}
             module = program.operation
-            return Contents(name, exports, constants, machine_of(module), DebugMode.of(module))
+            machine, debug = machine_of(module), DebugMode.of(module)
+            return Contents(name, exports, constants, machine, debug, is_random(program))
 
     def __post_init__(self) -> None:
         if not self.exports:
@@ -68,7 +75,7 @@ class Contents:
             require_identifier(export.name, "a function's name")
             if export.interface.base_name:
                 require_identifier(export.interface.base_name, "a base name")
-            if not can_name_a_function(export.name) or export.name == self.thread_setter:
+            if not can_name_a_function(export.name) or export.name in self.setters:
                 raise InputError(f"the name {export.name!r} is reserved: give the function another")
         if self.constant_bytes > MAX_CONSTANT_BYTES:
             raise UnsupportedError(
@@ -81,5 +88,22 @@ class Contents:
         return f"{self.name}_set_num_threads"
 
     @property
+    def seed_setter(self) -> str | None:
+        return f"{self.name}_set_seed" if self.is_random else None
+
+    @property
+    def setters(self) -> list[str]:
+        """The functions that it exports beside the user's."""
+        return list(filter(None, [self.thread_setter, self.seed_setter]))
+
+    @property
     def constant_bytes(self) -> int:
         return sum(data.size for data in self.constants.values())
+
+
+def is_random(program: Program) -> bool:
+    """Whether a program of any stage draws random numbers."""
+    with program.active():
+        is_lowered = f"milliner_{READER}" in ir.SymbolTable(program.operation)
+        readers = RandomState.NAME, NextRandomState.NAME
+        return is_lowered or bool(descendants(program.operation, *readers))

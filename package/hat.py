@@ -54,6 +54,7 @@ def hat_text(
     own = {
         "format": FORMAT_VERSION,
         "set_num_threads": contents.thread_setter,
+        "set_seed": contents.seed_setter,
         "triple": system.triple,
         "cpu": contents.machine.cpu,
         "constant_bytes": contents.constant_bytes,

@@ -23,6 +23,9 @@ def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
     lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", ""]
     lines += ["// Use this many threads from now on; 0 restores the default."]
     lines += [f"void {contents.thread_setter}(int32_t threads);", ""]
+    if contents.seed_setter:
+        lines += ["// Start the random numbers again from this seed, which is 0 at first."]
+        lines += [f"void {contents.seed_setter}(uint64_t seed);", ""]
     for export in exports:
         lines += [*_prototype(export), ""]
     if aliases := list(_aliases(contents, system_names)):
@@ -60,7 +63,7 @@ def _c_type(parameter: Parameter) -> str:
 
 def _aliases(contents: Contents, system_names: Mapping[str, str]) -> Iterator[str]:
     exports = contents.exports
-    taken = {"", contents.thread_setter, *(export.name for export in exports)}
+    taken = {"", *contents.setters, *(export.name for export in exports)}
     for export in exports:
         alias = export.interface.base_name
         if alias not in taken and can_be_an_alias(alias):

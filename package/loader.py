@@ -48,6 +48,13 @@ class Library:
             raise UnsupportedError("another tool built this package, and its threads are its own")
         self._symbol(self._manifest.build["set_num_threads"])(int(threads))
 
+    def set_seed(self, seed: int) -> None:
+        """Start the random numbers again from `seed`. A package that draws none ignores it."""
+        if not 0 <= operator.index(seed) < 2**64:
+            raise InputError(f"a seed must be from 0 to 2**64 - 1, not {seed}")
+        if "set_seed" in self._manifest.build:
+            self._symbol(self._manifest.build["set_seed"])(ctypes.c_uint64(int(seed)))
+
     def __getitem__(self, name: str) -> NativeFunction:
         if name not in self._functions:
             raise KeyError(self._lacks(name))

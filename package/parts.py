@@ -21,7 +21,7 @@ from milliner.dialects.program import Program
 from milliner.dialects.target.host import host_topology
 from milliner.lowering.llvm import abi
 from milliner.package import codegen
-from milliner.package.exports import Contents
+from milliner.package.exports import Contents, is_random
 from milliner.package.platform import System
 from milliner.package.toolchain import BuildError, python_command
 from milliner.pipeline import Pipeline
@@ -73,11 +73,13 @@ def compile_parts(
 ) -> tuple[Contents, list[str]]:
     """Returns what the parts hold together, and their object files, which are in `scratch`."""
     folders = [scratch / f"part{number}" for number in range(len(parts))]
+    seeder = next(filter(is_random, parts), None)
     for part, folder in zip(parts, folders, strict=True):
         folder.mkdir()
         (folder / _SOURCE).write_text(part.text(locations=True), encoding="utf-8")
         part.save_constants(folder)
-        (folder / _REQUEST).write_bytes(pickle.dumps((name, system, folder is folders[0])))
+        request = name, system, folder is folders[0], part is seeder
+        (folder / _REQUEST).write_bytes(pickle.dumps(request))
     compiled: list[Contents] = []
     with ThreadPoolExecutor(min(host_topology().threads, _MAX_WORKERS)) as pool:
         begin(f"part 1 of {len(parts)}")
@@ -93,6 +95,7 @@ def compile_parts(
     exports = [export for each in compiled for export in each.exports]
     constants = {digest: data for each in compiled for digest, data in each.constants.items()}
     whole = replace(compiled[0], exports=exports, constants=dict(sorted(constants.items())))
+    whole = replace(whole, is_random=any(each.is_random for each in compiled))
     return whole, [f"{folder.name}.o" for folder in folders]
 
 
@@ -109,14 +112,15 @@ def _ask(folder: Path) -> bytes:
 
 def _answer(place: str) -> None:
     folder = Path(place)
-    name, system, is_first = pickle.loads((folder / _REQUEST).read_bytes())
+    name, system, is_first, is_seeder = pickle.loads((folder / _REQUEST).read_bytes())
     outcome: Contents | Exception
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             program = Pipeline().run(Program.read(folder / _SOURCE))
             outcome = Contents.of(program, name)
-            setter = outcome.thread_setter if is_first else None
-            codegen.compile_code(codegen.translate(program, setter), system, folder, None)
+            threads = outcome.thread_setter if is_first else None
+            seed = outcome.seed_setter if is_seeder else None
+            codegen.compile_code(codegen.translate(program, threads, seed), system, folder, None)
         except (MillinerError, OSError) as error:
             outcome = error
     raised = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]

@@ -66,6 +66,7 @@ LLVM: Sequence[str] = (
     "llvm-add-entries",
     "llvm-find-overlaps",
     "llvm-outline-parallel",
+    "llvm-read-random-state",
     "llvm-place-temps",
     "llvm-place-constants",
     "llvm-record-failures",

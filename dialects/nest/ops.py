@@ -102,6 +102,17 @@ class Require(Op):
             raise InputError("OK is not a failure")
 
 
+@op("nest", "next_random_state")
+class NextRandomState(Op):
+    """Writes the package's seed, and the number of calls before this one that have read it."""
+
+    buffer: Value = operand(BUFFER)
+
+    def check(self) -> None:
+        if str(self.buffer.type) != "memref<2xi64>":
+            raise InputError(f"fills a memref<2xi64>, not {self.buffer.type}")
+
+
 # Logic and schedule.
 
 

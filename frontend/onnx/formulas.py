@@ -1,6 +1,6 @@
 """The elements of small tensors as formulas over open sizes. This is how shapes travel as data.
 
-An integer or a bool is a `Dim`, and a float a `_Ratio`. What only a kernel can compute is a `Datum`.
+An integer or a bool is a `Dim`, and a float a `_Ratio`. What needs a kernel is a `Datum`.
 """
 
 import math

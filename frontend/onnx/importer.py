@@ -42,7 +42,7 @@ def import_model(
 ) -> Graph:
     """An input that is given a shape or a constant overrides its initializer.
 
-    A shape that follows from `fixable` inputs alone raises `UnknownValueError`, and is not measured.
+    A shape that follows from `fixable` inputs alone is not measured, but refused.
     """
     origin = None
     try:

@@ -99,7 +99,7 @@ def _with_sizes(patterns: Mapping[str, _Pattern], limits: Dims) -> dict[str, Sha
             if isinstance(limit, int):
                 sizes[name] = limit
             elif name not in sizes:
-                sizes[name] = named(str(name), *limit, typical_size(axis, len(pattern)))
+                sizes[name] = named(str(name), *limit, typical=typical_size(axis, len(pattern)))
     return {name: tuple(sizes[x] for x in pattern) for name, pattern in patterns.items()}
 
 
@@ -149,8 +149,8 @@ def _fits(shape: _Pattern, pattern: _Pattern) -> bool:
 
 
 def _filled(pattern: _Declared, dims: Dims) -> _Declared:
-    fixed: dict[int | str, int] = {x: int(n) for x, n in dims.items() if isinstance(n, Integral)}
-    return pattern and tuple(fixed.get(size, size) for size in pattern)
+    limits: dict[int | str, Any] = {name: _limit(name, limit) for name, limit in dims.items()}
+    return pattern and tuple(limits[x] if isinstance(limits.get(x), int) else x for x in pattern)
 
 
 def _declared(value: onnx.ValueInfoProto) -> _Declared:

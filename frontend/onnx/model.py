@@ -73,7 +73,7 @@ def dtype_to_onnx(dtype: ScalarType) -> int:
 
 def read_tensor(tensor: onnx.TensorProto, origin: Path | None) -> Array:
     """A tensor of the model at `origin`. Raw data stays in `bytes`, which need no copy."""
-    dtype, shape = dtype_from_onnx(tensor.data_type), shapes.checked(tensor.dims)
+    dtype, shape = dtype_from_onnx(tensor.data_type), shapes.fixed(shapes.checked(tensor.dims))
     try:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             data = _external_data(tensor, origin, math.prod(shape) * dtype.bytes)

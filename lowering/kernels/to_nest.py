@@ -72,6 +72,13 @@ def group_to_call(group: ir.Operation) -> Replacement:
     return as_tensor(output, group.result.type)
 
 
+@rule(ops.RandomState)
+def random_state_to_buffer(op: ops.RandomState) -> Replacement:
+    """The state of the random numbers is read into a buffer."""
+    nest.NextRandomState(buffer := new_buffer(op.y))
+    return as_tensor(buffer, op.y.type)
+
+
 def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, list[Size]]:
     """Its name, and the sizes that it takes before its buffers."""
     result, graph = operations(body(group))[-1].operands[0], enclosing(group, "func.func")
@@ -154,6 +161,7 @@ rule_pass(
     "Turn each fused group into a call to a scheduled nest.",
     signature.arguments_to_buffers,
     signature.constant_to_buffer,
+    random_state_to_buffer,
     group_to_call,
     user_kernels.call_users_kernel,
     signature.write_outputs_in_place,

@@ -25,6 +25,7 @@ _Noreturn void abort(void);
 #include "cores.h"
 #include "cpu.h"
 #include "pool.h"
+#include "random.h"
 #include "report.h"
 #include "scratch.h"
 #include "debug.h"

@@ -45,7 +45,7 @@ class Suppress(TensorOp):
     """Which of `boxes` greedy non-maximum suppression keeps, taking them in order.
 
     A box is its two least coordinates, and then its two greatest. Each run of equal `groups` keeps
-    at `most` so many boxes, and none whose intersection over union with a kept one passes `overlap`.
+    at `most` so many, and none whose intersection over union with a kept one passes `overlap`.
     """
 
     TAKES = FLOATS

@@ -115,7 +115,7 @@ def unique(node: Node) -> list[Tensor]:
 def non_max_suppression(node: Node) -> Tensor:
     """Only the boxes that pass the threshold are sorted, and compared with those that are kept."""
     scores = precise(with_rank(node[1], 3, 3))
-    batch, classes, count = scores.shape
+    batch, _, count = scores.shape
     misfit = f"boxes of shape {list(node[0].shape)} do not fit scores of {list(scores.shape)}"
     boxes = shaped(precise(node[0]), (batch, count, 4), misfit).reshape(batch * count, 4)
 

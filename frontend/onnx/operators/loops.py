@@ -2,7 +2,7 @@
 
 A body is built once, for a loop at run time. It is built again, for each step, only if its shapes
 depend on the step and unrolling can fix them. So nested loops take time linear in their size.
-A loop whose count is left to data runs twice if it has tables: once to count, and once to fill them.
+A loop whose count is left to data runs twice if it has tables: to count, and then to fill them.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -56,9 +56,9 @@ def any_loop(
         count = count if node.item(going, _CONDITION) else 0
         with suppress(_UncountedError):
             return (counted_loop if has_tables else _unrolled)(node, count, step, state)
-    elif fixable := [x for x in (limit, going) if x is not None and sources_of(x)]:
-        if all(map(node.sizes.is_fixable, fixable)):
-            raise unknown("the trip count", frozenset().union(*map(sources_of, fixable)))
+    given = [x for x in (limit, going) if x is not None and sources_of(x)]
+    if given and all(map(node.sizes.is_fixable, given)):
+        raise unknown("the trip count", frozenset().union(*map(sources_of, given)))
     return _measured(node, limit, going, _steady(step), state)
 
 

@@ -162,7 +162,9 @@ def slice_(node: Node) -> Tensor:
         if step < 0:
             first = node.sizes.simplest(maximum(wrapped(first, size), 0))
         span = sliced(size, first, last, step)
-        spans[axis] = Span(*map(node.sizes.simplest, span[:2]), span.step)
+        spans[axis] = Span(
+            node.sizes.simplest(span.start), node.sizes.simplest(span.size), span.step
+        )
     return window(x, spans)
 
 
