@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import onnx
-from support.onnx_cases import compare, imported, node_cases
+from support.onnx_cases import compare, imported, is_drawn, node_cases
 
 from milliner import Package, UnsupportedError, load
 from milliner.lowering.framework.passes import registered_passes
@@ -26,15 +26,18 @@ PAGE = """\
 values decide a shape become constants, as in [the backend](onnx.md#the-backend). Results are
 compared with ONNX's stored data, at ONNX's tolerances.
 
-| Pass | Refused | Wrong or crashed |
-|---|---|---|
-| {passed:,} | {refused:,} | {failed:,} |
+| Pass | Random | Refused | Wrong or crashed |
+|---|---|---|---|
+| {passed:,} | {random:,} | {refused:,} | {failed:,} |
+
+A random test stores the numbers of NumPy's generator, which ONNX does not ask for. Only the shapes
+and element types of its results are compared.
 
 ## By operator
 
 A test of an operator's function body counts under that operator.
 
-| Operator | Pass | Of | Why the rest are refused |
+| Operator | Pass | Of | Why the rest do not |
 |---|---|---|---|
 {rows}
 """
@@ -47,11 +50,13 @@ class Outcome(NamedTuple):
 
 def run_batch(cases):
     """The outcome of each case. All that can be imported go into one package."""
-    outcomes, calls, package = {}, defaultdict(list), Package()
+    outcomes, calls, package, random = {}, defaultdict(list), Package(), set()
     for case in cases:
         try:
             for graph, arrays, outputs in imported(case):
                 calls[case.name].append((package.add(graph).name, arrays, outputs))
+                if is_drawn(case, graph):
+                    random.add(case.name)
         except UnsupportedError as error:
             outcomes[case.name] = Outcome("refused", str(error))
     with tempfile.TemporaryDirectory() as folder:
@@ -61,8 +66,10 @@ def run_batch(cases):
         for case in cases:
             try:
                 for name, arrays, outputs in calls[case.name]:
-                    compare(case, library[name](*arrays), outputs)
-                outcomes.setdefault(case.name, Outcome("passed"))
+                    compare(case, library[name](*arrays), outputs, case.name in random)
+                outcomes.setdefault(
+                    case.name, Outcome("random" if case.name in random else "passed")
+                )
             except AssertionError as error:
                 outcomes[case.name] = Outcome("failed", str(error))
     return outcomes
@@ -88,13 +95,14 @@ def page(cases, outcomes):
     rows = []
     for operator, found in sorted(by_operator.items()):
         reasons = sorted({_reason(each.detail) for each in found if each.verdict == "refused"})
+        reasons += ["random"] * any(each.verdict == "random" for each in found)
         passed = sum(each.verdict == "passed" for each in found)
         rows.append(f"| {operator} | {passed} | {len(found)} | {'; '.join(reasons)} |")
     counts = Counter(each.verdict for each in outcomes.values())
     return PAGE.format(
         total=len(cases),
         version=onnx.__version__,
-        **{verdict: counts[verdict] for verdict in ("passed", "refused", "failed")},
+        **{verdict: counts[verdict] for verdict in ("passed", "random", "refused", "failed")},
         rows="\n".join(rows),
     )
 

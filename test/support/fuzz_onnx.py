@@ -1,7 +1,8 @@
 """Random ONNX nodes, checked against ONNX's reference evaluator and ONNX Runtime.
 
-    python -m support.fuzz_onnx FIRST_SEED COUNT [--compile-every N] [--only OPERATOR]    # in test/
+    python -m support.fuzz_onnx FIRST_SEED COUNT [--compile-every N] [--only OPERATOR] [--open]
 
+Run it in test/. With --open, axes stay open and the operands that give shapes are measured.
 Each graph is evaluated with NumPy, and some are compiled too. The result must be that of each
 oracle that can run the node, except where `onnx_oracles` says how one leaves the specification.
 """
@@ -13,23 +14,26 @@ import tempfile
 import traceback
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import onnx
 from support.graphs import listed
+from support.onnx_cases import is_random
 from support.onnx_oracles import answers
 from support.random_nodes import RandomNode
 
-from milliner import MillinerError, Package, load
+from milliner import InputError, MillinerError, Package, from_onnx, load
 from milliner.onnx import backend
 
 BATCH = 40  # Graphs in one package: each build has a fixed cost.
 LIMITS = (  # The refusals that docs/onnx.md admits.
     "mode='max'|scaled by a fraction|disagree on count_include_pad"
-    r"|\((Dropout|Resize)\): input . must be known"
+    r"|\(Resize\): input . must be known"
 )
+OPEN_LIMITS = LIMITS + "|set --dim|set --constant"
 
 
 def same(found, expected, tolerance, slack):
@@ -53,22 +57,35 @@ def require_same(node, results, expected):
     assert not wrong, f"differs from {wrong} of {list(expected)}\n{found}\n{expected}"
 
 
-def check(node):
+def check(node, is_open=False):
     """The verdict, and if there is a graph, it, its arguments and what it must give."""
     expected = answers(node)
     try:
-        graph = backend.prepare(node.model).graph_for(node.inputs)
+        if is_open:
+            graph = from_onnx(node.opened())
+        else:
+            graph = backend.prepare(node.model).graph_for(node.inputs)
     except MillinerError as error:
-        if expected and not re.search(LIMITS, str(error)):
+        if expected and not re.search(OPEN_LIMITS if is_open else LIMITS, str(error)):
             raise
         return "refused", None
     arrays = [np.asarray(node.inputs[each.name], order="C") for each in graph.inputs]
-    require_same(node, results := graph.evaluate(*arrays), expected)
+    try:
+        results = graph.evaluate(*arrays)
+    except InputError:
+        if expected or not is_open:
+            raise
+        return "refused", None
+    if is_random(graph):  # The oracles have other generators.
+        kinds = [(x.shape, x.dtype) for x in listed(results)]
+        assert all([(x.shape, x.dtype) for x in each] == kinds for each in expected.values())
+        expected = {}
+    require_same(node, results, expected)
     verdict = " and ".join(expected) or "no oracle"
     return verdict, (graph, arrays, expected or {"NumPy": list(map(np.asarray, listed(results)))})
 
 
-def run(seeds, compile_every, only=""):
+def run(seeds, compile_every, only="", is_open=False):
     """How often each verdict was given, and a report of each failure."""
     counts, failures, waiting = Counter(), [], []
 
@@ -81,7 +98,7 @@ def run(seeds, compile_every, only=""):
     for seed in seeds:
         node = RandomNode(seed, only)
         try:
-            verdict, case = check(node)
+            verdict, case = check(node, is_open)
             counts[verdict] += 1
             if case and compile_every and seed % compile_every == 0:
                 waiting.append((seed, node, *case))
@@ -107,7 +124,12 @@ def _compiled(graphs):
     with tempfile.TemporaryDirectory() as folder:
         package.build("nodes", Package.Format.HAT_DYNAMIC, output_dir=folder)
         library = load(Path(folder, "nodes.hat"))
-    return [library[name] for name in names]
+
+    def first_call(name, *arrays):
+        library.set_seed(0)
+        return library[name](*arrays)
+
+    return [partial(first_call, name) for name in names]
 
 
 def main():
@@ -116,10 +138,12 @@ def main():
     parser.add_argument("count", type=int)
     parser.add_argument("--compile-every", type=int, default=10, metavar="N", help="0 for never")
     parser.add_argument("--only", default="", help="a pattern for the operators to draw")
+    parser.add_argument("--open", action="store_true", help="leave sizes open")
     options = parser.parse_args()
     seeds, total = range(options.first_seed, options.first_seed + options.count), Counter()
     for start in range(0, len(seeds), 1000):
-        counts, failures = run(seeds[start : start + 1000], options.compile_every, options.only)
+        some = seeds[start : start + 1000]
+        counts, failures = run(some, options.compile_every, options.only, options.open)
         total += counts + Counter(failures=len(failures))
         print(*failures, dict(total), sep="\n", flush=True)
     return bool(total["failures"])

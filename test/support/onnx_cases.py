@@ -28,9 +28,20 @@ def imported(case):
         yield graph, [np.asarray(arrays[each.name], order="C") for each in graph.inputs], outputs
 
 
-def compare(case, results, outputs):
+def is_random(graph):
+    return "es.threefry" in str(graph)
+
+
+def is_drawn(case, graph):
+    """Whether chance decides its results. A dropout may be told at run time to drop nothing."""
+    return is_random(graph) and "zero_ratio" not in case.name
+
+
+def compare(case, results, outputs, only_types=False):
     for found, expected in zip(listed(results), map(_array, outputs), strict=True):
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        if only_types:
+            continue
         if expected.dtype.kind in "biu":
             np.testing.assert_array_equal(found, expected)
         else:

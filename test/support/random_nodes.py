@@ -22,6 +22,7 @@ REQUIRED, OPTIONAL, VARIADIC = (
     getattr(OpSchema.FormalParameterOption, name) for name in ("Single", "Optional", "Variadic")
 )
 AUTO_PADS = "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"
+RESIZES = "Resize", "Upsample"
 RECIPES = {}
 
 
@@ -132,6 +133,18 @@ class RandomNode:
     def several(self, shapes):
         name = list(self.formals)[-1]
         self.arrays[name] = [self.values(shape, self.dtype(name)) for shape in shapes]
+
+    def opened(self):
+        """The model with some axes left open. Equal ones may share a name."""
+        model = onnx.ModelProto.FromString(self.model.SerializeToString())
+        shares = self.chance()
+        for each in model.graph.input:
+            array = self.inputs[each.name]
+            is_list = array.ndim == 1 and (array.dtype.kind == "i" or self.op in RESIZES)
+            for dim in each.type.tensor_type.shape.dim:
+                if self.chance(0.05 if is_list else 0.6):
+                    dim.dim_param = f"n{dim.dim_value}" if shares else "?"
+        return model
 
     def _dtype(self, constraint):
         allowed = sorted(DTYPES[x[7:-1]] for x in constraint.allowed_type_strs if x[7:-1] in DTYPES)
@@ -647,3 +660,45 @@ def scan(n):
         n.maybe(name, [n.pick(0, 1)])
     n.types["V"], batch = "float32", [2] * (n.version == 8)
     n.several([batch + shape, batch + row])
+
+
+@recipe("NonZero")
+def non_zero(n):
+    n.tensor(0, n.shape(1, empty=0.05), lambda x: x * (n.rng.random(x.shape) < 0.6))
+
+
+@recipe("Compress")
+def compress(n):
+    n.tensor(0, shape := n.shape(1))
+    axis = n.maybe("axis", n.axis(len(shape)))
+    n.tensor(1, [n.between(0, math.prod(shape) if axis is None else shape[axis])])
+
+
+@recipe("Unique")
+def unique(n):
+    n.tensor(0, shape := n.shape(1, 3), lambda x: (x > 0) if n.chance() else np.round(x * 1.0))
+    n.maybe("axis", n.axis(len(shape)))
+
+
+@recipe("NonMaxSuppression")
+def suppression(n):
+    batch, classes, count = n.between(1, 2), n.between(1, 3), n.between(1, 20)
+    is_centred = n.maybe("center_point_box", n.pick(0, 1), 0)
+    n.give("boxes", n.rng.random((batch, count, 4)) * 2 + is_centred * 0.5)
+    n.give("scores", n.rng.random((batch, classes, count)))
+    n.maybe("max_output_boxes_per_class", [n.pick(0, 1, 3, 100, 2**63 - 1)])
+    n.maybe("iou_threshold", [n.pick(0, 0.1, 0.5)])
+    n.maybe("score_threshold", [n.pick(0, 0.5, 2)])
+
+
+@recipe("RandomNormal RandomUniform RandomNormalLike RandomUniformLike Bernoulli Multinomial")
+def sample(n):
+    if n.formals:
+        n.tensor(0, n.shape(2, 2), lambda x: abs(np.tanh(x * 1.0)))
+    n.maybe("shape", n.shape(1))
+    n.maybe("sample_size", n.between(1, 4))
+    n.maybe("low", -1.0)
+    kinds = onnx.TensorProto
+    types = (kinds.INT32, kinds.INT64) if n.op == "Multinomial" else (kinds.FLOAT, kinds.DOUBLE)
+    is_needed = n.formals and n.op != "Multinomial" and n.dtype("input").kind != "f"
+    (n.give if is_needed else n.maybe)("dtype", n.pick(*types))

@@ -33,7 +33,9 @@ MAX_COUNTED = 2**16
 Step: TypeAlias = Callable[..., Sequence[Tensor]]
 
 _CONDITION = "the condition of a loop with growing results"
-_UNROLLS = f"so the loop must be unrolled, which takes a known count of at most {MAX_UNROLLED}"
+_UNROLLS = (
+    f"so the loop must be unrolled, which takes a known count of at most {MAX_UNROLLED} steps"
+)
 
 
 class _UncountedError(RefusalError):

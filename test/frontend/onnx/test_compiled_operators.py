@@ -148,11 +148,10 @@ def test_branches_and_loops(tmp_path):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (BRANCH.replace("Sub(x, one)", "Transpose(x)"), "depends on 'flag'"),
+        (BRANCH.replace("Sub(x, one)", "Identity(one)"), "depends on 'flag'"),
         (BRANCH.replace("Sub(x, one)", "Det(x)"), r"\(Det\): the operator is not supported"),
-        (TABLE.replace("three", "n"), "depends on 'n'"),
+        (GROWING.replace("three", "n"), r"changes its shape from \[3, 4\] to \[6, 4\]"),
         (TABLE.replace("three", '""'), "needs a trip count"),
-        (TABLE.replace("Identity(c)", "Identity(flag)"), "condition of a loop .* must be known"),
         (GROWING.replace("three", "many"), "at most 1024 steps"),
     ],
 )

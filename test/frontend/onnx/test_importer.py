@@ -59,13 +59,6 @@ def test_a_pointer_in_place_of_the_file(tmp_path):
     refused(tmp_path / "net.onnx", "git lfs pull")
 
 
-def test_every_open_size_is_named_with_its_flag():
-    message = str(refused(dense(), "leaves sizes open"))
-    assert "batch (in x, r): set it with --dim batch=N, or dims={'batch': N}" in message
-    assert "set it with --shape r=AxB, or shapes={'r': [A, B]}" in message
-    assert "--dim" not in str(refused(dense(), "--shape r=2xB", dims={"batch": 2}))
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -88,14 +81,14 @@ def test_all_unsupported_nodes_are_listed_at_once():
         [first] a = Det(x)
         b = Relu(a)
         [second] c = local.Undeclared(b)
-        [third] d = Reshape(x, size)
+        [third] d = ReduceSum(x, size)
         [fourth] e = Cast<to=8>(x)
         [fifth] y = Det(d)
     }""")
     assert str(refused(model, "cannot compile", UnsupportedError)).splitlines()[1:] == [
         "  2 nodes, such as 'first' (Det): the operator is not supported",
         "  node 'second' (local.Undeclared): the operator is not supported",
-        "  node 'third' (Reshape): input 1 must be known at compile time, but depends on 'size'",
+        "  node 'third' (ReduceSum): input 1 must be known at compile time, but depends on 'size'",
         "  node 'fourth' (Cast): elements of type string are not supported",
         "  set --constant size=VALUE (numbers such as 1,2,3, or a .npy file), "
         "or constants={'size': VALUE}",
@@ -273,7 +266,7 @@ def test_a_shape_that_comes_from_a_vast_tensor():
             twos = Add(ones, ones)  size = ReduceMin(twos)  y = Expand(x, size) }""",
         vast=[2**39],
     )
-    refused(model, "must be known at compile time", UnsupportedError)
+    assert repr(from_onnx(model).outputs[0].shape) == "(shape,)"  # It is left to the call.
 
 
 def test_functions_that_multiply(monkeypatch):

@@ -98,8 +98,8 @@ def few_nodes(monkeypatch):
 def test_nested_bodies_are_built_once(few_nodes, level):
     assert from_onnx(nested(level, 25, "t@ = Neg(s@)")).outputs[0].shape == (3,)
     for innermost, message in [
-        ("t@ = Reshape(s@, size)", "depends on 'size'"),
-        ("n = Cast<to=7>(s@) t@ = Reshape(s@, n)", "depends on 's0'"),
+        ("t@ = ReduceSum(s@, size)", "depends on 'size'"),
+        ("n = Cast<to=7>(s@) t@ = ReduceSum(s@, n)", "depends on 's0'"),
         ("t@ = Det(s@)", "not supported"),
     ]:
         with pytest.raises(UnsupportedError, match=message):

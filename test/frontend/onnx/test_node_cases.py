@@ -3,7 +3,7 @@
 import zlib
 
 from support.conformance import run_batch
-from support.onnx_cases import compare, imported, node_cases
+from support.onnx_cases import compare, imported, is_drawn, node_cases
 
 from milliner import UnsupportedError
 
@@ -20,8 +20,8 @@ def test_no_case_gives_a_wrong_answer():
     for case in node_cases():
         try:
             for graph, arrays, outputs in imported(case):
-                compare(case, graph.evaluate(*arrays), outputs)
-            interpreted += 1
+                compare(case, graph.evaluate(*arrays), outputs, random := is_drawn(case, graph))
+            interpreted += not random
         except UnsupportedError:
             pass
         except AssertionError:
