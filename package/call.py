@@ -3,14 +3,21 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from itertools import repeat
+from itertools import count, repeat
 from operator import call
 from typing import Any
 
 import numpy as np
 
 from milliner.dialects.errors import MillinerError, UnsupportedError
-from milliner.package.converters import ArgumentError, Converter, Sizes, address_of, converter
+from milliner.package.converters import (
+    ArgumentError,
+    Converter,
+    Sizes,
+    address_of,
+    at_sizes,
+    converter,
+)
 from milliner.package.manifest import Argument, Signature
 
 _RESULTS = {
@@ -19,10 +26,12 @@ _RESULTS = {
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }
+_REMEMBERED = 1024
 _FAILURES = {
     1: "an index in its input is out of range",
     2: "there is not enough memory",
     3: "this CPU lacks instructions that the package was built for",
+    4: "a size that its data decides does not fit",
 }
 
 
@@ -71,11 +80,15 @@ class GraphFunction(NativeFunction):
 
     @cached_property
     def inputs(self) -> list[Argument]:
-        return [each for each in self.signature.arguments if each.usage == "input"]
+        return [
+            each for each in self.signature.arguments if each.usage == "input" and each.is_array
+        ]
 
     @cached_property
     def outputs(self) -> list[Argument]:
-        return [each for each in self.signature.arguments if each.usage != "input"]
+        return [
+            each for each in self.signature.arguments if each.usage != "input" and each.is_array
+        ]
 
     @cached_property
     def _plan(self) -> tuple[list[Converter], list[tuple[Any, np.dtype[Any]]]]:
@@ -114,19 +127,47 @@ class NestFunction(NativeFunction):
         named = {size for each in arguments for size in each.shape}
         return [each for each in arguments if each.name in named]
 
+    @cached_property
+    def _plans(self) -> dict[object, list[tuple[Converter, int]]]:
+        """For the sizes of recent calls: how to convert each argument, and from which value."""
+        return {}
+
     def __call__(self, /, *values: Any, **named: Any) -> Any:
-        converters = self._converters
+        converters, given, key = self._converters, len(values), None
         sizes: Sizes = {}  # `Sizes()` would take longer than all the rest.
         try:
+            if self._dimensions and not named:
+                key = tuple([x if type(x) is int else getattr(x, "shape", None) for x in values])
+                if plan := self._plans.get(key):
+                    return self._symbol(*[convert(values[at], sizes) for convert, at in plan])
             if named or len(values) != len(converters):
                 values = self._complete(values, named)
             converted = [*map(call, converters, values, repeat(sizes))]
             if sizes:
                 self._check_dimensions(values, sizes)
+                if key is not None:
+                    self._remember(key, values, sizes, given)
         except ArgumentError as error:
             error.locate(self.name)
             raise
         return self._symbol(*converted)
+
+    def _remember(self, key: object, values: tuple[Any, ...], sizes: Sizes, given: int) -> None:
+        """Checking run-time sizes takes longer than a small nest does."""
+        arguments, plan = self.signature.arguments, list[tuple[Converter, int]]()
+        pairs = [(each, x) for each, x in zip(arguments, values, strict=True) if each.name in sizes]
+        if any(each.pointers or type(x) is not int for each, x in pairs):
+            return
+        positions = count()
+        for each, value in zip(arguments, values, strict=True):
+            if each.name in sizes:
+                constant = converter(each)(value, sizes)
+                at = next(positions) if given == len(values) else 0
+                plan.append((partial(_always, constant), at))
+            else:
+                plan.append((converter(at_sizes(each, sizes)), next(positions)))
+        if next(positions) == given:
+            remember(self._plans, key, plan)
 
     def _complete(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         arguments = self.signature.arguments
@@ -149,6 +190,16 @@ class NestFunction(NativeFunction):
                 if given != sizes[each.name]:
                     message = f"'{each.source_name}' is {given}, but the arrays make it"
                     raise ArgumentError(f"{message} {sizes[each.name]}")
+
+
+def _always(constant: Any, _value: Any, _sizes: Sizes) -> Any:
+    return constant
+
+
+def remember(plans: dict[Any, Any], key: object, plan: object) -> None:
+    if len(plans) >= _REMEMBERED:
+        plans.clear()
+    plans[key] = plan
 
 
 def prepared(function: NativeFunction, values: Sequence[Any]) -> Callable[[], Any]:

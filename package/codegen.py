@@ -1,7 +1,7 @@
 """From the LLVM dialect to object files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from time import perf_counter
 
@@ -20,6 +20,7 @@ from milliner.dialects.target import baseline_machine
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.place_constants import constant_symbol
 from milliner.package import toolchain
+from milliner.package.exports import Service
 from milliner.package.platform import System
 from milliner.package.stages import StageWriter
 
@@ -41,8 +42,8 @@ _PASSES = (
 _UNSIGNED_ADDRESSING = re.compile(r"(?m)^(  %\d+ = (?:add|mul|getelementptr inbounds)) nuw")
 
 
-def translate(program: Program, thread_setter: str | None, seed_setter: str | None) -> str:
-    """LLVM IR for a lowered program, to which this adds the setters that are named."""
+def translate(program: Program, services: Iterable[Service]) -> str:
+    """LLVM IR for a lowered program, to which this adds the `services`."""
     with program.active():
         # MLIR's translation crashes on an op that it does not know.
         for operation in descendants(program.operation)[1:]:
@@ -50,15 +51,13 @@ def translate(program: Program, thread_setter: str | None, seed_setter: str | No
                 message = f"'{operation.name}' could not be lowered to machine code"
                 raise UnsupportedError(message, describe(operation.location))
         with ir.InsertionPoint(program.module.body):
-            if thread_setter:
-                _forward(thread_setter, "milliner_use_threads", 32)
-            if seed_setter:
-                _forward(seed_setter, "milliner_use_seed", 64)
+            for service in services:
+                _forward(service.name, service.callee, ir.Type.parse(service.llvm_type))
         return _UNSIGNED_ADDRESSING.sub(r"\1", translate_module_to_llvmir(program.operation))
 
 
-def _forward(name: str, callee: str, bits: int) -> None:
-    function = abi.llvm_function(name, [abi.integer(bits)], None)
+def _forward(name: str, callee: str, argument: ir.Type) -> None:
+    function = abi.llvm_function(name, [argument], None)
     function.attributes["passthrough"] = encode(["nounwind"])
     signature = function.attributes["function_type"]
     emit.operation("llvm.func", regions=1, sym_name=callee, function_type=signature)

@@ -3,6 +3,7 @@
 import ctypes
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,6 +28,15 @@ class ArgumentError(InputError, TypeError):
 def address_of(array: NDArray[Any]) -> ctypes.c_void_p:
     """The address of an array's first element. It is valid only while the array lives."""
     return _pointer_at(id(array) + _ADDRESS_OFFSET)
+
+
+def at_sizes(argument: Argument, sizes: Sizes) -> Argument:
+    """`argument` with numbers for the run-time sizes in its shape."""
+    if not any(isinstance(size, str) for size in argument.shape) or "" in argument.shape:
+        return argument
+    shape = tuple(sizes[size] if isinstance(size, str) else size for size in argument.shape)
+    strides = argument.strides or tuple(dense_strides(shape, argument.column_major))
+    return replace(argument, shape=shape, strides=strides)
 
 
 def converter(argument: Argument) -> Converter:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
+from milliner.dialects.analysis.size import Dim, Size, from_text, spelled, symbols_in
 from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.ops import RandomState
-from milliner.dialects.interface import Interface
+from milliner.dialects.interface import Form, Interface, Parameter
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import descendants
 from milliner.dialects.nest.ops import NextRandomState
@@ -27,11 +29,38 @@ from milliner.package.toolchain import BuildError
 MAX_CONSTANT_BYTES = 2_000_000_000  # Code reaches its constants by 32-bit offsets.
 
 
+class Service(NamedTuple):
+    """A function of one argument that a package exports for its runtime."""
+
+    name: str
+    callee: str
+    llvm_type: str
+    c_parameter: str
+    summary: str
+
+
+_SERVICES = {
+    "set_num_threads": (
+        "milliner_use_threads",
+        "i32",
+        "int32_t threads",
+        "Use this many threads from now on; 0 restores the default.",
+    ),
+    "set_seed": (
+        "milliner_use_seed",
+        "i64",
+        "uint64_t seed",
+        "Start the random numbers again from this seed, which is 0 at first.",
+    ),
+    "free": ("milliner_free", "!llvm.ptr", "void*", "Free an output that a graph allocated."),
+}
+
+
 @dataclass(frozen=True)
 class Export:
     name: str
     interface: Interface
-    scratch_bytes: int  # For one thread, and without the arrays that are sized at run time.
+    scratch_bytes: int  # For one thread, without a nest's arrays of run-time sizes; or `UNBOUNDED`.
 
     @property
     def result(self) -> str:
@@ -44,6 +73,23 @@ class Export:
     def c_names(self) -> dict[str, str]:
         """What C calls each parameter."""
         return parameter_names(parameter.name for parameter in self.interface.parameters)
+
+    def c_shape(self, parameter: Parameter) -> list[int | str]:
+        """Each axis as a number, or as a formula in the C names of the dimensions."""
+        parameters, names = self.interface.parameters, self.c_names
+        if not self.interface.is_graph:
+            return [names[size] if isinstance(size, str) else size for size in parameter.shape]
+        given = {from_text(x.size): names[x.name] for x in parameters if x.size and x.by_value}
+        measured = (names[x.name] for x in parameters[parameters.index(parameter) + 1 :])
+
+        def axis(size: Dim) -> int | str:
+            if not {*symbols_in(size)} <= {*self.interface.given_sizes}:
+                return next(measured)
+            return size if isinstance(size, int) else spelled(size, lambda x: given[Size.of(x)])
+
+        return [
+            axis(from_text(size) if isinstance(size, str) else size) for size in parameter.shape
+        ]
 
 
 @dataclass(frozen=True)
@@ -75,7 +121,7 @@ class Contents:
             require_identifier(export.name, "a function's name")
             if export.interface.base_name:
                 require_identifier(export.interface.base_name, "a base name")
-            if not can_name_a_function(export.name) or export.name in self.setters:
+            if not can_name_a_function(export.name) or export.name in self.service_names:
                 raise InputError(f"the name {export.name!r} is reserved: give the function another")
         if self.constant_bytes > MAX_CONSTANT_BYTES:
             raise UnsupportedError(
@@ -83,18 +129,20 @@ class Contents:
                 f"{MAX_CONSTANT_BYTES:,}: split the model, or store its weights in a smaller type"
             )
 
-    @property
-    def thread_setter(self) -> str:
-        return f"{self.name}_set_num_threads"
+    @cached_property
+    def services(self) -> dict[str, Service]:
+        """What it exports beside the user's functions, by the ends of their names."""
+        forms = (each.form for export in self.exports for each in export.interface.parameters)
+        wanted = {
+            "set_num_threads": True,
+            "set_seed": self.is_random,
+            "free": Form.allocated in forms,
+        }
+        return {x: Service(f"{self.name}_{x}", *_SERVICES[x]) for x in wanted if wanted[x]}
 
     @property
-    def seed_setter(self) -> str | None:
-        return f"{self.name}_set_seed" if self.is_random else None
-
-    @property
-    def setters(self) -> list[str]:
-        """The functions that it exports beside the user's."""
-        return list(filter(None, [self.thread_setter, self.seed_setter]))
+    def service_names(self) -> list[str]:
+        return [service.name for service in self.services.values()]
 
     @property
     def constant_bytes(self) -> int:

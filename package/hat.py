@@ -51,10 +51,10 @@ def hat_text(
     system_names: Mapping[str, str],
 ) -> str:
     """`libraries` has the files that were built, as `dynamic`, `import` and `static`."""
+    is_open = any(export.interface.conditions is not None for export in contents.exports)
     own = {
-        "format": FORMAT_VERSION,
-        "set_num_threads": contents.thread_setter,
-        "set_seed": contents.seed_setter,
+        "format": FORMAT_VERSION if is_open else 1,
+        **{key: service.name for key, service in contents.services.items()},
         "triple": system.triple,
         "cpu": contents.machine.cpu,
         "constant_bytes": contents.constant_bytes,
@@ -95,12 +95,12 @@ def _function_tables(export: Export) -> list[str]:
         "name": export.name,
         "description": "",
         "calling_convention": "cdecl",
-        "arguments": [_parameter(each, names) for each in parameters],
+        "arguments": [_parameter(each, export) for each in parameters],
         "return": _typed("", result, export.result, export.result, "output"),
     }
     # HAT has no place for these. Parameters go by their C names.
     own = {
-        "kind": "graph" if interface.is_graph else "nest",
+        "kind": "shapes" if interface.shapes_of else "graph" if interface.is_graph else "nest",
         "base_name": interface.base_name,
         "scratch_bytes": export.scratch_bytes,
         "source_names": {c: source for source, c in names.items() if c != source} or None,
@@ -108,6 +108,7 @@ def _function_tables(export: Export) -> list[str]:
         "strides": {names[p.name]: p.strides for p in parameters if p.strides} or None,
         "column_major": [names[each.name] for each in parameters if each.column_major] or None,
         "offsets": {names[p.name]: p.offset for p in parameters if p.offset} or None,
+        **(_formulas(export) if interface.conditions is not None else {}),
     }
     try:
         auxiliary = {**json.loads(interface.auxiliary), "milliner": own}
@@ -115,6 +116,15 @@ def _function_tables(export: Export) -> list[str]:
         raise InputError(f"the auxiliary data of '{export.name}' is not a JSON object") from None
     path = ["functions", export.name]
     return [toml.table(path, entry), toml.table([*path, "auxiliary"], auxiliary)]
+
+
+def _formulas(export: Export) -> dict[str, Any]:
+    parameters, names = export.interface.parameters, export.c_names
+    return {
+        "sizes": {names[each.name]: each.size for each in parameters if each.size},
+        "shapes": {names[x.name]: x.shape for x in parameters if x.form is not Form.dimension},
+        "conditions": [*map(vars, export.interface.conditions or ())],
+    }
 
 
 def _typed(name: str, logical: str, declared: str, element: str, usage: str) -> dict[str, Any]:
@@ -128,15 +138,18 @@ def _typed(name: str, logical: str, declared: str, element: str, usage: str) -> 
     }
 
 
-def _parameter(parameter: Parameter, names: Mapping[str, str]) -> dict[str, Any]:
-    element = parameter.dtype.c_name
-    declared = element if parameter.by_value else f"{element}*"
-    entry = _typed(names[parameter.name], "element", declared, element, parameter.usage.name)
-    if parameter.form is not Form.array:
+def _parameter(parameter: Parameter, export: Export) -> dict[str, Any]:
+    element, name = parameter.dtype.c_name, export.c_names[parameter.name]
+    declared = element + "*" * ((not parameter.by_value) + (parameter.form is Form.allocated))
+    entry = _typed(name, "element", declared, element, parameter.usage.name)
+    if parameter.form in (Form.scalar, Form.dimension):
         return entry
     if any(isinstance(size, str) for size in parameter.shape):
-        axes = (names[size] if isinstance(size, str) else str(size) for size in parameter.shape)
-        return {**entry, "logical_type": "runtime_array", "size": "*".join(axes)}
+        axes = map(str, export.c_shape(parameter))
+        size = "*".join(
+            axis if axis.isidentifier() or axis.isdigit() else f"({axis})" for axis in axes
+        )
+        return {**entry, "logical_type": "runtime_array", "size": size}
     shape = [int(size) for size in parameter.shape]
     dense = dense_strides(shape, parameter.column_major)
     layout = {"affine_map": parameter.strides or dense, "affine_offset": parameter.offset}

@@ -1,8 +1,11 @@
 """The C part of a HAT file."""
 
+import math
 from collections.abc import Iterator, Mapping
 
-from milliner.dialects.interface import Parameter, Status, Usage
+from milliner.dialects.analysis.size import bounds, from_text
+from milliner.dialects.interface import Form, Parameter, Status, Usage
+from milliner.lowering.llvm.temps import UNBOUNDED
 from milliner.package.c_names import can_be_an_alias
 from milliner.package.exports import Contents, Export
 
@@ -21,11 +24,8 @@ def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
             lines.append(f"#define MILLINER_{status.name} {status.value}")
         lines.append("")
     lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", ""]
-    lines += ["// Use this many threads from now on; 0 restores the default."]
-    lines += [f"void {contents.thread_setter}(int32_t threads);", ""]
-    if contents.seed_setter:
-        lines += ["// Start the random numbers again from this seed, which is 0 at first."]
-        lines += [f"void {contents.seed_setter}(uint64_t seed);", ""]
+    for service in contents.services.values():
+        lines += [f"// {service.summary}", f"void {service.name}({service.c_parameter});", ""]
     for export in exports:
         lines += [*_prototype(export), ""]
     if aliases := list(_aliases(contents, system_names)):
@@ -43,10 +43,14 @@ def _once(guard: str, line: str) -> list[str]:
 def _prototype(export: Export) -> Iterator[str]:
     """The parameters are named only in comments, where no macro reaches them."""
     parameters, names = export.interface.parameters, export.c_names
+    if export.interface.shapes_of:
+        yield f"// The output shapes of {export.interface.shapes_of}; -1 where data decides."
+    elif export.interface.conditions is not None and export.scratch_bytes != UNBOUNDED:
+        yield f"// A call borrows at most {export.scratch_bytes} bytes of scratch on each thread."
     yield f"{export.result} {export.name}(" + ("" if parameters else "void);")
     for count, each in enumerate(parameters, 1):
         ending = ");" if count == len(parameters) else ","
-        shape = "".join(f"[{names.get(str(size), size)}]" for size in each.shape)
+        shape = "".join(f"[{size}]" for size in export.c_shape(each)) + _bounds(each)
         layout = (
             f", strides {each.strides}" if each.strides else ", column-major" * each.column_major
         )
@@ -54,7 +58,16 @@ def _prototype(export: Export) -> Iterator[str]:
         yield f"    {_c_type(each)}{ending}  // {names[each.name]}: {comment}"
 
 
+def _bounds(parameter: Parameter) -> str:
+    if not parameter.size or not parameter.by_value:
+        return ""
+    low, high = bounds(from_text(parameter.size))
+    return f"from {low}" + f" to {high}" * math.isfinite(high)
+
+
 def _c_type(parameter: Parameter) -> str:
+    if parameter.form is Form.allocated:
+        return f"{parameter.dtype.c_name}**"
     if parameter.by_value:
         return parameter.dtype.c_name
     only_read = parameter.usage is Usage.input and parameter.read_only
@@ -63,7 +76,7 @@ def _c_type(parameter: Parameter) -> str:
 
 def _aliases(contents: Contents, system_names: Mapping[str, str]) -> Iterator[str]:
     exports = contents.exports
-    taken = {"", *contents.setters, *(export.name for export in exports)}
+    taken = {"", *contents.service_names, *(export.name for export in exports)}
     for export in exports:
         alias = export.interface.base_name
         if alias not in taken and can_be_an_alias(alias):

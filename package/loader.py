@@ -15,7 +15,8 @@ from typing import Any
 
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.package.call import GraphFunction, NativeFunction, NestFunction
-from milliner.package.manifest import Manifest
+from milliner.package.manifest import Manifest, Signature
+from milliner.package.open_graph import OpenGraphFunction
 from milliner.package.platform import Platform
 from milliner.package.publish import settled
 
@@ -32,8 +33,7 @@ class Library:
         self._manifest, self._handle = manifest, handle
         self._functions: dict[str, NativeFunction] = {}
         for each in manifest.functions:
-            kind = GraphFunction if each.is_graph else NestFunction
-            self._functions[each.name] = kind(each, self._symbol(each.name), handle)
+            self._functions[each.name] = self._function(each)
         for each in manifest.functions:
             self._functions.setdefault(each.base_name or each.name, self._functions[each.name])
         vars(self).update(
@@ -74,6 +74,13 @@ class Library:
 
     def __repr__(self) -> str:
         return f"<Library {self._manifest.library.name}: {', '.join(self)}>"
+
+    def _function(self, signature: Signature) -> NativeFunction:
+        symbol, free = self._symbol(signature.name), self._manifest.build.get("free")
+        if "conditions" in signature.own:
+            return OpenGraphFunction(signature, symbol, self._handle, free and self._symbol(free))
+        kind = GraphFunction if signature.is_graph else NestFunction
+        return kind(signature, symbol, self._handle)
 
     def _lacks(self, name: str) -> str:
         known = ", ".join(itertools.islice(reversed(self._functions), 10))

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from milliner.dialects.analysis.size import from_text
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.text import decode
 
-FORMAT_VERSION = 1  # Of what Milliner keeps under `auxiliary`.
+FORMAT_VERSION = 2  # Of what Milliner keeps under `auxiliary`. Only open graphs need the second.
 
 _DTYPES = {
     "bool": "bool",
@@ -65,11 +66,17 @@ class Signature:
     scratch_bytes: int
     auxiliary: dict[str, Any]
 
+    @property
+    def own(self) -> dict[str, Any]:
+        """What Milliner wrote beside HAT's own entries."""
+        table: dict[str, Any] = self.auxiliary.get("milliner", {})
+        return table
+
     def __str__(self) -> str:
         if not self.is_graph:
             return f"{self.name}({', '.join(map(str, self.arguments))})"
         inputs, outputs = (
-            ", ".join(str(each) for each in self.arguments if each.usage == usage)
+            ", ".join(str(each) for each in self.arguments if each.usage == usage and each.is_array)
             for usage in ("input", "output")
         )
         return f"{self.name}({inputs}) -> ({outputs})"
@@ -110,10 +117,13 @@ def _manifest(tables: dict[str, Any], path: Path) -> Manifest:
         raise UnsupportedError(
             f"package format {build['format']} needs a newer Milliner", str(path)
         )
-    required = tables["target"]["required"]
+    required, signatures = (
+        tables["target"]["required"],
+        map(_signature, tables["functions"].values()),
+    )
     return Manifest(
         library=path.parent / tables["dependencies"]["link_target"],
-        functions=tuple(_signature(entry) for entry in tables["functions"].values()),
+        functions=tuple(each for each in signatures if each.own.get("kind") != "shapes"),
         os=required["os"],
         architecture=required["CPU"]["architecture"],
         extensions=tuple(required["CPU"]["extensions"]),
@@ -147,6 +157,8 @@ def _argument(position: int, entry: dict[str, Any], own: dict[str, Any]) -> Argu
         shape, strides = tuple(map(int, entry["shape"])), entry["affine_map"]
         if len(shape) != len(strides) and shape:
             raise ValueError(f"'{name}' needs a stride for each axis")
+    elif name in own.get("shapes", ()):
+        shape = tuple(x if isinstance(x, int) else repr(from_text(x)) for x in own["shapes"][name])
     elif entry["logical_type"] == "runtime_array":
         sizes = (size.strip() for size in entry["size"].split("*"))
         shape = tuple(int(size) if size.isdecimal() else size for size in sizes)

@@ -118,9 +118,9 @@ def _answer(place: str) -> None:
         try:
             program = Pipeline().run(Program.read(folder / _SOURCE))
             outcome = Contents.of(program, name)
-            threads = outcome.thread_setter if is_first else None
-            seed = outcome.seed_setter if is_seeder else None
-            codegen.compile_code(codegen.translate(program, threads, seed), system, folder, None)
+            is_here = {"set_num_threads": is_first, "set_seed": is_seeder}
+            services = [each for key, each in outcome.services.items() if is_here[key]]
+            codegen.compile_code(codegen.translate(program, services), system, folder, None)
         except (MillinerError, OSError) as error:
             outcome = error
     raised = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]

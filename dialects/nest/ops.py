@@ -89,7 +89,7 @@ class OpenSize(Op):
 
 @op("nest")
 class BindSize(Op):
-    """Give the named `size` a value, for the rest of the block. One out of bounds fails the call."""
+    """Give the named `size` a value, for the rest of the block. One out of its bounds fails."""
 
     value: Value = operand(_exactly("i64"))
     size: Size
@@ -114,7 +114,7 @@ class RequireSize(Op):
 
 @op("nest")
 class HandOver(Op):
-    """Copy a flat `buffer` into memory that the caller is to free, and put its address in `slot`."""
+    """Copy a flat `buffer` into memory that the caller frees, and put its address in `slot`."""
 
     buffer: Value = operand(BUFFER)
     slot: Value = operand(BUFFER)

@@ -1,4 +1,4 @@
-"""Moves each test of sizes up to where its sizes become known, so that it is made once, and early."""
+"""Moves each test of sizes up to where its sizes become known, to be made once and early."""
 
 from dataclasses import replace
 
@@ -38,7 +38,7 @@ def gather_size_checks(module: ir.Operation) -> None:
                 continue
             with ir.InsertionPoint.after(latest[-1].operation), location:
                 ops.RequireSize(size, message)
-        for op in required:
-            op.operation.erase()
+        for test in required:
+            test.operation.erase()
         if conditions:
             replace(interface, conditions=tuple(conditions)).attach(function)

@@ -112,7 +112,7 @@ def after_stack_slots(function: ir.Operation) -> ir.InsertionPoint:
 
 
 def guard_rest_of_block(holds: ir.Value) -> None:
-    """Run what follows the definition of `holds` only if it does. Otherwise the block gives zeros."""
+    """Run what follows the definition of `holds` only if it does. Else the block gives zeros."""
     start = holds.owner.operation
     siblings = operations(start.block)
     *rest, terminator = siblings[siblings.index(start) + 1 :]

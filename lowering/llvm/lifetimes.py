@@ -16,7 +16,7 @@ TOO_LARGE = 2**63 - 1  # No allocation of this many bytes succeeds.
 
 @dataclass(eq=False)
 class Lifetime:
-    """A temporary whose size is fixed or a formula, and the first and last steps at which it is alive."""
+    """A temporary of a known formula, and the first and last steps at which it is alive."""
 
     temp: ops.Temp
     first: int

@@ -96,7 +96,7 @@ def _outline(loop: ir.Operation, function: ir.Operation, symbols: abi.Symbols) -
 
 
 def _threads_now(function: ir.Operation, threads: int) -> ir.Value:
-    """A kernel of open sizes keeps to one thread while its largest buffer says that work is short."""
+    """A kernel of open sizes keeps to one thread if its largest buffer shows little work."""
     most, estimate = (
         Number.constant(threads, ScalarType.int32),
         lookup(function, marks.ESTIMATE, marks.Estimate),

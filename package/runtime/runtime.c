@@ -10,6 +10,7 @@
 #define CACHE_LINE 64
 
 void *malloc(size_t);
+void *memcpy(void *, const void *, size_t);
 void free(void *);
 char *getenv(const char *);
 long strtol(const char *, char **, int);

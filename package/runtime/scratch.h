@@ -80,7 +80,7 @@ void milliner_release(void *data) {
 // An output whose size the data decides. Even an empty one gets an address.
 int32_t milliner_hand_over(void **slot, const void *data, uint64_t bytes) {
   *slot = bytes < SIZE_MAX ? malloc(bytes + 1) : NULL;
-  if (*slot) __builtin_memcpy(*slot, data, bytes);
+  if (*slot) memcpy(*slot, data, (size_t)bytes);
   return *slot != NULL;
 }
 

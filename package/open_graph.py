@@ -1,0 +1,123 @@
+"""A graph of open sizes, as Python calls it. The arrays give the sizes."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from milliner.dialects.analysis.size import Dim, Symbol, evaluate, from_text, symbols_in
+from milliner.package.call import CallError, GraphFunction, remember
+from milliner.package.converters import (
+    ArgumentError,
+    Converter,
+    Sizes,
+    address_of,
+    at_sizes,
+    converter,
+)
+from milliner.package.manifest import Argument, Signature
+
+
+class _Plan(NamedTuple):
+    """What is the same for all calls with inputs of the same shapes."""
+
+    sizes: list[ctypes.c_int64]
+    converters: list[Converter]
+    layouts: list[tuple[list[int | None], np.dtype[Any]]]  # None where the data decides.
+
+
+class OpenGraphFunction(GraphFunction):
+    def __init__(
+        self, signature: Signature, symbol: Any, library: object, free: Callable[[Any], None] | None
+    ) -> None:
+        super().__init__(signature, symbol, library)
+        self._free = free
+        self._plans: dict[object, _Plan] = {}
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        """The sizes that C passes, in order."""
+        given = (each.name for each in self.signature.arguments if not each.pointers)
+        return symbols_in(*(from_text(self.signature.own["sizes"][name]) for name in given))
+
+    def __call__(self, /, *values: Any, **named: Any) -> Any:
+        if named or len(values) != len(self.inputs):
+            values = self._bind(self.inputs, values, named)
+        key = tuple([getattr(value, "shape", None) for value in values])
+        try:
+            if (plan := self._plans.get(key)) is None:
+                remember(self._plans, key, plan := self._plan_for(values))
+            pointers = [convert(value, {}) for convert, value in zip(plan.converters, values)]  # noqa: B905
+        except ArgumentError as error:
+            error.locate(self.name)
+            raise
+        outputs: list[Any] = []
+        for shape, dtype in plan.layouts:
+            if None in shape:
+                outputs.append([ctypes.c_void_p(), *(ctypes.c_int64() for n in shape if n is None)])
+                pointers += map(ctypes.byref, outputs[-1])
+            else:
+                outputs.append(np.empty(shape, dtype))
+                pointers.append(address_of(outputs[-1]))
+        if status := self._symbol(*plan.sizes, *pointers):
+            raise CallError(self.name, status)
+        if self._free:
+            outputs = [self._taken(*pair) for pair in zip(outputs, plan.layouts, strict=True)]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def check_sizes(self, sizes: Sizes) -> None:
+        """Raise an error that names the sizes, and the node, if they do not fit each other."""
+        for symbol in self.symbols:
+            value, high = sizes[symbol.name], symbol.high
+            if value < symbol.low or (high is not None and value > high):
+                bounds = (
+                    f"at least {symbol.low}" if high is None else f"from {symbol.low} to {high}"
+                )
+                raise ArgumentError(f"{symbol.name} must be {bounds}, not {value}")
+        for condition in self.signature.own["conditions"]:
+            if _value(size := from_text(condition["size"]), sizes) < 0:
+                listed = " and ".join(f"{x.name} = {sizes[x.name]}" for x in symbols_in(size))
+                node = condition["node"] or "the graph"
+                raise ArgumentError(
+                    f"with {listed}, the sizes do not fit {node}: {condition['message']}"
+                )
+
+    def shape_of(self, argument: Argument, sizes: Sizes) -> list[int | None]:
+        """None stands for an axis whose size the data decides."""
+        axes = (
+            from_text(x) if isinstance(x, str) else x
+            for x in self.signature.own["shapes"][argument.name]
+        )
+        return [_value(x, sizes) if {*symbols_in(x)} <= {*self.symbols} else None for x in axes]
+
+    def _plan_for(self, values: Sequence[Any]) -> _Plan:
+        sizes: Sizes = {}
+        for argument, value in zip(self.inputs, values, strict=True):
+            converter(argument)(value, sizes)
+        self.check_sizes(sizes)
+        return _Plan(
+            [ctypes.c_int64(sizes[symbol.name]) for symbol in self.symbols],
+            [converter(at_sizes(argument, sizes)) for argument in self.inputs],
+            [(self.shape_of(argument, sizes), argument.dtype) for argument in self.outputs],
+        )
+
+    def _taken(self, output: Any, layout: tuple[list[int | None], np.dtype[Any]]) -> NDArray[Any]:
+        """An output that the library allocated, as an ordinary array."""
+        if isinstance(output, np.ndarray):
+            return output
+        assert self._free
+        (address, *measured), (shape, dtype) = output, layout
+        try:
+            lengths = (each.value for each in measured)
+            array = np.empty([next(lengths) if size is None else size for size in shape], dtype)
+            ctypes.memmove(address_of(array), address, array.nbytes)
+        finally:
+            self._free(address)
+        return array
+
+
+def _value(size: Dim, sizes: Sizes) -> int:
+    return int(evaluate(size, lambda symbol: sizes[symbol.name]))
