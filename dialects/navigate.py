@@ -40,8 +40,8 @@ def walk(
         raise
 
 
-def descendants(root: ir.Operation, *names: str) -> list[ir.Operation]:
-    """`root` and all within it, outermost first; only those called `names`, if any are given."""
+def descendants(root: ir.Operation, *names: str, inner_first: bool = False) -> list[ir.Operation]:
+    """`root` and all within it, in pre- or post-order; only those called `names`, if given."""
     found = []
 
     def visit(operation: ir.Operation) -> ir.WalkResult:
@@ -49,7 +49,7 @@ def descendants(root: ir.Operation, *names: str) -> list[ir.Operation]:
             found.append(operation)
         return ir.WalkResult.ADVANCE
 
-    walk(root, visit, ir.WalkOrder.PRE_ORDER)
+    walk(root, visit, ir.WalkOrder.POST_ORDER if inner_first else ir.WalkOrder.PRE_ORDER)
     return found
 
 
@@ -80,10 +80,14 @@ def defining_op(value: ir.Value, *names: str) -> ir.Operation | None:
     return owner.operation
 
 
+def block_of(value: ir.Value) -> ir.Block:
+    owner = value.owner
+    return owner if isinstance(owner, ir.Block) else owner.operation.block
+
+
 def defined_within(value: ir.Value, root: ir.Operation) -> bool:
     """Whether `value` is made in a region of `root`, or is an argument of one."""
-    owner = value.owner
-    holder = owner.owner.operation if isinstance(owner, ir.Block) else owner.operation.parent
+    holder = block_of(value).owner.operation
     return bool(holder == root) or root in ancestors(holder)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.constants import DIGEST, ConstantStore, active_store
-from milliner.dialects.context import mlir_context
+from milliner.dialects.context import mlir_context, setting
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.kit import OPS, view
 from milliner.dialects.limits import check_text, read_limited
@@ -21,7 +21,8 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import descendants, operations, symbol_name
 from milliner.dialects.text import decode
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_FIXED_SIZES_VERSION = 1  # Only a module with open sizes needs the later one.
 BYTECODE_MAGIC = b"ML\xefR"
 CONSTANTS_FOLDER = "constants"
 
@@ -41,7 +42,7 @@ class Program:
             self.module = module or ir.Module.create()
             self.constants = constants or ConstantStore()
             if module is None:
-                self.operation.attributes[_VERSION] = encode(FORMAT_VERSION)
+                self.operation.attributes[_VERSION] = encode(_FIXED_SIZES_VERSION)
 
     @staticmethod
     def parse(text: str | bytes, folder: Path | None = None) -> Program:
@@ -98,12 +99,8 @@ class Program:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Enter the MLIR context, and make this program's constants the ones in use."""
-        token = active_store.set(self.constants)
-        try:
-            with mlir_context():
-                yield
-        finally:
-            active_store.reset(token)
+        with setting(active_store, self.constants), mlir_context():
+            yield
 
     def functions(self) -> dict[str, ir.Operation]:
         return {
@@ -124,9 +121,23 @@ class Program:
         if self.constants.has_grown:
             self.constants.keep_only(self.digests())
 
+    def copy(self, only: Collection[str] | None = None) -> Program:
+        """A program with the same attributes, and all the functions or `only` some."""
+        made = Program()
+        with made.active(), ir.InsertionPoint(made.module.body):
+            for name in self.operation.attributes:
+                made.operation.attributes[name] = self.operation.attributes[name]
+            for child in operations(self.module.body):
+                if only is None or symbol_name(child) in only:
+                    emit.clone(child, {})
+            made.constants.share(self.constants, made.digests())
+        return made
+
     def merge(self, other: Program) -> None:
         """Copy in the functions of `other`, but for those whose name is already here."""
         with self.active(), ir.InsertionPoint(self.module.body):
+            if lookup(other.operation, _VERSION, int) == FORMAT_VERSION:
+                mark_open_sizes(self.operation)
             present = self.functions()
             for name, function in other.functions().items():
                 if name not in present:
@@ -158,6 +169,11 @@ class Program:
                 if not path.is_file() or path.stat().st_size != data.size:
                     path.parent.mkdir(exist_ok=True)
                     data.tofile(path)
+
+
+def mark_open_sizes(module: ir.Operation) -> None:
+    """So that a release from before open sizes refuses it, and says why."""
+    module.attributes[_VERSION] = encode(FORMAT_VERSION)
 
 
 def machine_of(operation: ir.Operation) -> Machine:

@@ -3,10 +3,11 @@
 # ruff: noqa: E501, I001
 from collections.abc import Sequence
 
-from milliner.dialects.es.arguments import DType as DType
+from milliner.dialects.analysis.size import Dim
+from milliner.dialects.es.coercion import DType as DType
 from milliner.dialects.es.builder import GraphBuilder as GraphBuilder
 from milliner.dialects.es.graph import Graph as Graph
-from milliner.dialects.es.operators import operators_in as operators_in
+from milliner.dialects.es.custom.operators import operators_in as operators_in
 from milliner.dialects.es.prototypes.model import REQUIRED
 from milliner.dialects.es.tensor import Subgraph as Subgraph, Tensor as Tensor, TensorLike as TensorLike
 
@@ -19,7 +20,7 @@ def Add(a: TensorLike, b: TensorLike) -> Tensor:
 def And(a: TensorLike, b: TensorLike) -> Tensor:
     """`a & b`."""
 
-def ArgTopK(x: TensorLike, k: int, largest: bool = True) -> Tensor:
+def ArgTopK(x: TensorLike, k: Dim, largest: bool = True) -> Tensor:
     """The positions, as int64, of the `k` largest or else smallest along the last axis, in order.
 
     Of equal elements the earlier comes first. NaN is larger than any number."""
@@ -70,7 +71,7 @@ def Erf(x: TensorLike) -> Tensor:
 def Exp(x: TensorLike) -> Tensor:
     """e to the power `x`."""
 
-def Expand(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
+def Expand(x: TensorLike, shape: Dim | Sequence[Dim]) -> Tensor:
     """Broadcast `x` to `shape`."""
 
 def Floor(x: TensorLike) -> Tensor:
@@ -127,7 +128,7 @@ def Not(x: TensorLike) -> Tensor:
 def Or(a: TensorLike, b: TensorLike) -> Tensor:
     """`a | b`."""
 
-def Pad(x: TensorLike, before: int | Sequence[int], after: int | Sequence[int], value: float = 0.0) -> Tensor:
+def Pad(x: TensorLike, before: Dim | Sequence[Dim], after: Dim | Sequence[Dim], value: float = 0.0) -> Tensor:
     """Put `before[i]` and `after[i]` elements equal to `value` at the ends of each axis `i`."""
 
 def Pow(a: TensorLike, b: TensorLike) -> Tensor:
@@ -154,7 +155,7 @@ def Relu(x: TensorLike) -> Tensor:
 def Rem(a: TensorLike, b: TensorLike) -> Tensor:
     """The remainder of `a / b`, with the sign of `a`. Integers give 0 for a zero divisor."""
 
-def Reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
+def Reshape(x: TensorLike, shape: Dim | Sequence[Dim]) -> Tensor:
     """The elements of `x`, in row-major order, in another shape. One size may be given as -1."""
 
 def RmsNorm(x: TensorLike, scale: TensorLike | None = None, axis: int = -1, epsilon: float = 1e-05) -> Tensor:
@@ -184,13 +185,13 @@ def Silu(x: TensorLike) -> Tensor:
 def Sin(x: TensorLike) -> Tensor:
     """The sine of `x` radians."""
 
-def Slice(x: TensorLike, starts: int | Sequence[int], sizes: int | Sequence[int], steps: int | Sequence[int]) -> Tensor:
+def Slice(x: TensorLike, starts: Dim | Sequence[Dim], sizes: Dim | Sequence[Dim], steps: int | Sequence[int]) -> Tensor:
     """Along each axis `i`, take `sizes[i]` elements from `starts[i]` on, `steps[i]` apart."""
 
 def Softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """`exp(x)`, scaled so that each slice along `axis` sums to one."""
 
-def Split(x: TensorLike, count: int, axis: int = 0, sizes: int | Sequence[int] = ()) -> list[Tensor]:
+def Split(x: TensorLike, count: int, axis: int = 0, sizes: Dim | Sequence[Dim] = ()) -> list[Tensor]:
     """Cut `x` along `axis` into `count` parts, which are equal unless `sizes` lists them."""
 
 def Sqrt(x: TensorLike) -> Tensor:

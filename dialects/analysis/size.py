@@ -57,6 +57,20 @@ class Size:
     def of(atom: Symbol | Applied) -> Size:
         return Size({(atom,): 1})
 
+    @staticmethod
+    def named(name: str, low: int = 0, high: int | None = None, typical: int = TYPICAL) -> Size:
+        """An open size from `low` to `high`, both included. Code is tuned for `typical`."""
+        if not isinstance(name, str) or not name:
+            raise InputError(f"the name of a size must be some text, not {name!r}")
+        try:
+            low, typical = operator.index(low), operator.index(typical)
+            high = None if high is None else operator.index(high)
+        except TypeError:
+            raise InputError(f"the bounds of the size {name!r} must be whole numbers") from None
+        if high is not None and high < low:
+            raise InputError(f"the size {name!r} cannot be from {low} to {high}")
+        return named(name, low, high, typical)
+
     @property
     def atom(self) -> Symbol | Applied | None:
         """The atom that it is, if it is no more than one."""
@@ -118,7 +132,7 @@ class Size:
         raise UndecidedError(f"needs a fixed size, but {self} is not known until the call")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Size) and self.terms == other.terms
+        return self.terms == other.terms if isinstance(other, Size) else NotImplemented
 
     def __hash__(self) -> int:
         return self._hash
@@ -203,11 +217,14 @@ def always(condition: Dim) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def bounds(size: Dim) -> tuple[float, float]:
-    """Limits on the value. They are tight unless open sizes multiply or divide one another."""
-    if not isinstance(size, Size):
+def bounds(size: Dim, *given: Dim) -> tuple[float, float]:
+    """Limits on the value, where none of `given` is negative. If that is nowhere, they cross.
+
+    They are tight unless open sizes multiply or divide one another.
+    """
+    if not given and not isinstance(size, Size):
         return size, size
-    if isinstance(symbol := size.atom, Symbol):
+    if not given and isinstance(size, Size) and isinstance(symbol := size.atom, Symbol):
         return symbol.low, math.inf if symbol.high is None else symbol.high
     from milliner.dialects.analysis.solver import extremes  # Loading a package needs no isl.
 
@@ -220,6 +237,13 @@ def bounds(size: Dim) -> tuple[float, float]:
             low, high = _interval(monomial)
             limits.extend([f"{name} >= {low}"] * math.isfinite(low))
             limits.extend([f"{name} <= {high}"] * math.isfinite(high))
+            for at, atom in enumerate(monomial if len(monomial) > 1 else ()):
+                if bounds(Size.of(atom)) == (0, 1):  # It switches the other factors on or off.
+                    switch, rest = term((atom,)), term(monomial[:at] + monomial[at + 1 :])
+                    limits.append(
+                        f"(({switch} = 0 and {name} = 0) or ({switch} = 1 and {name} = {rest}))"
+                    )
+                    break
         return names[monomial]
 
     def formula(size: Dim) -> str:
@@ -233,7 +257,8 @@ def bounds(size: Dim) -> tuple[float, float]:
                 return f"{function}({formula(left)}, {formula(right)})"
         return variable(monomial) if monomial else "1"
 
-    known = " and ".join([f"x = {formula(size)}", *limits])
+    stated = [f"x = {formula(size)}", *(f"{formula(each)} >= 0" for each in given)]
+    known = " and ".join([*stated, *limits])
     return extremes(f"{{ [{', '.join(['x', *names.values()])}] : {known} }}")
 
 

@@ -1,12 +1,17 @@
-"""Erasing the dead ops of a graph.
+"""Finding the live ops of a graph, and erasing the dead ones.
 
 Upstream's passes and drivers take any op declared in IRDL to have effects, and keep it.
 """
 
+from collections.abc import Iterable
+
 from mlir import ir
 
+from milliner.dialects.analysis.size import Symbol
+from milliner.dialects.es import ops
+from milliner.dialects.es.size_names import mentioned
 from milliner.dialects.kit import PACK
-from milliner.dialects.navigate import descendants
+from milliner.dialects.navigate import blocks, defining_op, descendants, operations
 
 _TENSORS = ir.RankedTensorType, ir.UnrankedTensorType
 
@@ -38,6 +43,33 @@ def is_used(operation: ir.Operation) -> bool:
 
 
 def erase_dead_ops(root: ir.Operation) -> None:
+    """A requirement is never dead, and a measure lives for as long as its name is used."""
+    has_measures = bool(descendants(root, ops.Measure.NAME))
+    used: set[Symbol] = set()
     for operation in reversed(es_ops(root)):
-        if not is_used(operation):
+        if measure := ops.Measure.match(operation):
+            is_live = measure.symbol in used
+        else:
+            is_live = is_used(operation) or operation.name == ops.Require.NAME
+        if not is_live:
             operation.erase()
+        elif has_measures:
+            used.update(mentioned(operation))
+
+
+def effects(block: ir.Block) -> list[ir.Operation]:
+    """Its ops that have no result, and may make the call fail."""
+    return [x for x in operations(block) if x.name in (ops.Measure.NAME, ops.Require.NAME)]
+
+
+def dependencies(results: Iterable[ir.Value]) -> tuple[set[ir.Value], set[ir.Operation]]:
+    """The values and the operations that `results` are computed from."""
+    values, live, pending = set(), set(), list(results)
+    while pending:
+        values.add(value := pending.pop())
+        if (source := defining_op(value)) is not None and source not in live:
+            ends = (x for block in blocks(source) for x in (*effects(block), operations(block)[-1]))
+            for each in source, *ends:
+                live.add(each)
+                pending += each.operands
+    return values, live

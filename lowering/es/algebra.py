@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from milliner.dialects.es import shapes
+from milliner.dialects.es.shapes import Axes
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.patterns import named, number, one_of, pattern, shared
@@ -95,7 +96,7 @@ def no_axes(op: Node) -> Tensor | None:
         named(reduced, one_of(*(reduction(x, axes) for reduction in _REDUCTIONS))), shape
     )
 )
-def restored_axes(x: Tensor, axes: shapes.Shape, reduced: Tensor, y: Tensor) -> Tensor | None:
+def restored_axes(x: Tensor, axes: Axes, reduced: Tensor, y: Tensor) -> Tensor | None:
     """A reshape that puts the reduced axes back is `keepdims`."""
     op = producer(reduced, *_REDUCTIONS)
     restores = y.shape == shapes.reduce(x.shape, axes, keepdims=True)

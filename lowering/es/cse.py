@@ -4,7 +4,8 @@ from collections.abc import Hashable
 
 from mlir import ir
 
-from milliner.lowering.framework.graphs import es_ops, graphs_in
+from milliner.dialects.es.liveness import es_ops
+from milliner.lowering.framework.graphs import graphs_in
 from milliner.lowering.framework.passes import module_pass
 
 
@@ -13,7 +14,7 @@ def cse(module: ir.Operation) -> None:
     """Keep the first of the es ops in a block that have equal operands and attributes."""
     seen: dict[Hashable, ir.Value] = {}
     for operation in (each for function in graphs_in(module) for each in es_ops(function)):
-        if len(operation.regions):
+        if len(operation.regions) or not len(operation.results):
             continue
         attributes = tuple(operation.attributes.items())
         result = operation.result

@@ -48,15 +48,15 @@ class _Layer:
         """A constant as one number for each channel of the layer's input or result, if it is."""
         axis = 1 if self.is_conv else of.ndim - 1
         shape = shapes.resized((1,) * of.ndim, axis, of.shape[axis])
-        if not shapes.broadcasts_to(array.shape, shape):
+        if not shapes.is_fixed(shape) or not shapes.broadcasts_to(array.shape, shape):
             return None
-        return np.broadcast_to(array, shape).reshape(-1)
+        return np.broadcast_to(array, shapes.fixed(shape)).reshape(-1)
 
     def along(self, numbers: Array, conv_axis: int, matmul_axis: int) -> Array:
         """A number for each channel, shaped to broadcast against the weights."""
         rank = self.weights.ndim
         axis = conv_axis if self.is_conv else rank + matmul_axis
-        return numbers.reshape(shapes.resized((1,) * rank, axis, len(numbers)))
+        return numbers.reshape(shapes.fixed(shapes.resized((1,) * rank, axis, len(numbers))))
 
     def rebuilt(self, x: Tensor, weights: Array) -> Tensor | None:
         """The layer with other weights, unless scaling took one out of the normal range."""
@@ -143,7 +143,7 @@ def merge_biases(c: Captures) -> Tensor | None:
         return None
     with np.errstate(all="ignore"):
         total = np.asarray(first + second)
-        typical = np.abs(layer.weights).sum() / c.product.shape[1 if layer.is_conv else -1]
+        typical = np.abs(layer.weights).sum() / layer.weights.shape[0 if layer.is_conv else -1]
         kept = np.isfinite(total) & (abs(first) <= _MAX_CANCELLATION * (abs(total) + typical))
     return es.Add(c.product, c.product.builder.constant(total)) if kept.all() else None
 
@@ -152,7 +152,9 @@ def merge_biases(c: Captures) -> Tensor | None:
 def pad_into_convolution(op: Node) -> Tensor | None:
     """Zeros around an image are the convolution's own padding."""
     pad = producer(op.x, es.Pad)
-    if not pad or pad.value != 0 or any((*pad.before[:2], *pad.after[:2])):
+    if not pad or pad.value != 0 or not shapes.is_fixed((*pad.before, *pad.after)):
+        return None
+    if any((*pad.before[:2], *pad.after[:2])):
         return None
     pads = np.add(op.pads, (*pad.before[2:], *pad.after[2:]))
     return es.Conv(pad.x, op.w, op.strides, op.dilations, pads, op.group)

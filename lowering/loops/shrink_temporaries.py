@@ -5,7 +5,7 @@ import math
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import direct_accesses
+from milliner.dialects.nest.accesses import axis_size, direct_accesses
 from milliner.dialects.nest.loop_tree import Loop, Statement, scan
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
@@ -14,7 +14,7 @@ from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
 from milliner.lowering.loops.emit_tree import emit_tree
-from milliner.lowering.loops.footprint import axis_size, footprint, visible_in
+from milliner.lowering.loops.footprint import footprint, visible_in
 
 
 @rule(ops.Temp)
@@ -30,8 +30,8 @@ def shrink(temp: ops.Temp) -> Replacement:
     sizes = [size if size >= 0 else math.inf for size in temp.type.shape]
     dtype = ScalarType.from_mlir(temp.type.element_type)
     lanes = machine_of(temp.operation).lanes(dtype.bytes)
-    if box and (used := box[-1].extent or 1) > 1 and used + -used % lanes == sizes[-1]:
-        box[-1].extent = temp.type.shape[-1]  # Whole vectors spare a partial tile masked stores.
+    if box and (used := box[-1].extent or 1) > 1 and sizes[-1] in (used + -used % lanes, math.inf):
+        box[-1].extent = used + -used % lanes  # With whole vectors, no store needs a mask.
     if not any(span.extent and span.extent < size for span, size in zip(box, sizes, strict=True)):
         return None
     kept = [(axis, span) for axis, span in enumerate(box) if span.extent != 1]
@@ -45,7 +45,7 @@ def shrink(temp: ops.Temp) -> Replacement:
 
 @rule(ops.Temp)
 def fill_with_zeros(temp: ops.Temp) -> Replacement:
-    """Zeroing is a loop like any other."""
+    """Zeroing becomes a loop, which later passes vectorize and unroll."""
     if not temp.zeroed:
         return None
     buffer = ops.Temp(temp.type, temp.sizes).buffer

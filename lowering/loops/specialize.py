@@ -18,29 +18,42 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import blocks, defining_op, descendants, functions_in, operations
-from milliner.dialects.nest import marks
-from milliner.dialects.nest.scf import ForLoop, emit_condition, entry_conditions, read_condition
+from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.accesses import STORE, accesses
+from milliner.dialects.nest.scf import (
+    ForLoop,
+    emit_condition,
+    enclosing_blocks,
+    entry_conditions,
+    read_condition,
+)
+from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import counts
+from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.footprint import visible_in
 from milliner.lowering.loops.unroll import unroll
+from milliner.lowering.loops.varying import Varying
 
 _MAX_COPIES = 48  # In one function.
 _MAX_PARTIAL_LENGTHS = 2
 _MAX_VECTOR_TILE = 128  # A longer vector loop does as well with a tail of any length.
-_RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)
+_RIGID = (marks.UNROLL, marks.VECTORIZE, marks.UNROLL_BELOW)  # These need a fixed length.
 
 
 @module_pass("nest-specialize")
 def specialize(module: ir.Operation) -> None:
-    """Give full and partial tiles their own code, and drop the limits that then cannot bite."""
+    """Give full and partial tiles their own code, and drop the bounds that are then redundant."""
     for function in functions_in(module):
-        for block in blocks(function):
-            _Specializer().visit_block(block, Facts())
+        sums = filter(None, map(LoopReduction.around, descendants(function, STORE)))
+        products = [each for each in sums if defining_op(each.operand, "arith.mulf", "arith.muli")]
+        for block in blocks(function):  # Ladders for several products would multiply the code.
+            _Specializer(has_ladders=len(products) <= 1).visit_block(block, Facts())
 
 
 @dataclass
 class _Specializer:
+    has_ladders: bool
     copies: int = 1
 
     def visit_block(self, block: ir.Block, facts: Facts) -> None:
@@ -49,7 +62,7 @@ class _Specializer:
         if (
             not is_rigid
             and self.copies < _MAX_COPIES
-            and (condition := next(_open_questions(block, facts), None))
+            and (condition := next(_deciding_conditions(block, facts, self.has_ladders), None))
         ):
             self.copies += 1
             _branch_on(condition, block)
@@ -93,7 +106,7 @@ def _rigid_loops(scope: ir.Operation) -> list[ForLoop]:
     return [ForLoop.of(each) for each in found if any(mark in each.attributes for mark in _RIGID)]
 
 
-def _open_questions(block: ir.Block, facts: Facts) -> Iterator[Index]:
+def _deciding_conditions(block: ir.Block, facts: Facts, has_ladders: bool) -> Iterator[Index]:
     """Conditions, known in `block`, on which the length of a rigid loop within it depends."""
     is_visible = visible_in(block)
 
@@ -107,18 +120,24 @@ def _open_questions(block: ir.Block, facts: Facts) -> Iterator[Index]:
             for own, opposite in ((loop.upper, lower), (lower, loop.upper)):
                 for limit in own:
                     known = limit.part(is_known)
-                    if (
-                        known.terms
-                        and (cut := _cut(loop, limit, known, own, opposite, facts)) is not None
-                    ):
+                    sides = own, opposite
+                    cut = (
+                        _cut(loop, limit, known, sides, facts, has_ladders) if known.terms else None
+                    )
+                    if cut is not None:
                         yield known - cut
 
 
 def _cut(
-    loop: ForLoop, limit: Index, known: Index, own: list[Index], opposite: list[Index], facts: Facts
+    loop: ForLoop,
+    limit: Index,
+    known: Index,
+    sides: tuple[list[Index], list[Index]],
+    facts: Facts,
+    has_ladders: bool,
 ) -> int | None:
-    """A value of `known` that parts two lengths of `loop` worth telling apart."""
-    rest = limit - known
+    """A value of `known` that separates two lengths of `loop` that deserve their own code."""
+    rest, (own, opposite) = limit - known, sides
     if not all(counts(atom, marks.UNROLL) for atom in rest.variables()):
         return None
     low, high = facts.range(known)
@@ -144,7 +163,28 @@ def _cut(
         return None
     edge = lookup(loop.operation, marks.UNROLL_BELOW, int)
     is_short_edge = edge is not None and length - (full - low) < edge
+    if _is_open_tile(loop, known):
+        cuts = (int(full - length + rung + 1) for rung in _ladder(loop, int(length)))
+        return next((cut for cut in cuts if has_ladders and low < cut <= high), None)
     return int(low) + 1 if is_short_edge or _few_values(known, facts) else None
+
+
+def _is_open_tile(loop: ForLoop, known: Index) -> bool:
+    """Whether it runs along a register tile, to an end that a run-time size decides."""
+    arguments = list(enclosing_blocks(loop.operation)[0].arguments)
+    sums = (each for each in accesses(loop.operation) if LoopReduction.around(each.operation))
+    tiles = (x.root for x in sums if any(at.coefficient(loop.counter) for at in x.subscripts))
+    return any(atom in arguments for atom in known.variables()) and any(
+        defining_op(each, ops.Temp.NAME) for each in tiles
+    )
+
+
+def _ladder(loop: ForLoop, length: int) -> list[int]:
+    """The lengths of narrower tiles. `nest-pad-tiles` lets each serve those down to the next."""
+    if not loop.has(marks.VECTORIZE):
+        return [length // 2]
+    lanes = machine_of(loop.operation).lanes(Varying(loop.counter).widest_bytes)
+    return [rung for rung in (2 * lanes, lanes) if rung < length]
 
 
 def _few_values(index: Index, facts: Facts) -> bool:

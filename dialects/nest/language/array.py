@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from mlir import ir
@@ -14,33 +14,25 @@ from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import encode
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.navigate import block_of
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.language import enums, layouts
 from milliner.dialects.nest.language.conversions import scalar_type
 from milliner.dialects.nest.language.enums import AllocateFlags, inf, k_dynamic_size
-from milliner.dialects.nest.language.memrefs import memref_type
-from milliner.dialects.nest.language.parameters import (
-    delay,
-    resolve,
-    resolve_if_set,
-    whole_number,
-)
+from milliner.dialects.nest.language.parameters import delay, resolve, resolve_if_set, whole_number
 from milliner.dialects.nest.language.scalar import Scalar, index_of, stored_as
 from milliner.dialects.nest.language.sites import TraceTypeError
 from milliner.dialects.nest.language.storage import Element
 from milliner.dialects.nest.language.trace import (
     active_trace,
-    block_of,
     current_trace,
     latest_point_in,
     open_blocks,
     traced,
 )
-from milliner.dialects.nest.language.view import View
+from milliner.dialects.nest.language.view import Subview
+from milliner.dialects.nest.memrefs import constants, memref_type
 from milliner.dialects.scalar_type import ScalarType
-
-if TYPE_CHECKING:
-    from milliner.dialects.nest.language.cache import Cache
 
 
 class Array:
@@ -82,9 +74,9 @@ class Array:
             *[inf] * self.is_open,
         ]
         self.last_extent: Any = inf  # What the latest function made of an `inf`.
-        self.blocked_by: Cache | None = None  # Set by `deferred_layout`.
+        self.blocked_by: object = None  # The `Cache` that `deferred_layout` was given.
         self._parent: Array | None = None  # Whose strides it has.
-        self._view: View | None = None
+        self._view: Subview | None = None
 
     @property
     def shape(self) -> list[Any]:
@@ -130,7 +122,7 @@ class Array:
         part._view = self.view.pinned(dict(zip(axes, map(index_of, sliced_offsets), strict=True)))
         return part
 
-    def deferred_layout(self, cache: Cache) -> None:
+    def deferred_layout(self, cache: Any) -> None:
         """Store a CONST array with `Layout.DEFERRED` as the consecutive blocks of its cache."""
         if self.role is not enums.Role.CONST:
             raise InputError("only a CONST array can have a deferred layout")
@@ -158,7 +150,7 @@ class Array:
         return f"{self.name or 'Array'}<{self.role.name} {self.element_type.name}[{sizes}]>"
 
     @property
-    def view(self) -> View:
+    def view(self) -> Subview:
         """Its elements in the function that is being traced."""
         trace = current_trace()
         if self not in trace.bindings:
@@ -168,10 +160,10 @@ class Array:
                 trace.bindings[self] = trace.adopt(self)
             else:
                 trace.bindings[self] = self._allocate(trace.name_of(self))
-        found: View = trace.bindings[self]
+        found: Subview = trace.bindings[self]
         return found
 
-    def _allocate(self, name: str) -> View:
+    def _allocate(self, name: str) -> Subview:
         if self.role not in (enums.Role.CONST, enums.Role.TEMP):
             raise InputError(
                 f"the {self.role.name} array {name or 'used here'} must be listed in args; "
@@ -190,7 +182,7 @@ class Array:
                 value = constant_attribute(data)
                 buffer = ops.Constant(value, memref_type(data.shape, element)).buffer
         buffer.owner.attributes[marks.NAME] = encode(name)
-        return View.of(buffer, self.element_type, order)
+        return Subview.of(buffer, self.element_type, order)
 
     def _subscripts(self, key: Any) -> list[Index]:
         given = key if isinstance(key, tuple | list) else [key]
@@ -203,7 +195,7 @@ class Array:
         return list(map(index_of, flat))
 
     @traced
-    def _window(self, *groups: Sequence[Any]) -> View:
+    def _window(self, *groups: Sequence[Any]) -> Subview:
         return self.view.window(*(list(map(index_of, group)) for group in groups))
 
     def _part(self, shape: list[Any], axes: Sequence[int]) -> Array:
@@ -261,7 +253,5 @@ def _scratch(sizes: Sequence[Any], element: ir.Type) -> ir.Value:
     block = min([entry, *map(block_of, atoms)], key=open_blocks().index)
     on_entry = block == entry and all(isinstance(atom, ir.BlockArgument) for atom in atoms)
     with ir.InsertionPoint.at_block_begin(entry) if on_entry else latest_point_in(block):
-        memref = memref_type(
-            [size.constant if size.is_constant else None for size in shape], element
-        )
+        memref = memref_type(constants(shape), element)
         return ops.Temp(memref, [size.emit() for size in late], zeroed=True).buffer

@@ -11,12 +11,11 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
-from milliner.dialects.navigate import defining_op
-from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import buffer_name, size_of
+from milliner.dialects.navigate import block_of, defining_op
+from milliner.dialects.nest import memrefs, ops
+from milliner.dialects.nest.accesses import axis_size, buffer_name, size_of
 from milliner.dialects.nest.bounds import check_subscript
-from milliner.dialects.nest.language import memrefs
-from milliner.dialects.nest.language.trace import Trace, block_of, current_trace
+from milliner.dialects.nest.language.trace import Trace, current_trace
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
@@ -33,7 +32,7 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Subview:
     buffer: ir.Value
     dtype: ScalarType
     origin: tuple[Index, ...]  # The subscripts, in the buffer, of the first element.
@@ -41,11 +40,11 @@ class View:
     trace: Trace = field(default_factory=current_trace)
 
     @staticmethod
-    def of(buffer: ir.Value, dtype: ScalarType, order: Sequence[int] | None = None) -> View:
+    def of(buffer: ir.Value, dtype: ScalarType, order: Sequence[int] | None = None) -> Subview:
         """All of a buffer. Its axis `n` is axis `order[n]` of the view."""
         order = range(buffer.type.rank) if order is None else order
         axes = tuple(Axis(order.index(axis)) for axis in range(len(order)))
-        return View(buffer, dtype, (Index(),) * len(axes), axes)
+        return Subview(buffer, dtype, (Index(),) * len(axes), axes)
 
     def load(self, subscripts: Sequence[Index]) -> Number:
         return Number.load(self.buffer, self._address(subscripts), self.dtype)
@@ -61,12 +60,12 @@ class View:
 
     def window(
         self, offsets: Sequence[Index], sizes: Sequence[Index], steps: Sequence[Index]
-    ) -> View:
+    ) -> Subview:
         axes = zip(self.axes, sizes, steps, strict=True)
         narrowed = tuple(Axis(old.axis, size, _product(old.step, step)) for old, size, step in axes)
         return replace(self, origin=self._moved(dict(enumerate(offsets))), axes=narrowed)
 
-    def pinned(self, subscripts: dict[int, Index]) -> View:
+    def pinned(self, subscripts: dict[int, Index]) -> Subview:
         """Without some axes, each fixed at a subscript."""
         self._check_later(subscripts)
         kept = tuple(axis for number, axis in enumerate(self.axes) if number not in subscripts)
@@ -80,7 +79,8 @@ class View:
         if len(kept) < len(self.origin) or any(each.size is not None for each in kept):
             sizes, steps = [Index(1)] * len(self.origin), [Index(1)] * len(self.origin)
             for each in kept:
-                sizes[each.axis], steps[each.axis] = each.size or self._length(each.axis), each.step
+                sizes[each.axis] = each.size or axis_size(self.buffer, each.axis)
+                steps[each.axis] = each.step
             self._check_corners(sizes, steps)
             value = memrefs.subview(value, self.origin, sizes, steps, [each.axis for each in kept])
         return memrefs.transposed(value, [kept.index(each) for each in self.axes])
@@ -95,12 +95,6 @@ class View:
         for number, subscript in subscripts.items():
             origin[self.axes[number].axis] += _product(subscript, self.axes[number].step)
         return tuple(origin)
-
-    def _length(self, axis: int) -> Index:
-        if (known := size_of(self.buffer, axis)) is not None:
-            return known
-        position = emit.index_constant(axis)
-        return Index.variable(emit.value("memref.dim", position.type, self.buffer, position))
 
     def _check_visible(self) -> None:
         parts = [*self.origin, *(each.step for each in self.axes)]

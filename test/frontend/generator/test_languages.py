@@ -63,6 +63,13 @@ def control(b, mine):
     return {"steps": es.While([b.input("start", (), "int64"), 0], lambda n, _: n > 1, step)[1]}
 
 
+def open_sizes(b, mine):
+    length = milliner.Size.named("it's \\ é", 1, 64)
+    x = b.input("x", ("batch", length, "depth"))
+    rows = (x @ ramp(4, 6)).reshape(length, x.shape[0], -1)
+    return {"y": rows / (b.constant(0) + length).astype("float32")}
+
+
 def users(b, mine):
     x = b.input("x", (3, 7))
     parts = [mine.Affine(x).y, mine.Affine(x, 2, 3).change, mine.Neg(x)]
@@ -90,6 +97,7 @@ def users_in_numpy(x):
 NETWORKS = {
     "layers": (layers, layers_in_numpy, normal(2, 3, 5, 5)),
     "control": (control, lambda start: [111], np.array(27)),
+    "open": (open_sizes, lambda x: [(x @ ramp(4, 6)).reshape(5, 3, 6) / 5], normal(3, 5, 4)),
     "users": (users, users_in_numpy, normal(3, 7)),
 }
 
@@ -132,10 +140,10 @@ def agrees(function, name):
 @pytest.mark.parametrize("source", ["networks.c", "networks.cpp"])
 @pytest.mark.parametrize("name", NETWORKS)
 def test_each_language_gives_the_same_ir(name, source, built, mine):
-    Pipeline().load_plugin(PLUGIN)
+    infer = Pipeline().load_plugin(PLUGIN).with_passes("es-infer-shapes")
     saved = built.folder / source / f"{name}.mlir"
     assert str(es.Graph.read(saved)) == str(in_python(name, mine))
-    assert Pipeline("es-infer-shapes").run(saved.read_text()).text() == str(in_python(name, mine))
+    assert infer.run(saved.read_text()).text() == str(in_python(name, mine))
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -152,7 +160,8 @@ def test_a_graph_can_be_built_before_its_operators_have_meanings(mine, tmp_path)
     with pytest.raises(milliner.UnsupportedError, match=r'load a plugin .* @expansion\("\w+"\)'):
         compiled(graph, tmp_path)
     pipeline = Pipeline().load_plugin(PLUGIN)
-    assert Pipeline("es-infer-shapes").run(str(graph)).text() == str(in_python("users", mine))
+    inferred = pipeline.with_passes("es-infer-shapes").run(str(graph))
+    assert inferred.text() == str(in_python("users", mine))
     agrees(compiled(pipeline.optimise(graph), tmp_path), "users")
     assert pipeline.report.rule_counts["fuse_relu"] == 1
 

@@ -1,0 +1,79 @@
+"""What follows from the conditions on open sizes that a graph has tested."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from milliner.dialects.analysis.size import (
+    Dim,
+    Size,
+    Symbol,
+    always,
+    bounds,
+    evaluate,
+    named,
+    symbols_in,
+)
+from milliner.dialects.es import ops
+from milliner.dialects.navigate import operations
+
+
+@dataclass
+class Knowledge:
+    tested: set[Dim] = field(default_factory=set)  # None of these is negative.
+    narrower: dict[Symbol, Dim] = field(default_factory=dict)
+
+    def copy(self) -> Knowledge:
+        return Knowledge(set(self.tested), dict(self.narrower))
+
+    def within(self, block: ir.Block) -> Knowledge:
+        """This, and what `block` tests."""
+        inner = self.copy()
+        for op in filter(None, map(ops.Require.match, operations(block))):
+            inner.learn(op.size)
+        return inner
+
+    def learn(self, condition: Dim) -> None:
+        """Only a condition on one name narrows it: others may be tested after its first use."""
+        self.tested.add(condition)
+        if len(symbols := symbols_in(condition)) == 1:
+            (symbol,) = symbols
+            low, high = bounds(self.narrowed(Size.of(symbol)), self.narrowed(condition))
+            if low == high:
+                self.narrower[symbol] = int(low)
+            elif low < high:
+                greatest = int(high) if math.isfinite(high) else None
+                self.narrower[symbol] = named(symbol.name, int(low), greatest, symbol.typical)
+
+    def narrowed(self, size: Dim) -> Dim:
+        """In terms of names with tighter bounds. It is for questions, and never goes in the IR."""
+        if not isinstance(size, Size) or not self.narrower:
+            return size
+        narrowed: Dim = evaluate(size, lambda x: self.narrower.get(x, Size.of(x)))
+        return narrowed
+
+    def simplified(self, size: Dim) -> Dim:
+        """Once `n` is at most 512, `min(n, 512)` is `n`."""
+        declared = {symbol.name: Size.of(symbol) for symbol in symbols_in(size)}
+        simple: Dim = evaluate(self.narrowed(size), lambda symbol: declared[symbol.name])
+        return simple
+
+    def holds(self, condition: Dim) -> bool:
+        return condition in self.tested or always(self.narrowed(condition))
+
+    def refutes(self, condition: Dim) -> bool:
+        return always(-1 - self.narrowed(condition))
+
+    def are_equal(self, a: Dim, b: Dim) -> bool:
+        return self.holds(a - b) and self.holds(b - a)
+
+    def may_stretch(self, size: Dim, other: Dim) -> bool:
+        """Whether `size` is open, and may be 1 while `other` is not."""
+        if not isinstance(size, Size) or self.are_equal(size, other):
+            return False
+        one = self.narrowed(size)
+        low, high = bounds(self.narrowed(other), one - 1, 1 - one)
+        return low < 1 or high > 1

@@ -1,0 +1,128 @@
+"""The arguments of a call, from the command line."""
+
+import argparse
+import ast
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from milliner.dialects.errors import InputError
+from milliner.package.array_layout import laid_out
+from milliner.package.call import NativeFunction
+from milliner.package.loader import Library, load
+from milliner.package.manifest import Argument, Signature
+from milliner.tools.options import named_size, positive, unique
+
+
+def declare_call(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("package", type=Path, metavar="PACKAGE.hat")
+    add(
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help="FILE.npz, FILE.npy, NAME=FILE.npy or NAME=NUMBER",
+    )
+    add("-f", "--function", help="its full name or base name")
+    add(
+        "--dim",
+        action="append",
+        default=[],
+        type=named_size,
+        metavar="NAME=SIZE",
+        help="a run-time size that no input gives",
+    )
+    add("--threads", type=positive, help="default: the cores that this process may use")
+
+
+def open_library(options: argparse.Namespace) -> Library:
+    library = load(options.package)
+    if options.threads:
+        library.set_num_threads(options.threads)
+    return library
+
+
+def chosen_functions(library: Library, options: argparse.Namespace) -> list[NativeFunction]:
+    try:
+        return [library[name] for name in ([options.function] if options.function else library)]
+    except KeyError as error:
+        raise InputError(error.args[0], str(options.package)) from None
+
+
+def call_arguments(
+    signature: Signature,
+    options: argparse.Namespace,
+    make: Callable[[Argument, Sequence[int]], Any],
+) -> dict[str, Any]:
+    """What to call with, by C name. `make` supplies what the command line does not."""
+    wanted = [a for a in signature.arguments if a.usage == "input" or not signature.is_graph]
+    given = _given(wanted, options.inputs)
+    if unknown := given.keys() - {each.name for each in wanted}:
+        names = ", ".join(each.source_name for each in wanted)
+        raise InputError(f"it has no input '{min(unknown)}'; it takes {names}", signature.name)
+    given = {**unique(options.dim, "--dim"), **given}
+    for each in wanted:
+        if each.name in given:
+            found = zip(each.shape, np.shape(given[each.name]), strict=False)
+            given = {**{size: n for size, n in found if isinstance(size, str)}, **given}
+            given[each.name] = laid_out(each, given[each.name])
+    for each in wanted:
+        if open_sizes := [s for s in each.shape if isinstance(s, str) and s not in given]:
+            raise InputError(f"give a size with --dim {open_sizes[0]}=SIZE", signature.name)
+    for each in wanted:
+        if each.name not in given:
+            shape = [size if isinstance(size, int) else int(given[size]) for size in each.shape]
+            given[each.name] = laid_out(each, make(each, shape))
+    return {each.name: given[each.name] for each in wanted}
+
+
+def _given(wanted: Sequence[Argument], inputs: Sequence[str]) -> dict[str, Any]:
+    """Values without a name go, in order, to the arrays that no other value names."""
+    c_names = {each.source_name: each.name for each in wanted}
+    values = [pair for text in inputs for pair in read_values(text)]
+    given = {c_names.get(name, name): value for name, value in values if name}
+    unnamed = [value for name, value in values if not name]
+    free = [each.name for each in wanted if each.is_array and each.name not in given]
+    if len(unnamed) > len(free) or len(given) + len(unnamed) < len(values):
+        raise InputError("too many inputs were given, or one was given twice")
+    return given | dict(zip(free, unnamed, strict=False))
+
+
+def read_values(text: str) -> Iterator[tuple[str, Any]]:
+    name, _, source = ("", "", text) if os.access(text, os.F_OK) else text.partition("=")
+    name, source = (name, source) if source else ("", text)
+    is_file = source.lower().endswith((".npy", ".npz")) or os.access(source, os.F_OK)
+    try:
+        if name and not is_file:
+            yield name, np.array(ast.literal_eval(source))
+        elif isinstance(loaded := np.load(source, allow_pickle=False), np.ndarray):
+            yield name, _native(loaded)
+        else:
+            yield from ((key, _native(np.asarray(each))) for key, each in loaded.items())
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror or error}", source) from None
+    except (ValueError, SyntaxError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if "Object arrays" in str(error) or (is_file and _is_pickle(Path(source))):
+            message = "it holds pickled Python objects: save an array of numbers with numpy.save"
+            raise InputError(message, source) from None
+        raise InputError("expected a whole .npy or .npz file, or NAME=NUMBER", text) from None
+
+
+def _is_pickle(file: Path) -> bool:
+    """NumPy calls any file that it does not know a pickle."""
+    with file.open("rb") as stream:
+        return stream.read(1) == b"\x80"
+
+
+def _native(array: NDArray[Any]) -> NDArray[Any]:
+    """The format has no name for bfloat16, so NumPy saves that as two raw bytes."""
+    if array.dtype == "V2":
+        array = array.view(ml_dtypes.bfloat16)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
