@@ -63,8 +63,10 @@ TASKS: Sequence[str] = ("nest-group-phases", "nest-plan-arena", "nest-profile", 
 
 LLVM: Sequence[str] = (
     "debug-compare",
+    "llvm-add-shapes",
     "llvm-add-entries",
     "llvm-find-overlaps",
+    "llvm-bind-sizes",
     "llvm-outline-parallel",
     "llvm-place-temps",
     "llvm-place-constants",
