@@ -67,9 +67,8 @@ def hat_text(
     }
     compiler = f"Milliner {version('milliner')}"
     processor = {"architecture": system.architecture, "extensions": used_features(contents.machine)}
-    listed = [
-        x for x in contents.exports if x.interface.role is not Role.explain
-    ]  # HAT has no char.
+    # HAT has no type for text.
+    listed = [x for x in contents.exports if x.interface.role is not Role.explain]
     tables = [
         toml.table(["description"], {**vars(description), "auxiliary": None}),
         toml.table(["description", "auxiliary"], description.auxiliary),
