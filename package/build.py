@@ -128,7 +128,7 @@ class Build:
             constants = pool.submit(codegen.assemble_constants, contents.constants, system, scratch)
             if not parts:
                 begin("machine code")
-                llvm_ir = codegen.translate(program, contents.services.values())
+                llvm_ir = codegen.translate(program, contents.thread_setter)
                 codegen.compile_code(llvm_ir, system, scratch, stages)
             if stages:
                 stages.write_page()

@@ -23,20 +23,18 @@ _FAILURES = {
     1: "an index in its input is out of range",
     2: "there is not enough memory",
     3: "this CPU lacks instructions that the package was built for",
-    4: "its sizes do not fit",
 }
 
 
 class CallError(MillinerError, RuntimeError):
     """A graph returned a `status` other than 0."""
 
-    def __init__(self, function: str, status: int, message: str = "") -> None:
-        message = message or _FAILURES.get(status, f"it failed with status {status}")
-        super().__init__(message, function)
+    def __init__(self, function: str, status: int) -> None:
+        super().__init__(_FAILURES.get(status, f"it failed with status {status}"), function)
         self.status = status
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.where, self.status, self.message)
+        return type(self), (self.where, self.status)
 
 
 class NativeFunction:
@@ -73,11 +71,11 @@ class GraphFunction(NativeFunction):
 
     @cached_property
     def inputs(self) -> list[Argument]:
-        return self.signature.inputs
+        return [each for each in self.signature.arguments if each.usage == "input"]
 
     @cached_property
     def outputs(self) -> list[Argument]:
-        return self.signature.outputs
+        return [each for each in self.signature.arguments if each.usage != "input"]
 
     @cached_property
     def _plan(self) -> tuple[list[Converter], list[tuple[Any, np.dtype[Any]]]]:

@@ -1,7 +1,7 @@
 """From the LLVM dialect to object files."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from time import perf_counter
 
@@ -20,7 +20,6 @@ from milliner.dialects.target import baseline_machine
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.place_constants import constant_symbol
 from milliner.package import toolchain
-from milliner.package.exports import Service
 from milliner.package.platform import System
 from milliner.package.stages import StageWriter
 
@@ -42,28 +41,25 @@ _PASSES = (
 _UNSIGNED_ADDRESSING = re.compile(r"(?m)^(  %\d+ = (?:add|mul|getelementptr inbounds)) nuw")
 
 
-def translate(program: Program, services: Iterable[Service]) -> str:
-    """LLVM IR for a lowered program, to which this adds `services`."""
+def translate(program: Program, setter: str | None) -> str:
+    """LLVM IR for a lowered program, to which this may add `void setter(int32_t threads)`."""
     with program.active():
         # MLIR's translation crashes on an op that it does not know.
         for operation in descendants(program.operation)[1:]:
             if not operation.name.startswith("llvm."):
                 message = f"'{operation.name}' could not be lowered to machine code"
                 raise UnsupportedError(message, describe(operation.location))
-        with ir.InsertionPoint(program.module.body):
-            for service in services:
-                _forward(service, declared=service.callee in program.functions())
+        if setter:
+            with ir.InsertionPoint(program.module.body):
+                _forward(setter, "milliner_use_threads")
         return _UNSIGNED_ADDRESSING.sub(r"\1", translate_module_to_llvmir(program.operation))
 
 
-def _forward(service: Service, declared: bool) -> None:
-    callee, bits = service.callee, re.sub(r"\D", "", service.c_type)
-    taken = abi.integer(int(bits)) if bits else abi.pointer()
-    function = abi.llvm_function(service.name, [taken], None)
+def _forward(name: str, callee: str) -> None:
+    function = abi.llvm_function(name, [abi.integer(32)], None)
     function.attributes["passthrough"] = encode(["nounwind"])
     signature = function.attributes["function_type"]
-    if not declared:
-        emit.operation("llvm.func", regions=1, sym_name=callee, function_type=signature)
+    emit.operation("llvm.func", regions=1, sym_name=callee, function_type=signature)
     with ir.InsertionPoint(body(function)):
         emit.operation(
             "llvm.call",

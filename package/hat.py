@@ -7,7 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from milliner.dialects.errors import InputError
-from milliner.dialects.interface import Form, Parameter, Role
+from milliner.dialects.interface import Form, Parameter
 from milliner.lowering.llvm.instructions import used_features
 from milliner.package import toml
 from milliner.package.exports import Contents, Export
@@ -52,8 +52,8 @@ def hat_text(
 ) -> str:
     """`libraries` has the files that were built, as `dynamic`, `import` and `static`."""
     own = {
-        "format": FORMAT_VERSION if any(x.interface.role for x in contents.exports) else 1,
-        **{key: service.name for key, service in contents.services.items()},
+        "format": FORMAT_VERSION,
+        "set_num_threads": contents.thread_setter,
         "triple": system.triple,
         "cpu": contents.machine.cpu,
         "constant_bytes": contents.constant_bytes,
@@ -67,13 +67,11 @@ def hat_text(
     }
     compiler = f"Milliner {version('milliner')}"
     processor = {"architecture": system.architecture, "extensions": used_features(contents.machine)}
-    # HAT has no type for text.
-    listed = [x for x in contents.exports if x.interface.role is not Role.explain]
     tables = [
         toml.table(["description"], {**vars(description), "auxiliary": None}),
         toml.table(["description", "auxiliary"], description.auxiliary),
         "[functions]\n",
-        *(each for export in listed for each in _function_tables(export, contents)),
+        *(each for export in contents.exports for each in _function_tables(export)),
         toml.table(["target", "required"], {"os": system.hat_os}),
         toml.table(["target", "required", "CPU"], processor),
         toml.table(["dependencies"], dependencies),
@@ -88,23 +86,22 @@ def hat_text(
     )
 
 
-def _function_tables(export: Export, contents: Contents) -> list[str]:
+def _function_tables(export: Export) -> list[str]:
     interface, names = export.interface, export.c_names
-    parameters = interface.arguments
+    parameters = interface.parameters
     result = "void" if export.result == "void" else "element"
     entry = {
         "name": export.name,
         "description": "",
         "calling_convention": "cdecl",
-        "arguments": [_parameter(each, export) for each in parameters],
+        "arguments": [_parameter(each, names) for each in parameters],
         "return": _typed("", result, export.result, export.result, "output"),
     }
     # HAT has no place for these. Parameters go by their C names.
     own = {
-        "kind": "shapes" if interface.role else "graph" if interface.is_graph else "nest",
-        "base_name": export.base_name,
+        "kind": "graph" if interface.is_graph else "nest",
+        "base_name": interface.base_name,
         "scratch_bytes": export.scratch_bytes,
-        **(_open_sizes(export, contents) if interface.is_graph and not interface.role else {}),
         "source_names": {c: source for source, c in names.items() if c != source} or None,
         "written": [names[each.name] for each in parameters if not each.read_only] or None,
         "strides": {names[p.name]: p.strides for p in parameters if p.strides} or None,
@@ -112,26 +109,11 @@ def _function_tables(export: Export, contents: Contents) -> list[str]:
         "offsets": {names[p.name]: p.offset for p in parameters if p.offset} or None,
     }
     try:
-        auxiliary = {**json.loads("{}" if interface.role else interface.auxiliary), "milliner": own}
+        auxiliary = {**json.loads(interface.auxiliary), "milliner": own}
     except (ValueError, TypeError):
         raise InputError(f"the auxiliary data of '{export.name}' is not a JSON object") from None
     path = ["functions", export.name]
     return [toml.table(path, entry), toml.table([*path, "auxiliary"], auxiliary)]
-
-
-def _open_sizes(export: Export, contents: Contents) -> dict[str, Any]:
-    """A formula may hold a `*`, so an array's `size` does not give its axes."""
-    interface, names = export.interface, export.c_names
-    roles = {each.name: each.interface.role for each in contents.exports}
-    opened = [x for x in interface.arguments if not all(isinstance(n, int) for n in x.shape)]
-    bounds = {names[name]: {"low": x.low, "high": x.high} for x, name in interface.sizes.items()}
-    return {
-        **{x.name: x.after(export.name) for x in Role if roles.get(x.after(export.name)) is x},
-        "sizes": {name: {k: v for k, v in x.items() if v is not None} for name, x in bounds.items()}
-        or None,
-        "axes": {names[each.name]: export.axes(each) for each in opened} or None,
-        "scratch_grows": export.scratch_grows or None,
-    }
 
 
 def _typed(name: str, logical: str, declared: str, element: str, usage: str) -> dict[str, Any]:
@@ -145,14 +127,14 @@ def _typed(name: str, logical: str, declared: str, element: str, usage: str) -> 
     }
 
 
-def _parameter(parameter: Parameter, export: Export) -> dict[str, Any]:
-    element, names = parameter.dtype.c_name, export.c_names
-    declared = element + "*" * (2 if parameter.form is Form.allocated else not parameter.by_value)
+def _parameter(parameter: Parameter, names: Mapping[str, str]) -> dict[str, Any]:
+    element = parameter.dtype.c_name
+    declared = element if parameter.by_value else f"{element}*"
     entry = _typed(names[parameter.name], "element", declared, element, parameter.usage.name)
-    if parameter.form not in (Form.array, Form.allocated):
+    if parameter.form is not Form.array:
         return entry
-    if not all(isinstance(size, int) for size in parameter.shape):
-        axes = (f"({size})" if " " in size else size for size in export.axes(parameter))
+    if any(isinstance(size, str) for size in parameter.shape):
+        axes = (names[size] if isinstance(size, str) else str(size) for size in parameter.shape)
         return {**entry, "logical_type": "runtime_array", "size": "*".join(axes)}
     shape = [int(size) for size in parameter.shape]
     dense = dense_strides(shape, parameter.column_major)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from milliner.dialects.interface import Form, Parameter, Role, Status, Usage
+from milliner.dialects.interface import Parameter, Status, Usage
 from milliner.package.c_names import can_be_an_alias
 from milliner.package.exports import Contents, Export
 
@@ -12,7 +12,7 @@ _MOST_SYSTEM_PARAMETERS = 10
 def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
     exports = contents.exports
     lines = ["#include <stdbool.h>", "#include <stdint.h>", ""]
-    used = {each.dtype.c_name for export in exports for each in export.interface.arguments}
+    used = {each.dtype.c_name for export in exports for each in export.interface.parameters}
     for name in sorted(used & {"float16_t", "bfloat16_t"}):
         lines += _once(f"MILLINER_TYPE_{name}", f"typedef uint16_t {name};")
     if any(export.interface.is_graph for export in exports):
@@ -21,11 +21,10 @@ def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
             lines.append(f"#define MILLINER_{status.name} {status.value}")
         lines.append("")
     lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", ""]
-    for service in contents.services.values():
-        declared = f"void {service.name}({service.c_type});  // {service.parameter}"
-        lines += [f"// {service.summary}", declared, ""]
+    lines += ["// Use this many threads from now on; 0 restores the default."]
+    lines += [f"void {contents.thread_setter}(int32_t threads);", ""]
     for export in exports:
-        lines += [*_summary(export, contents), *_prototype(export), ""]
+        lines += [*_prototype(export), ""]
     if aliases := list(_aliases(contents, system_names)):
         lines += ["// Each base name stands for the first function that has it."]
         lines += ["#ifndef MILLINER_NO_ALIASES", "", *aliases, "#endif", ""]
@@ -38,56 +37,32 @@ def _once(guard: str, line: str) -> list[str]:
     return [f"#ifndef {guard}", f"#define {guard}", line, "#endif", ""]
 
 
-def _summary(export: Export, contents: Contents) -> Iterator[str]:
-    interface = export.interface
-    if interface.role is Role.shapes:
-        yield "// Tests the sizes, and gives each output's shape, with -1 where data decides it."
-    elif interface.role is Role.explain:
-        yield "// The graph again. With MILLINER_BAD_SIZE it also gives a text that says why."
-    elif interface.is_open:
-        if export.scratch_grows:
-            yield "// Its scratch memory grows with the sizes."
-        else:
-            yield f"// With one thread it needs at most {export.scratch_bytes} bytes of scratch."
-        if any(each.form is Form.allocated for each in interface.arguments):
-            yield f"// Free each output that it allocates with {contents.services['free'].name}."
-
-
 def _prototype(export: Export) -> Iterator[str]:
     """The parameters are named only in comments, where no macro reaches them."""
-    parameters, names = export.interface.arguments, export.c_names
-    bounds = {
-        name: f", {x.low} or more" if x.high is None else f", from {x.low} to {x.high}"
-        for x, name in export.interface.sizes.items()
-    }
+    parameters, names = export.interface.parameters, export.c_names
     yield f"{export.result} {export.name}(" + ("" if parameters else "void);")
     for count, each in enumerate(parameters, 1):
         ending = ");" if count == len(parameters) else ","
-        shape = "".join(f"[{size}]" for size in export.axes(each))
+        shape = "".join(f"[{names.get(str(size), size)}]" for size in each.shape)
         layout = (
             f", strides {each.strides}" if each.strides else ", column-major" * each.column_major
         )
         comment = f"{each.usage.name.replace('_', ' and ')} {shape}".strip() + layout
-        comment += bounds.get(each.name, "") + ", allocated" * (each.form is Form.allocated)
         yield f"    {_c_type(each)}{ending}  // {names[each.name]}: {comment}"
 
 
 def _c_type(parameter: Parameter) -> str:
     if parameter.by_value:
         return parameter.dtype.c_name
-    if parameter.form is Form.reason:
-        return "const char**"
-    if parameter.form is Form.allocated:
-        return f"{parameter.dtype.c_name}**"
     only_read = parameter.usage is Usage.input and parameter.read_only
     return f"{'const ' * only_read}{parameter.dtype.c_name}*"
 
 
 def _aliases(contents: Contents, system_names: Mapping[str, str]) -> Iterator[str]:
     exports = contents.exports
-    taken = {"", *contents.service_names, *(export.name for export in exports)}
+    taken = {"", contents.thread_setter, *(export.name for export in exports)}
     for export in exports:
-        alias = export.base_name
+        alias = export.interface.base_name
         if alias not in taken and can_be_an_alias(alias):
             taken.add(alias)
             guard = f"MILLINER_ALIAS_{alias}"
@@ -104,12 +79,12 @@ def _aliases(contents: Contents, system_names: Mapping[str, str]) -> Iterator[st
 
 def _pointer(alias: str, export: Export) -> str:
     """A macro would also rename members and other namespaces' functions, such as `std::sort`."""
-    types = ", ".join(map(_c_type, export.interface.arguments)) or "void"
+    types = ", ".join(map(_c_type, export.interface.parameters)) or "void"
     return f"static {export.result} (*const {alias})({types}) = {export.name};"
 
 
 def _overload(alias: str, export: Export) -> Iterator[str]:
-    types = {f"_{n}": _c_type(each) for n, each in enumerate(export.interface.arguments)}
+    types = {f"_{n}": _c_type(each) for n, each in enumerate(export.interface.parameters)}
     declared = ", ".join(f"{kind} {name}" for name, kind in types.items())
     yield 'extern "C++" { namespace {'
     yield f"inline {export.result} {alias}({declared}) {{"
@@ -125,7 +100,7 @@ def _declared_first(alias: str, header: str) -> Iterator[str]:
 
 def _macro(alias: str, export: Export) -> Iterator[str]:
     """It takes the calls with the right number of arguments, and leaves the system the rest."""
-    count = max(len(export.interface.arguments), 1)  # Here `f()` has one, which is empty.
+    count = max(len(export.interface.parameters), 1)  # Here `f()` has one, which is empty.
     slots = [f"_{n}" for n in range(max(count, _MOST_SYSTEM_PARAMETERS))]
     callees = ", ".join(export.name if n == count else alias for n in range(len(slots), -1, -1))
     yield f"#define MILLINER_CALLEE_{alias}({', '.join(slots)}, callee, ...) callee"

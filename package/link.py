@@ -46,7 +46,7 @@ class Linker:
         toolchain.zig_library(target, *self.objects, runtime, *options, folder=self.folder)
 
     def _dll(self, library: str, import_library: str) -> None:
-        names = [*self.contents.service_names, *(export.name for export in self.contents.exports)]
+        names = [self.contents.thread_setter, *(export.name for export in self.contents.exports)]
         (self.folder / "exports.def").write_text("EXPORTS\n" + "".join(f'"{n}"\n' for n in names))
         options = ("/dll", "/nodefaultlib", "/entry:milliner_dll_main", "/def:exports.def")
         outputs = ("/Brepro", f"/out:{library}", f"/implib:{import_library}")

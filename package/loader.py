@@ -15,8 +15,7 @@ from typing import Any
 
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.package.call import GraphFunction, NativeFunction, NestFunction
-from milliner.package.manifest import Manifest, Signature
-from milliner.package.open_call import OpenGraphFunction
+from milliner.package.manifest import Manifest
 from milliner.package.platform import Platform
 from milliner.package.publish import settled
 
@@ -26,16 +25,15 @@ _openings = itertools.count(1)
 class Library:
     """The functions of a package, as attributes or items, by full name or base name.
 
-    A base name stands for the first function that has it. Iterating gives the full names,
-    but for the `_shapes` functions of graphs.
+    A base name stands for the first function that has it. Iterating gives the full names.
     """
 
     def __init__(self, manifest: Manifest, handle: ctypes.CDLL) -> None:
         self._manifest, self._handle = manifest, handle
         self._functions: dict[str, NativeFunction] = {}
-        self._listed = [x.name for x in manifest.functions if x.own.get("kind") != "shapes"]
         for each in manifest.functions:
-            self._functions[each.name] = self._function(each)
+            kind = GraphFunction if each.is_graph else NestFunction
+            self._functions[each.name] = kind(each, self._symbol(each.name), handle)
         for each in manifest.functions:
             self._functions.setdefault(each.base_name or each.name, self._functions[each.name])
         vars(self).update(
@@ -62,25 +60,13 @@ class Library:
         return name in self._functions
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._listed)
+        return (each.name for each in self._manifest.functions)
 
     def __len__(self) -> int:
-        return len(self._listed)
+        return len(self._manifest.functions)
 
     def __repr__(self) -> str:
         return f"<Library {self._manifest.library.name}: {', '.join(self)}>"
-
-    def _function(self, signature: Signature) -> NativeFunction:
-        own = signature.own
-        if "explain" not in own:
-            kind = GraphFunction if signature.is_graph else NestFunction
-            return kind(signature, self._symbol(signature.name), self._handle)
-        shapes, free = (
-            self._symbol(name) if name else None
-            for name in (own.get("shapes"), self._manifest.build.get("free"))
-        )
-        explain = self._symbol(own["explain"])
-        return OpenGraphFunction(signature, explain, self._handle, shapes, free)
 
     def _lacks(self, name: str) -> str:
         known = ", ".join(itertools.islice(reversed(self._functions), 10))

@@ -14,7 +14,7 @@ import numpy as np
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.text import decode
 
-FORMAT_VERSION = 2  # Of what Milliner keeps under `auxiliary`. Only open sizes need more than 1.
+FORMAT_VERSION = 1  # Of what Milliner keeps under `auxiliary`.
 
 _DTYPES = {
     "bool": "bool",
@@ -65,25 +65,13 @@ class Signature:
     scratch_bytes: int
     auxiliary: dict[str, Any]
 
-    @property
-    def own(self) -> dict[str, Any]:
-        """What Milliner records beyond HAT's keys."""
-        own: dict[str, Any] = self.auxiliary.get("milliner", {})
-        return own
-
-    @property
-    def inputs(self) -> list[Argument]:
-        """A graph's input arrays, without the sizes that they give."""
-        return [each for each in self.arguments if each.is_array and each.usage == "input"]
-
-    @property
-    def outputs(self) -> list[Argument]:
-        return [each for each in self.arguments if each.is_array and each.usage != "input"]
-
     def __str__(self) -> str:
         if not self.is_graph:
             return f"{self.name}({', '.join(map(str, self.arguments))})"
-        inputs, outputs = (", ".join(map(str, each)) for each in (self.inputs, self.outputs))
+        inputs, outputs = (
+            ", ".join(str(each) for each in self.arguments if each.usage == usage)
+            for usage in ("input", "output")
+        )
         return f"{self.name}({inputs}) -> ({outputs})"
 
 
@@ -160,7 +148,7 @@ def _argument(position: int, entry: dict[str, Any], own: dict[str, Any]) -> Argu
         if len(shape) != len(strides) and shape:
             raise ValueError(f"'{name}' needs a stride for each axis")
     elif entry["logical_type"] == "runtime_array":
-        sizes = own.get("axes", {}).get(name) or [x.strip() for x in entry["size"].split("*")]
+        sizes = (size.strip() for size in entry["size"].split("*"))
         shape = tuple(int(size) if size.isdecimal() else size for size in sizes)
     return Argument(
         name=name,

@@ -115,8 +115,8 @@ def _answer(place: str) -> None:
         try:
             program = Pipeline().run(Program.read(folder / _SOURCE))
             outcome = Contents.of(program, name)
-            services = outcome.services.values() if is_first else ()
-            codegen.compile_code(codegen.translate(program, services), system, folder, None)
+            setter = outcome.thread_setter if is_first else None
+            codegen.compile_code(codegen.translate(program, setter), system, folder, None)
         except (MillinerError, OSError) as error:
             outcome = error
     raised = [(str(each.message), each.category, each.filename, each.lineno) for each in caught]

@@ -63,10 +63,8 @@ TASKS: Sequence[str] = ("nest-group-phases", "nest-plan-arena", "nest-profile", 
 
 LLVM: Sequence[str] = (
     "debug-compare",
-    "llvm-add-shapes",
     "llvm-add-entries",
     "llvm-find-overlaps",
-    "llvm-bind-sizes",
     "llvm-outline-parallel",
     "llvm-place-temps",
     "llvm-place-constants",

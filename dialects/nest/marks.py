@@ -16,8 +16,6 @@ COLLAPSE = "nest.collapse"  # Joins the parallel loop directly around it.
 NAME = "nest.name"  # On a temporary or constant: what messages call it.
 PADDED = "nest.padded"  # On a temporary: the lanes past the end of a vector loop hold nothing.
 
-PLANNED = "nest.planned"  # On a view of an arena: it meets no other that is alive with it.
-
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
 CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.
 ESTIMATE = "nest.estimate"  # On a function that was scheduled automatically: an `Estimate`.

@@ -53,8 +53,8 @@ def subview(
         *(each.emit() for group in groups for each in group),
         operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, *map(len, groups)]),
         static_offsets=ir.DenseI64ArrayAttr.get([_DYNAMIC] * len(offsets)),
-        static_sizes=static_numbers(fixed[0]),
-        static_strides=static_numbers(fixed[1]),
+        static_sizes=ir.DenseI64ArrayAttr.get(_encoded(fixed[0])),
+        static_strides=ir.DenseI64ArrayAttr.get(_encoded(fixed[1])),
     )
 
 
@@ -98,10 +98,6 @@ def _transposed_type(source: ir.Type, order: Sequence[int]) -> ir.Type:
 
 def times(left: int | None, right: int | None) -> int | None:
     return 0 if 0 in (left, right) else None if left is None or right is None else left * right
-
-
-def static_numbers(numbers: Numbers) -> ir.Attribute:
-    return ir.DenseI64ArrayAttr.get(_encoded(numbers))
 
 
 def _encoded(numbers: Numbers) -> list[int]:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.ir import Attribute, Block, Type, Value
 
-from milliner.dialects.analysis.size import Size, Symbol
+from milliner.dialects.analysis.size import Size
 from milliner.dialects.constants import constant_array
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Status
@@ -28,7 +28,6 @@ def _exactly(name: str) -> Constraint:
 
 INDEX = _exactly("index")
 BOOL = _exactly("i1")
-POINTER = _exactly("!llvm.ptr")
 LOOP = _exactly("!nest.loop")
 SPACE = _exactly("!nest.space")
 BUFFER = Constraint("a ranked memref", lambda found: isinstance(found, ir.MemRefType))
@@ -86,58 +85,6 @@ class OpenSize(Op):
 
     def infer(self) -> list[Type]:
         return [ir.IndexType.get()]
-
-
-@op("nest")
-class Bind(Op):
-    """Gives the named `size` its `value`, for the rest of the block."""
-
-    value: Value = operand(INDEX)
-    size: Size
-
-    @property
-    def symbol(self) -> Symbol:
-        assert isinstance(self.size.atom, Symbol)
-        return self.size.atom
-
-    def check(self) -> None:
-        if not isinstance(self.size, Size) or not isinstance(self.size.atom, Symbol):
-            raise InputError(f"binds one named size, not {self.size}")
-
-
-@op("nest")
-class Expect(Op):
-    """If `size` is negative or overflows, the call from C stops with `BAD_SIZE`.
-
-    The test is made as early in the block as its named sizes are bound.
-    """
-
-    size: int | Size
-    reason: str
-
-
-@op("nest")
-class Allocate(Op):
-    """A flat buffer that outlives the call. Its address goes into `slot`, for the caller."""
-
-    slot: Value = operand(POINTER)
-    count: Value = operand(INDEX)
-    type: Type = result_type()
-    buffer: Value = result()
-
-    def check(self) -> None:
-        if not BUFFER.accepts(self.type) or self.type.rank != 1 or self.type.has_static_shape:
-            raise InputError(f"allocates a memref with one open axis, not {self.type}")
-
-
-@op("nest")
-class Going(Op):
-    """Whether nothing has failed so far in the call from C."""
-
-    holds: Value = result()
-
-    def infer(self) -> list[Type]:
-        return [ir.IntegerType.get_signless(1)]
 
 
 @op("nest")

@@ -8,11 +8,12 @@ from milliner.dialects import emit
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es import ops
 from milliner.dialects.navigate import body, defining_op, operations, producer
+from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.rules import Replacement, rule
-from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, new_buffer
+from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, flat_type
 
 CONTROL = ("scf.if", "scf.while")
 OVERWRITES = "milliner.overwrites"  # On a group that scatters straight into its operand.
@@ -80,7 +81,7 @@ def copy_buffers(copy: ir.Operation) -> Replacement:
 def _buffers_for(holder: ir.Operation) -> list[ir.Value]:
     if not all(isinstance(x, ir.RankedTensorType) for x in holder.results.types):
         raise UnsupportedError("a branch or loop that gives tensors can give nothing else")
-    return list(map(new_buffer, holder.results))
+    return [nest.Temp(flat_type(each)).buffer for each in holder.results.types]
 
 
 def _move(block: ir.Block, region: ir.Region, targets: Sequence[ir.Value]) -> None:

@@ -3,65 +3,47 @@
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import Size, symbols_in
 from milliner.dialects.attributes import encode
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
-from milliner.dialects.es.values import shape_of
-from milliner.dialects.interface import Form, Parameter, interface_from_types
-from milliner.dialects.navigate import body, descendants, operations, producer
+from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.navigate import (
+    body,
+    producer,
+)
 from milliner.dialects.nest import ops as nest
-from milliner.dialects.nest.open_sizes import shaped
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
-from milliner.lowering.kernels import open_sizes
 from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, flat_type
 
 
 @rule("func.func")
 def arguments_to_buffers(function: ir.Operation) -> Replacement:
-    """Tensor arguments become buffers, with the open sizes before them and the results after."""
+    """Tensor arguments become buffers, and an argument is added for each result."""
     signature = function.attributes["function_type"].value
     types = [*signature.inputs, *signature.results]
     if not any(isinstance(each, ir.RankedTensorType | ir.UnrankedTensorType) for each in types):
         return None
-    if not all(isinstance(each, ir.RankedTensorType) for each in types):
-        raise InputError("a graph takes and returns only tensors of known rank")
-    interface, block = interface_from_types(function), body(function)
-    tensors = list(block.arguments)
-    if interface.is_open or descendants(function, ops.Measure.NAME):
-        open_sizes.expect_limits_within(block)
-    added = [block.add_argument(_type_of(x), function.location) for x in interface.arguments]
+    if not all(isinstance(each, ir.RankedTensorType) and each.has_static_shape for each in types):
+        raise InputError("a graph takes and returns only tensors of fixed shape")
+    block = body(function)
+    for result in signature.results:
+        block.add_argument(result, function.location)
     with ir.InsertionPoint.at_block_begin(block):
-        for symbol, value in zip(interface.sizes, added, strict=False):
-            nest.Bind(value, Size.of(symbol))
-        for symbol in interface.sizes:
-            open_sizes.expect_bounds(symbol, ir.Location.unknown())
-        for tensor, buffer in zip(tensors, added[len(interface.sizes) :], strict=False):
-            open_sizes.expect_limits(tensor, ir.Location.unknown())
-            if list(tensor.uses):
-                tensor.replace_all_uses_with(as_tensor(_flat(buffer, tensor), tensor.type))
-    for _ in tensors:
-        block.erase_argument(0)
+        for argument in block.arguments:
+            tensor = argument.type
+            uses = [(use.owner, use.operand_number) for use in argument.uses]
+            size = size_of(argument)
+            argument.set_type(ir.MemRefType.get(shape_of(argument), dtype_of(argument).in_memory))
+            if uses:
+                stand_in = as_tensor(emit.reinterpret(argument, [size]), tensor)
+                for user, number in uses:
+                    user.operands[number] = stand_in
     function.attributes["function_type"] = encode(ir.FunctionType.get([*block.arguments.types], []))
     return IN_PLACE
-
-
-def _type_of(argument: Parameter) -> ir.Type:
-    """An array with open sizes comes as its first element, since they are yet to be tested."""
-    if argument.by_value:
-        return argument.dtype.in_register
-    if argument.form is Form.allocated:
-        return ir.Type.parse("!llvm.ptr")
-    is_fixed = all(isinstance(size, int) for size in argument.shape)
-    return ir.MemRefType.get(argument.shape if is_fixed else [], argument.dtype.in_memory)
-
-
-def _flat(buffer: ir.Value, tensor: ir.Value) -> ir.Value:
-    return shaped(buffer, [size_of(tensor)])
 
 
 @rule(ops.Constant)
@@ -82,24 +64,10 @@ def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
     temps = [producer(buffer_of(value), nest.Temp) for value in terminator.operands]
     if not temps or None in temps:
         return None
-    arguments = list(terminator.block.arguments)
-    binds = filter(None, map(nest.Bind.match, operations(terminator.block)))
-    given = {bind.symbol.name for bind in binds if bind.value in arguments}
-    lengths = [
-        [size for size in shape_of(tensor) if {x.name for x in symbols_in(size)} - given]
-        for tensor in terminator.operands
-    ]
-    outputs = iter(arguments[-len(temps) - sum(map(len, lengths)) :])
-    for tensor, temp, late in zip(terminator.operands, filter(None, temps), lengths, strict=True):
+    outputs = list(terminator.block.arguments)[-len(temps) :]
+    for temp, output in zip(filter(None, temps), outputs, strict=True):
         with ir.InsertionPoint(temp.operation):
-            if late:
-                count = nest.OpenSize(size_of(tensor)).value
-                buffer = nest.Allocate(next(outputs), count, temp.type).buffer
-            else:
-                buffer = _flat(next(outputs), tensor)
-        temp.buffer.replace_all_uses_with(buffer)
+            temp.buffer.replace_all_uses_with(emit.reinterpret(output, temp.type.shape))
         erase(temp.operation)
-        for size in late:
-            emit.operation("memref.store", [nest.OpenSize(size).value, next(outputs)])
     emit.operation("func.return")
     return []

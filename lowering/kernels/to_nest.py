@@ -31,7 +31,6 @@ from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.kernels import (
     bufferize_scf,
-    open_sizes,
     pointwise,
     signature,
     user_kernels,
@@ -155,8 +154,6 @@ rule_pass(
     "Turn each fused group into a call to a scheduled nest.",
     signature.arguments_to_buffers,
     signature.constant_to_buffer,
-    open_sizes.measure_buffer,
-    open_sizes.require_of_sizes,
     group_to_call,
     user_kernels.call_users_kernel,
     signature.write_outputs_in_place,

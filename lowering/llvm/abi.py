@@ -1,13 +1,11 @@
 """Pointers, memrefs and calls into the runtime, as the passes of this level build them."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import lookup
-from milliner.dialects.errors import InputError
 from milliner.dialects.navigate import ancestors, body, operations
 from milliner.dialects.scalar_type import ScalarType
 
@@ -58,24 +56,10 @@ def llvm_type(original: ir.Type) -> ir.Type:
 def pack(struct: ir.Type, fields: Sequence[tuple[Sequence[int], ir.Value]]) -> ir.Value:
     """A struct, from values and their positions."""
     packed = emit.value("llvm.mlir.poison", struct)
-    for path, value in fields:
+    for path, field in fields:
         position = ir.DenseI64ArrayAttr.get(list(path))
-        packed = emit.value("llvm.insertvalue", struct, packed, value, position=position)
+        packed = emit.value("llvm.insertvalue", struct, packed, field, position=position)
     return packed
-
-
-def field(struct: ir.Value, position: int, wanted: ir.Type) -> ir.Value:
-    path = ir.DenseI64ArrayAttr.get([position])
-    return emit.value("llvm.extractvalue", wanted, struct, position=path)
-
-
-def is_present(address: ir.Value) -> ir.Value:
-    return compare("ne", emit.value("llvm.ptrtoint", integer(64), address), constant(0))
-
-
-def explained_status() -> ir.Type:
-    """Where a module has open sizes, the reason for `BAD_SIZE` follows the status."""
-    return ir.Type.parse("!llvm.struct<(i32, ptr)>")
 
 
 def memref_at(
@@ -97,7 +81,9 @@ def memref_at(
 
 def address_of_buffer(buffer: ir.Value) -> ir.Value:
     """The address from which a memref's offset counts."""
-    return field(cast(buffer, llvm_type(buffer.type)), 1, pointer())
+    descriptor = cast(buffer, llvm_type(buffer.type))
+    position = ir.DenseI64ArrayAttr.get([1])
+    return emit.value("llvm.extractvalue", pointer(), descriptor, position=position)
 
 
 def dense_strides(sizes: Sequence[ir.Value]) -> list[ir.Value]:
@@ -162,7 +148,6 @@ class Symbols:
         module = next(x for x in (within, *ancestors(within)) if x.name == "builtin.module")
         self._block, self._table = body(module), ir.SymbolTable(module)
         self._claimed: set[str] = set()
-        self._counts: Counter[str] = Counter()
 
     def claim(self, name: str) -> bool:
         """Take `name`, unless it is taken."""
@@ -170,16 +155,11 @@ class Symbols:
         self._claimed.add(name)
         return free
 
-    def exactly(self, name: str) -> str:
-        if not self.claim(name):
-            raise InputError(f"the name {name!r} is reserved: give the function another")
-        return name
-
     def fresh(self, stem: str) -> str:
-        name = stem
+        name, count = stem, 0
         while not self.claim(name):
-            self._counts[stem] += 1
-            name = f"{stem}.{self._counts[stem]}"
+            count += 1
+            name = f"{stem}.{count}"
         return name
 
     def data(self, name: str, size: int, linkage: str, **attributes: object) -> None:

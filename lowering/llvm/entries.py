@@ -1,8 +1,6 @@
 """The functions that C calls."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
 
 from mlir import ir
 
@@ -13,12 +11,10 @@ from milliner.dialects.interface import (
     Form,
     Interface,
     Parameter,
-    Role,
     Status,
     interface_from_types,
 )
 from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
-from milliner.dialects.nest.open_sizes import has_open_sizes
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import module_pass
@@ -40,41 +36,18 @@ def add_entries(module: ir.Operation) -> None:
     ]
     # No C name has a dot, so none of these can shadow a function of the C library.
     renamed = {name: symbols.fresh(f"{name}.body") for name in map(symbol_name, functions)}
-    sized = _with_open_sizes(functions)
     for function in functions:
         name = symbol_name(function)
-        status = abi.explained_status() if name in sized else abi.integer(32)
         with function.location, blaming(function):
             if abi.is_public(function):
                 with ir.InsertionPoint(function):
                     if interface := Interface.of(function) or _implied_interface(function):
-                        _entry(name, function, interface, renamed[name], status, symbols)
-                        if name in sized and interface.is_graph and not interface.role:
-                            helper = symbols.exactly(Role.explain.after(name))
-                            explains = replace(interface, role=Role.explain)
-                            _entry(helper, function, explains, renamed[name], status, symbols)
+                        _entry(function, interface, renamed[name], symbols)
                     else:
-                        _mlir_entry(function, renamed[name], status, symbols)
+                        _mlir_entry(function, renamed[name], symbols)
             if INTERFACE in function.attributes:
                 del function.attributes[INTERFACE]
             _take_status(function, renamed)
-
-
-def _with_open_sizes(functions: Sequence[ir.Operation]) -> set[str]:
-    """The functions that test sizes, and those that call them."""
-    found = added = {symbol_name(each) for each in functions if has_open_sizes(each)}
-    while added:
-        added = {
-            symbol_name(each)
-            for each in functions
-            if added & set(map(callee_name, descendants(each, "func.call")))
-        } - found
-        found = found | added
-    return found
-
-
-def _status_slot(entry: ir.Operation, status: ir.Type) -> ir.Value:
-    return abi.stack_slot(entry, status, 4 if status == abi.integer(32) else 8)
 
 
 def _implied_interface(function: ir.Operation) -> Interface | None:
@@ -91,16 +64,14 @@ def _implied_interface(function: ir.Operation) -> Interface | None:
         return None
 
 
-def _mlir_entry(
-    function: ir.Operation, callee: str, status_type: ir.Type, symbols: abi.Symbols
-) -> None:
+def _mlir_entry(function: ir.Operation, callee: str, symbols: abi.Symbols) -> None:
     name, signature = symbol_name(function), function.attributes["function_type"].value
     entry = emit.function(name, signature.inputs, signature.results, public=True)
     entry.attributes[abi.MLIR_ENTRY] = ir.UnitAttr.get()
     if _C_WRAPPER in function.attributes:
         entry.attributes[_C_WRAPPER] = ir.UnitAttr.get()
         del function.attributes[_C_WRAPPER]
-    status = _status_slot(entry, status_type)
+    status = abi.stack_slot(entry, abi.integer(32), 4)
     with ir.InsertionPoint(body(entry)):
         emit.operation("llvm.store", [abi.constant(Status.OK, 32), status])
         call = emit.call(callee, [*body(entry).arguments, status], signature.results)
@@ -134,17 +105,9 @@ def _take_status(function: ir.Operation, renamed: dict[str, str]) -> None:
             call.erase()
 
 
-def _entry(
-    name: str,
-    function: ir.Operation,
-    interface: Interface,
-    callee: str,
-    status_type: ir.Type,
-    symbols: abi.Symbols,
-) -> None:
-    signature = function.attributes["function_type"].value
-    parameters = [each for each in interface.arguments if each.form is not Form.reason]
-    if len(signature.inputs) != len(parameters):
+def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: abi.Symbols) -> None:
+    name, signature = symbol_name(function), function.attributes["function_type"].value
+    if len(signature.inputs) != len(interface.parameters):
         raise InputError(f"the interface of '{name}' must have one parameter for each argument")
     results = list(signature.results)
     if results != ([interface.result.in_register] if interface.result else []):
@@ -153,14 +116,11 @@ def _entry(
     if results and str(returned) not in _RETURNED:
         raise UnsupportedError(f"'{name}' cannot return {returned} to C")
     result = abi.integer(32) if interface.is_graph else returned
-    entry = abi.llvm_function(name, [_c_type(each) for each in interface.arguments], result)
+    entry = abi.llvm_function(name, [_c_type(each) for each in interface.parameters], result)
     interface.attach(entry)
-    status = _status_slot(entry, status_type)
+    status = abi.stack_slot(entry, abi.integer(32), 4)
     with ir.InsertionPoint(body(entry)):
-        given = list(body(entry).arguments)[: len(parameters)]
-        held = _hold_back(entry, parameters, given) if interface.is_open else {}
-        given = [held[each].slot if each in held else each for each in given]
-        arguments = _arguments(parameters, given, signature.inputs, interface.is_open)
+        arguments = _arguments(interface.parameters, list(body(entry).arguments), signature.inputs)
         emit.operation("llvm.store", [abi.constant(Status.UNSUPPORTED_CPU, 32), status])
         answer = abi.stack_slot(entry, returned, 8) if results else None
         with emit.when(_cpu_suffices(function, symbols)):
@@ -169,49 +129,12 @@ def _entry(
             if answer is not None:
                 emit.operation("llvm.store", [abi.cast(call.result, returned), answer])
         code = emit.value("llvm.load", abi.integer(32), status)
-        if held:
-            _hand_over(held, code, symbols)
-        if interface.role is Role.explain:
-            with emit.when(abi.compare("eq", code, abi.constant(Status.BAD_SIZE, 32))):
-                reason = abi.field(emit.value("llvm.load", status_type, status), 1, abi.pointer())
-                emit.operation("llvm.store", [reason, list(body(entry).arguments)[-1]])
         if interface.is_graph:
             emit.operation("llvm.return", [code])
             return
         _abort_unless_ok(name, code, symbols)
         values = [] if answer is None else [emit.value("llvm.load", returned, answer)]
         emit.operation("llvm.return", values)
-
-
-class _Held(NamedTuple):
-    """The address or a length of an output that the graph allocates."""
-
-    slot: ir.Value
-    type: ir.Type
-
-
-def _hold_back(
-    entry: ir.Operation, parameters: Sequence[Parameter], given: Sequence[ir.Value]
-) -> dict[ir.Value, _Held]:
-    """The caller gets these only if the whole call succeeds."""
-    held = {}
-    for each, target in zip(parameters, given, strict=True):
-        if each.form is not Form.array and not each.by_value:
-            kind = abi.pointer() if each.form is Form.allocated else abi.integer(64)
-            held[target] = _Held(abi.stack_slot(entry, kind, 8), kind)
-            emit.operation("llvm.store", [emit.value("llvm.mlir.zero", kind), held[target].slot])
-    return held
-
-
-def _hand_over(held: dict[ir.Value, _Held], code: ir.Value, symbols: abi.Symbols) -> None:
-    values = {target: emit.value("llvm.load", x.type, x.slot) for target, x in held.items()}
-    with emit.when(abi.compare("eq", code, abi.constant(Status.OK, 32))) as branch:
-        for target, value in values.items():
-            emit.operation("llvm.store", [value, target])
-    with emit.otherwise(branch):
-        for value in values.values():
-            if value.type == abi.pointer():
-                symbols.call_runtime("free", [value])
 
 
 def _cpu_suffices(function: ir.Operation, symbols: abi.Symbols) -> ir.Value:
@@ -232,17 +155,9 @@ def _c_type(parameter: Parameter) -> ir.Type:
 
 
 def _arguments(
-    parameters: Sequence[Parameter],
-    given: Sequence[ir.Value],
-    types: Sequence[ir.Type],
-    is_open: bool,
+    parameters: Sequence[Parameter], given: Sequence[ir.Value], types: Sequence[ir.Type]
 ) -> list[ir.Value]:
     """The values that the function takes, from those that C passes."""
-    if is_open:  # The graph shapes its arrays itself, once it has tested their sizes.
-        parameters = [
-            each if all(isinstance(size, int) for size in each.shape) else replace(each, shape=())
-            for each in parameters
-        ]
     dimensions = {
         each.name: value if each.by_value else emit.value("llvm.load", abi.integer(64), value)
         for each, value in zip(parameters, given, strict=True)
@@ -265,8 +180,6 @@ def _scalar(value: ir.Value, wanted: ir.Type) -> ir.Value:
 def _array(
     parameter: Parameter, address: ir.Value, buffer: ir.Type, dimensions: dict[str, ir.Value]
 ) -> ir.Value:
-    if parameter.form is Form.allocated and buffer == abi.pointer():
-        return address
     shape = parameter.shape
     if (
         not isinstance(buffer, ir.MemRefType)
@@ -278,9 +191,7 @@ def _array(
         )
     ):
         raise InputError(f"the parameter '{parameter.name}' does not describe {buffer}")
-    sizes = [
-        dimensions[size] if isinstance(size, str) else abi.constant(int(size)) for size in shape
-    ]
+    sizes = [dimensions[size] if isinstance(size, str) else abi.constant(size) for size in shape]
     if parameter.strides is not None:
         strides = [abi.constant(stride) for stride in parameter.strides]
     elif parameter.column_major:

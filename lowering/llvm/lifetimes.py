@@ -1,14 +1,13 @@
 """Packing temporaries by lifetime: those that are never alive together share memory."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from milliner.dialects.analysis.size import typical
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.open_sizes import element_count
 from milliner.lowering.llvm import abi
 
 TOO_LARGE = 2**63 - 1  # No allocation of this many bytes succeeds.
@@ -16,7 +15,7 @@ TOO_LARGE = 2**63 - 1  # No allocation of this many bytes succeeds.
 
 @dataclass(eq=False)
 class Lifetime:
-    """A temporary, and the first and last steps at which it is alive."""
+    """A temporary of fixed size, and the first and last steps at which it is alive."""
 
     temp: ops.Temp
     first: int
@@ -24,11 +23,8 @@ class Lifetime:
 
     @cached_property
     def size(self) -> int:
-        """In bytes, rounded up to the alignment. Open sizes count as their typical values."""
-        count = element_count(self.temp)
-        assert count is not None
-        usual = count if isinstance(count, int) else max(typical(count), 1)
-        size = usual * abi.element_bytes(self.temp.type)
+        """In bytes, rounded up to the alignment."""
+        size = math.prod(self.temp.type.shape) * abi.element_bytes(self.temp.type)
         return min(-(-size // abi.ALIGNMENT) * abi.ALIGNMENT, TOO_LARGE)
 
     def overlaps(self, other: "Lifetime") -> bool:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from mlir import ir
 
 from milliner.dialects.navigate import callee_name, defining_op, descendants, symbol_name
-from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import VIEWS
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
@@ -62,8 +61,6 @@ def _extent(buffer: ir.Value) -> _Extent | None:
         return _Extent(buffer if buffer.owner.owner.operation.name == "func.func" else None)
     if maker.name == "nest.constant":
         return None
-    if maker.name == "nest.allocate" or marks.PLANNED in maker.attributes:
-        return _Extent(buffer)
     if maker.name not in VIEWS:
         return _Extent(buffer if maker.name == "nest.temp" else None)
     source = maker.operands[0]

@@ -20,14 +20,12 @@ from milliner.dialects.navigate import (
 from milliner.dialects.nest import ops
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
-from milliner.lowering.llvm.guards import guard_rest
 from milliner.lowering.llvm.lifetimes import TOO_LARGE, Lifetime, first_fit
 
 MAX_STACK_TEMP = 4 * 1024
 MAX_STACK = 32 * 1024  # For all the temporaries alive at once, down any chain of calls.
 # On an entry: what one thread borrows, if sizes are fixed.
 SCRATCH_BYTES = "milliner.scratch_bytes"
-SCRATCH_GROWS = "milliner.scratch_grows"  # On a graph's entry: it also borrows without a bound.
 
 _TAKES_ADDRESS = ("builtin.unrealized_conversion_cast", "memref.extract_aligned_pointer_as_index")
 
@@ -191,11 +189,28 @@ def _replace(
 
 def _guard_rest_of_block(addresses: Sequence[ir.Value], symbols: abi.Symbols) -> None:
     """Run what follows the last of `addresses` only if none is null, then give them back."""
-    with ir.InsertionPoint.after(addresses[-1].owner.operation):
+    acquired = addresses[-1].owner.operation
+    siblings = operations(acquired.block)
+    *rest, terminator = siblings[siblings.index(acquired) + 1 :]
+    with ir.InsertionPoint(terminator):
         granted = abi.constant(1, 1)
         for address in addresses:
-            granted = emit.value("arith.andi", granted.type, granted, abi.is_present(address))
-        test = ops.Require(granted, Status.OUT_OF_MEMORY)
-    with ir.InsertionPoint(guard_rest(test.operation, granted)):
+            number = emit.value("llvm.ptrtoint", abi.integer(64), address)
+            present = abi.compare("ne", number, abi.constant(0))
+            granted = emit.value("arith.andi", granted.type, granted, present)
+        ops.Require(granted, Status.OUT_OF_MEMORY)
+        yielded = list(terminator.operands)
+        branch = emit.operation("scf.if", [granted], [value.type for value in yielded], 2)
         for address in addresses:
             symbols.call_runtime("release", [address])
+    with ir.InsertionPoint(branch.regions[0].blocks.append()):
+        end = emit.operation("scf.yield", yielded)
+    for operation in rest:
+        operation.move_before(end)
+    with ir.InsertionPoint(branch.regions[1].blocks.append()):
+        zeros = [emit.value("llvm.mlir.zero", abi.llvm_type(value.type)) for value in yielded]
+        emit.operation(
+            "scf.yield", [abi.cast(z, v.type) for z, v in zip(zeros, yielded, strict=True)]
+        )
+    for position, result in enumerate(branch.results):
+        terminator.operands[position] = result

@@ -20,14 +20,7 @@ from milliner.lowering.tasks.kernel_calls import KernelCall, is_threaded, kernel
 _MAX_TASKS = 8
 _MAX_CHAINED = 32
 _MAX_CHAINED_BYTES = 2**19
-_DECLARATIONS = (
-    ops.Constant.NAME,
-    ops.Temp.NAME,
-    ops.OpenSize.NAME,
-    ops.Expect.NAME,
-    ops.Allocate.NAME,
-    *VIEWS,
-)
+_DECLARATIONS = (ops.Constant.NAME, ops.Temp.NAME, *VIEWS)
 
 _Task = list[KernelCall]
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from mlir import ir
 
 from milliner.dialects.attributes import lookup
-from milliner.dialects.navigate import blocks, callee_name, descendants, operations, users
+from milliner.dialects.navigate import blocks, callee_name, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import root_of
 
@@ -55,12 +54,6 @@ class KernelCall:
 
 def is_threaded(kernel: ir.Operation) -> bool:
     return any(marks.PARALLEL in loop.attributes for loop in descendants(kernel, "scf.for"))
-
-
-def users_through_views(buffer: ir.Value) -> Iterator[ir.Operation]:
-    for user in users(buffer):
-        is_view = user.name == "memref.reinterpret_cast"
-        yield from users_through_views(user.result) if is_view else [user]
 
 
 def kernel_calls(function: ir.Operation) -> list[KernelCall]:

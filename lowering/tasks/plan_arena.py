@@ -1,27 +1,22 @@
 """Places all the buffers between a graph's kernels in one block of memory."""
 
+from collections.abc import Iterator
+
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.navigate import body, functions_in, operations
+from milliner.dialects.navigate import body, functions_in, operations, users
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.open_sizes import has_open_sizes
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm.lifetimes import Lifetime, first_fit
-from milliner.lowering.tasks.kernel_calls import KernelCall, kernel_calls, users_through_views
-from milliner.lowering.tasks.open_arenas import plan_open_arenas
+from milliner.lowering.tasks.kernel_calls import KernelCall, kernel_calls
 
 
 @module_pass("nest-plan-arena")
 def plan_arena(module: ir.Operation) -> None:
     """Let buffers that are never alive in the same phase share the bytes of one arena."""
-    for function in functions_in(module):
-        if has_open_sizes(function):
-            plan_open_arenas(function)
-            continue
-        if not kernel_calls(function):
-            continue
+    for function in filter(kernel_calls, functions_in(module)):
         buffers = [found for child in operations(body(function)) if (found := _plannable(child))]
         if not buffers:
             continue
@@ -41,8 +36,14 @@ def _plannable(operation: ir.Operation) -> Lifetime | None:
     temp = ops.Temp.match(operation)
     if temp is None or temp.sizes or temp.zeroed:
         return None
-    calls = [KernelCall.of(user) for user in users_through_views(temp.buffer)]
+    calls = [KernelCall.of(user) for user in _users_through_views(temp.buffer)]
     phases = [call.phase for call in calls if call and call.phase is not None]
     if not calls or len(phases) != len(calls):
         return None
     return Lifetime(temp, min(phases), max(phases))
+
+
+def _users_through_views(buffer: ir.Value) -> Iterator[ir.Operation]:
+    for user in users(buffer):
+        is_view = user.name == "memref.reinterpret_cast"
+        yield from _users_through_views(user.result) if is_view else [user]
