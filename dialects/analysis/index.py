@@ -348,7 +348,10 @@ def _made_affine(index: Index) -> Index:
 
 
 def _map_results(operation: ir.Operation) -> list[Index]:
-    return applied(operation.attributes["map"], operation.operands)
+    """None, if the map is only semi-affine."""
+    affine_map = operation.attributes["map"]
+    is_affine = all(result.is_affine for result in _read_map(affine_map))
+    return applied(affine_map, operation.operands) if is_affine else []
 
 
 def applied(affine_map: ir.AffineMapAttr, operands: Iterable[ir.Value]) -> list[Index]:
@@ -358,7 +361,7 @@ def applied(affine_map: ir.AffineMapAttr, operands: Iterable[ir.Value]) -> list[
 
 @cache
 def _read_map(attribute: ir.AffineMapAttr) -> list[Index]:
-    """The results in terms of operand positions; none if the map is only semi-affine."""
+    """The results in terms of operand positions; none if an `Index` cannot say them."""
 
     def read(expression: ir.AffineExpr) -> Index:
         match expression:
@@ -372,8 +375,10 @@ def _read_map(attribute: ir.AffineMapAttr) -> list[Index]:
         match expression:
             case ir.AffineAddExpr():
                 return left + right
-            case ir.AffineMulExpr() if right.is_constant:
-                return left * right.constant
+            case ir.AffineMulExpr():
+                return left.times(right)
+            case ir.AffineFloorDivExpr() if not right.is_constant:
+                return left.over(right)
             case _ if not right.is_constant or right.constant <= 0:
                 raise ArithmeticError
             case ir.AffineModExpr():
@@ -393,15 +398,24 @@ def _emit_map(name: str, indices: Sequence[Index]) -> ir.Value:
     return emit.value(name, ir.IndexType.get(), *operands, map=as_map(indices, operands))
 
 
-def as_map(indices: Sequence[Index], operands: Sequence[Atom]) -> ir.AffineMapAttr:
-    def build(index: Index) -> ir.AffineExpr:
-        total = ir.AffineConstantExpr.get(index.constant)
-        for atom, factor in index.terms.items():
-            if isinstance(atom, Quotient):
-                term = ir.AffineExpr.get_floor_div(build(atom.dividend), atom.divisor)
-            else:
-                term = ir.AffineDimExpr.get(operands.index(atom))
-            total = total + term * factor
-        return total
+def as_map(
+    indices: Sequence[Index], dims: Sequence[Atom], symbols: Sequence[Atom] = ()
+) -> ir.AffineMapAttr:
+    """Only `symbols` may multiply and divide."""
 
-    return ir.AffineMapAttr.get(ir.AffineMap.get(len(operands), 0, [*map(build, indices)]))
+    def term(atom: Atom) -> ir.AffineExpr:
+        if isinstance(atom, Quotient):
+            return ir.AffineExpr.get_floor_div(build(atom.dividend), atom.divisor)
+        if isinstance(atom, Ratio):
+            return ir.AffineExpr.get_floor_div(build(atom.dividend), build(atom.divisor))
+        if isinstance(atom, Scaled):
+            return term(atom.atom) * term(atom.size)
+        if atom in symbols:
+            return ir.AffineSymbolExpr.get(symbols.index(atom))
+        return ir.AffineDimExpr.get(dims.index(atom))
+
+    def build(index: Index) -> ir.AffineExpr:
+        terms = (term(atom) * factor for atom, factor in index.terms.items())
+        return sum(terms, ir.AffineConstantExpr.get(index.constant))
+
+    return ir.AffineMapAttr.get(ir.AffineMap.get(len(dims), len(symbols), [*map(build, indices)]))

@@ -8,6 +8,8 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, as_map, dense_strides, dot
 from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.nest import ops
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.scheduling.model.access_model import Stream
 from milliner.lowering.scheduling.model.register_tiles import panel_width
 from milliner.lowering.scheduling.steps import Setting, split
@@ -39,24 +41,33 @@ def fetching(
     axes, tile, steps = tiling.axes, tiling.tile, tiling.steps
     in_block, in_chunk = block_rows // tile.rows, [chunk or steps[0], *steps[1:]]
     size = math.prod(in_chunk) * tiling.unrolled * tile.columns
-    share = math.ceil(size / in_block / math.prod(in_chunk))
+    share, line = math.ceil(size / in_block / math.prod(in_chunk)), CACHE_LINE // stream.dtype.bytes
     spans = {axes.row: tile.rows, axes.column: tile.columns}
     tiles = [axes.main.extent(loop).ceil_divide(span) for loop, span in spans.items()]
     with ir.InsertionPoint(axes.main.nest.operation.parent):
         lengths = [*tiles, *map(Index, steps), *map(axes.main.extent, axes.batch)]
         extents = [each.emit() for each in lengths]
+        if is_open := not tiles[0].is_constant:  # Fewer rows must each fetch more.
+            sharers = Number(extents[0], ScalarType.index).binary("min", in_block).binary("max", 1)
+            lines = math.ceil(size / line / math.prod(in_chunk))
+            extents.append(((sharers + (lines - 1)) / sharers).value)
     made = ops.Nest(extents)
-    down, across, first, *rest = map(Index.variable, range(len(extents)))
+    down, across, first, *rest = map(Index.variable, range(len(lengths)))
     start: dict[int | None, Index | int] = dict.fromkeys(axes.summed, 0)
     start |= dict(zip(axes.batch, rest[len(steps) - 1 :], strict=True))
     start[axes.column] = across * tile.columns
     digits = [down % in_block, first % in_chunk[0], *rest[: len(steps) - 1]]
     step = dot(digits, dense_strides([in_block, *in_chunk]))
-    offset = (first // in_chunk[0] + 1) * size + step * share
-    for line in range(0, share, CACHE_LINE // stream.dtype.bytes):
-        prefetch(made, stream.buffer, [stream.subscripts[0].substitute(start) + offset + line])
-    rows, columns, *loops = made.loops
-    return made, Cut(loops[len(steps) :], split(rows, in_block), [columns], loops[: len(steps)], [])
+    if is_open:
+        offsets = [(step.times(Index.variable(extents[-1])) + Index.variable(len(lengths))) * line]
+    else:
+        offsets = [step * share + at for at in range(0, share, line)]
+    following = stream.subscripts[0].substitute(start) + (first // in_chunk[0] + 1) * size
+    for offset in offsets:
+        prefetch(made, stream.buffer, [following + offset])
+    rows, columns, *loops = made.loops[: len(lengths)]
+    depth, batch, within = loops[: len(steps)], loops[len(steps) :], made.loops[len(lengths) :]
+    return made, Cut(batch, split(rows, in_block), [columns], depth, list(within))
 
 
 def fetch_results(tiling: Tiling, setting: Setting) -> None:
@@ -68,11 +79,11 @@ def fetch_results(tiling: Tiling, setting: Setting) -> None:
     below = {loop: Index.variable(loop) + distance for loop, distance in ahead.items()}
     for each in last.writes:
         is_large = each.buffer_elements * each.dtype.bytes > setting.machine.l2_bytes // 2
-        if is_large and each.is_affine and each.stride(axes.row) > tile.columns:
+        if is_large and each.is_regular and each.stride(axes.row) > tile.columns:
             prefetch(last.nest, each.buffer, [at.substitute(below) for at in each.subscripts])
 
 
 def prefetch(nest: ops.Nest, buffer: ir.Value, subscripts: list[Index]) -> None:
     """The subscripts have a loop's position for its counter."""
     values = [atom for atom in Facts(subscripts).variables() if not isinstance(atom, int)]
-    ops.Prefetch(nest.space, buffer, as_map(subscripts, [*range(len(nest.loops)), *values]), values)
+    ops.Prefetch(nest.space, buffer, as_map(subscripts, range(len(nest.loops)), values), values)

@@ -105,7 +105,7 @@ def run_panels(
     if is_reused and packed and main.size([*axes.batch, axes.column]) > tiling.tile.columns:
         fetcher, cut = fetching(packed[0], tiling, block_rows, chunk)
         ops.Order(loops := arranged(cut))
-        parts[at] = fuse([Scheduled(fetcher.space, loops), parts[at]], len(loops))
+        parts[at] = fuse([Scheduled(fetcher.space, loops), parts[at]], len(loops) - len(cut.point))
     # With a single chunk, each tile is used as soon as it is summed, straight from registers.
     is_buffered = bool(chunk) or is_transposed
     depth = outer if is_buffered else outer + len(present(cuts[0].rows[1]))
