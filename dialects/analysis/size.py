@@ -101,8 +101,7 @@ class Size:
     def __mul__(self, other: Dim) -> Dim:
         if not _is_dim(other):
             return NotImplemented
-        pairs = ((a, m, b, n) for a, m in self.terms.items() for b, n in terms_of(other).items())
-        return _sum((tuple(sorted(a + b, key=repr)), m * n) for a, m, b, n in pairs)
+        return _product(self, other if isinstance(other, Size) else int(other))
 
     def __neg__(self) -> Dim:
         return self * -1
@@ -359,6 +358,12 @@ def _sum(terms: Iterable[tuple[Monomial, int]]) -> Dim:
         total[monomial] = total.get(monomial, 0) + factor
     total = {monomial: factor for monomial, factor in total.items() if factor}
     return Size(total) if any(total) else total.get((), 0)
+
+
+@lru_cache(maxsize=16384)
+def _product(left: Size, right: Dim) -> Dim:
+    pairs = ((a, m, b, n) for a, m in left.terms.items() for b, n in terms_of(right).items())
+    return _sum((tuple(sorted(a + b, key=repr)), m * n) for a, m, b, n in pairs)
 
 
 def _decided(condition: Dim, left: Dim, relation: str, right: Dim) -> bool:

@@ -109,7 +109,8 @@ def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: F
             chosen = [each.substitute({loop: choice}) for each in statements]
             nodes += scan(inner, [each for each in chosen if _can_run(each, inner, facts)], facts)
     else:
-        starts, stops = as_bounds(loop, _shared([[*_limits(s, inner)] for s in statements]))
+        bounds = (as_bounds(loop, [*_limits(each, inner)]) for each in statements)
+        starts, stops = map(_shared, zip(*bounds, strict=True))
         lower = facts.tightest([Index(0), *starts], "max")
         upper = facts.tightest([loop.extent, *stops], "min")
         inside = [loop.index - low for low in lower] + [high - loop.index - 1 for high in upper]

@@ -37,11 +37,10 @@ def reshaped(point: Point, shape: Sequence[Dim], new_shape: Sequence[Dim]) -> li
     if 0 in shape:
         return [Index()] * len(new_shape)
     moved: list[Index] = []
-    start = 0
+    start, before = 0, [product(new_shape[:n]) for n in range(len(new_shape) + 1)]
     for stop in range(1, len(shape) + 1):
-        ends = [
-            n for n in range(len(new_shape) + 1) if product(new_shape[:n]) == product(shape[:stop])
-        ]
+        count = product(shape[:stop])
+        ends = [n for n, each in enumerate(before) if each == count]
         if stop == len(shape) and not ends:  # The totals are other formulas for the same number.
             ends = [len(new_shape)]
         if ends and ends[0] > len(moved):

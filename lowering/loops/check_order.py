@@ -7,12 +7,13 @@ from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts, equal, precedes
 from milliner.dialects.analysis.index import Atom, Index
+from milliner.dialects.analysis.size_arguments import TYPICAL
 from milliner.dialects.locations import warn
 from milliner.dialects.navigate import defined_within, defining_op, find_all
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, accesses
 from milliner.dialects.nest.loop_tree import Loop, Statement
-from milliner.dialects.nest.scf import always_reached
+from milliner.dialects.nest.scf import always_reached, enclosing_blocks
 from milliner.dialects.nest.spaces import IterationSpace, Spaces
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.dependence import LoopReduction, conflicting_pairs, elsewhere
@@ -32,6 +33,8 @@ class _Instance:
 def check_order(module: ir.Operation) -> None:
     """Warn of reorders and fusions that provably change a result."""
     for schedule in find_all(module, ops.Schedule):
+        if TYPICAL in enclosing_blocks(schedule.operation)[0].owner.attributes:
+            continue  # Nothing can be proved of subscripts that open sizes multiply.
         spaces = Spaces.of(schedule)
         for space in spaces.spaces.values():
             if pair := _swapped_pair(space, schedule, spaces.accepted):
