@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias, TypeVar, cast
 
 from mlir import ir
@@ -65,28 +65,34 @@ class Index:
         return Index(0, {atom: 1})
 
     @staticmethod
-    def of(value: ir.Value) -> Index:
-        """Read a value of type `index`. Whatever is not affine becomes an atom."""
+    def of(value: ir.Value, looks_into: Callable[[ir.Value], bool] = lambda value: True) -> Index:
+        """Read a value of type `index`. Whatever is not affine becomes an atom.
+
+        Only a product or quotient with an open size that it `looks_into` becomes a compound.
+        """
         source = defining_op(value)
         if source is None:
             return Index.variable(value)
+        of = partial(Index.of, looks_into=looks_into)
         match source.name:
             case "arith.constant":
                 return Index(source.attributes["value"].value)
-            case "affine.apply" if results := _map_results(source):
+            case "affine.apply" if results := _map_results(source, of):
                 return results[0]
             case "arith.addi":
-                return Index.of(source.operands[0]) + Index.of(source.operands[1])
+                return of(source.operands[0]) + of(source.operands[1])
             case "arith.subi":
-                return Index.of(source.operands[0]) - Index.of(source.operands[1])
+                return of(source.operands[0]) - of(source.operands[1])
+            case "arith.muli" if not looks_into(value) and of(source.operands[1]).is_size:
+                pass
             case "arith.muli":
-                left, right = (Index.of(factor) for factor in source.operands)
+                left, right = (of(factor) for factor in source.operands)
                 if left.is_constant or right.is_constant:
                     return right * left.constant if left.is_constant else left * right.constant
                 if right.is_size:
                     return left.times(right)
-            case "arith.divui" if (divisor := Index.of(source.operands[1])).is_size:
-                return Index.of(source.operands[0]).over(divisor)
+            case "arith.divui" if looks_into(value) and (divisor := of(source.operands[1])).is_size:
+                return of(source.operands[0]).over(divisor)
         return Index.variable(value)
 
     @property
@@ -347,15 +353,17 @@ def _made_affine(index: Index) -> Index:
     return total
 
 
-def _map_results(operation: ir.Operation) -> list[Index]:
+def _map_results(
+    operation: ir.Operation, of: Callable[[ir.Value], Index] = Index.of
+) -> list[Index]:
     """None, if the map is only semi-affine."""
     affine_map = operation.attributes["map"]
     is_affine = all(result.is_affine for result in _read_map(affine_map))
-    return applied(affine_map, operation.operands) if is_affine else []
+    return applied(affine_map, map(of, operation.operands)) if is_affine else []
 
 
-def applied(affine_map: ir.AffineMapAttr, operands: Iterable[ir.Value]) -> list[Index]:
-    values = dict(enumerate(map(Index.of, operands)))
+def applied(affine_map: ir.AffineMapAttr, operands: Iterable[Index]) -> list[Index]:
+    values = dict(enumerate(operands))
     return [result.substitute(values) for result in _read_map(affine_map)]
 
 

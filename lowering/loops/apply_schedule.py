@@ -3,7 +3,7 @@
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.index import applied
+from milliner.dialects.analysis.index import Index, applied
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations, users
 from milliner.dialects.nest import ops
@@ -32,7 +32,8 @@ def _copy_logic(statement: Statement, indices: list[ir.Value]) -> None:
     emit.clone_body(logic, dict(zip(logic.arguments, indices, strict=True)))
     for fetch in filter(None, map(ops.Prefetch.match, users(statement.nest.space))):
         emit.prefetch(
-            fetch.array, *(at.emit() for at in applied(fetch.at, [*indices, *fetch.values]))
+            fetch.array,
+            *(at.emit() for at in applied(fetch.at, map(Index.of, [*indices, *fetch.values]))),
         )
 
 

@@ -15,7 +15,7 @@ from milliner.lowering.framework.rules import Replacement, rule
 @rule("affine.apply")
 def divide_unsigned(operation: ir.Operation) -> Replacement:
     """A quotient of what cannot be negative needs no correction."""
-    index = Index.of(operation.result)
+    index = Index.of(operation.result, looks_into=lambda value: False)
     if not any(isinstance(atom, Quotient) for atom in index.terms):
         return None
     facts = facts_at(operation)

@@ -141,7 +141,7 @@ class Lanes:
             copies = self.vectors if atom in self.varying else self.scalars
             return Index.variable(copies.get(atom, atom))
 
-        original = Index.of(value)
+        original = Index.of(value, looks_into=self.varying.__contains__)
         index = original.substitute({atom: translate(atom) for atom in original.variables()})
         return Facts([lane, self.width - 1 - lane]).simplify(index)
 

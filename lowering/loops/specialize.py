@@ -163,20 +163,18 @@ def _cut(
         return None
     edge = lookup(loop.operation, marks.UNROLL_BELOW, int)
     is_short_edge = edge is not None and length - (full - low) < edge
-    if _is_open_tile(loop, known):
-        cuts = (int(full - length + rung + 1) for rung in _ladder(loop, int(length)))
-        return next((cut for cut in cuts if has_ladders and low < cut <= high), None)
-    return int(low) + 1 if is_short_edge or _few_values(known, facts) else None
-
-
-def _is_open_tile(loop: ForLoop, known: Index) -> bool:
-    """Whether it runs along a register tile, to an end that a run-time size decides."""
     arguments = list(enclosing_blocks(loop.operation)[0].arguments)
+    if is_short_edge or not any(atom in arguments for atom in known.variables()):
+        return int(low) + 1 if is_short_edge or _few_values(known, facts) else None
+    rungs = _ladder(loop, int(length)) if has_ladders and _runs_along_a_tile(loop) else []
+    cuts = (int(full - length + rung + 1) for rung in rungs)
+    return next((cut for cut in cuts if low < cut <= high), None)
+
+
+def _runs_along_a_tile(loop: ForLoop) -> bool:
     sums = (each for each in accesses(loop.operation) if LoopReduction.around(each.operation))
     tiles = (x.root for x in sums if any(at.coefficient(loop.counter) for at in x.subscripts))
-    return any(atom in arguments for atom in known.variables()) and any(
-        defining_op(each, ops.Temp.NAME) for each in tiles
-    )
+    return any(defining_op(each, ops.Temp.NAME) for each in tiles)
 
 
 def _ladder(loop: ForLoop, length: int) -> list[int]:

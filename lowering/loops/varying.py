@@ -44,8 +44,8 @@ class Varying:
             if name.startswith(_MAY_TRAP) and not name.endswith("f") and not _is_ratio(operation):
                 self.may_trap = True
                 self.fits_lanes &= not masked
-            if name == "affine.apply" and operation.result in Index.of(operation.result).terms:
-                self.fits_lanes &= not varies  # It is only semi-affine.
+            if name == "affine.apply" and _is_semi_affine(operation):
+                self.fits_lanes &= not varies
             if not name.startswith(_LANEWISE):
                 self.fits_lanes &= is_pure(operation) and not varies
             if varies or (masked and name == LOAD):
@@ -64,3 +64,7 @@ class Varying:
 def _is_ratio(division: ir.Operation) -> bool:
     """A kernel divides only by the size of an axis that it is on, which is then not 0."""
     return division.name == "arith.divui" and Index.of(division.operands[1]).is_size
+
+
+def _is_semi_affine(apply: ir.Operation) -> bool:
+    return apply.result in Index.of(apply.result, looks_into=lambda value: False).terms
