@@ -99,7 +99,7 @@ def _with_sizes(patterns: Mapping[str, _Pattern], limits: Dims) -> dict[str, Sha
             if isinstance(limit, int):
                 sizes[name] = limit
             elif name not in sizes:
-                sizes[name] = named(str(name), *limit, typical=typical_size(axis, len(pattern)))
+                sizes[name] = named(str(name), limit[0], limit[1], typical_size(axis, len(pattern)))
     return {name: tuple(sizes[x] for x in pattern) for name, pattern in patterns.items()}
 
 

@@ -53,9 +53,8 @@ def normal(node: Node) -> Tensor:
     wide = dtype if dtype is ScalarType.float64 else ScalarType.float32
     others = scrambled(bits, 0) if wide is ScalarType.float64 else bits << 32
     radius = es.Sqrt(es.Log(1 - _fraction(bits, wide)) * -2)
-    y: Tensor = radius * es.Cos(_fraction(others, wide) * (2 * math.pi))
-    y = y * node.attribute("scale") + node.attribute("mean")
-    return y.astype(dtype)
+    y = radius * es.Cos(_fraction(others, wide) * (2 * math.pi))
+    return es.Add(y * node.attribute("scale"), node.attribute("mean")).astype(dtype)
 
 
 def _happens(node: Node, chance: Tensor, shape: Shape) -> Tensor:
