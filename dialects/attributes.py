@@ -10,7 +10,7 @@ from typing import Any
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Size, from_text, to_text
+from milliner.dialects.analysis.size import Dim, Size, from_text, to_text
 from milliner.dialects.errors import InputError
 
 type_hints = cache(typing.get_type_hints)
@@ -48,6 +48,8 @@ def encode(value: Any) -> ir.Attribute:
 
 def decode(attribute: ir.Attribute, hint: Any) -> Any:
     """Read `attribute` as the Python type `hint`. Sequences come back as tuples."""
+    if hint == _SIZES and isinstance(attribute, ir.ArrayAttr):
+        return _decode_sizes(attribute)
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         for option in arguments:
@@ -75,6 +77,15 @@ def decode(attribute: ir.Attribute, hint: Any) -> Any:
     elif dataclasses.is_dataclass(hint) and isinstance(attribute, ir.DictAttr):
         return _decode_record(attribute, hint)
     raise InputError(f"expected {getattr(hint, '__name__', hint)}, not {attribute}")
+
+
+_SIZES = Sequence[Dim]
+
+
+@cache
+def _decode_sizes(attribute: ir.ArrayAttr) -> tuple[Dim, ...]:
+    """Rules read the same few shapes again and again."""
+    return tuple(decode(item, Dim) for item in attribute)
 
 
 _SCALARS = {

@@ -47,8 +47,6 @@ def _narrow(function: ir.Operation) -> None:
         size = evaluate(op.size, lambda symbol: forced.get(symbol, Size.of(symbol)))
         op.operation.attributes["size"] = encode(size)
     _drop_repeats(block, set())
-    for argument in block.arguments:
-        argument.set_type(_changed(argument.type, known.simplified))
     _retype(block, _simplifier(known, inputs), {})
 
 
@@ -93,6 +91,9 @@ def _changed(found: ir.Type, change: Callable[[Dim], Dim]) -> ir.Type:
 
 def _retype(block: ir.Block, change: Callable[[Dim], Dim], was: dict[ir.Value, ir.Type]) -> None:
     """Ops infer their types again. What goes round a loop or out of a branch is made to match."""
+    for argument in block.arguments:
+        was[argument] = argument.type
+        argument.set_type(_changed(argument.type, change))
     for operation in operations(block):
         was.update((result, result.type) for result in operation.results)
         op = view(operation)
@@ -100,7 +101,7 @@ def _retype(block: ir.Block, change: Callable[[Dim], Dim], was: dict[ir.Value, i
             if operation.name == PACK:
                 types = [ir.TupleType.get_tuple([each.type for each in operation.operands])]
             elif isinstance(op, ops.TensorOp) and not isinstance(op, ops.Custom):
-                types = _inferred_again(op, change)
+                types = _inferred_again(op, change, was)
             elif isinstance(op, ops.Output):
                 types = op.infer()
             else:
@@ -113,13 +114,16 @@ def _retype(block: ir.Block, change: Callable[[Dim], Dim], was: dict[ir.Value, i
                     with ir.InsertionPoint(operation), operation.location:
                         operation.operands[number] = retyped(value, shape_in(wanted))
         for inner in blocks(operation):
-            for argument in inner.arguments:
-                argument.set_type(_changed(argument.type, change))
             _retype(inner, change, was)
 
 
-def _inferred_again(op: ops.TensorOp, change: Callable[[Dim], Dim]) -> list[ir.Type]:
-    op = op.with_sizes(change)
+def _inferred_again(
+    op: ops.TensorOp, change: Callable[[Dim], Dim], was: dict[ir.Value, ir.Type]
+) -> list[ir.Type]:
+    changed = op.with_sizes(change)
+    has_same_operands = all(was.get(x, x.type) == x.type for x in op.inputs())
+    if has_same_operands and changed.attribute_sizes() == op.attribute_sizes():
+        return [op.y.type]
     for field in op.size_fields():
-        op.operation.attributes[field.name] = encode(getattr(op, field.name))
-    return op.infer() if symbols_of(op.y.type) else [op.y.type]
+        op.operation.attributes[field.name] = encode(getattr(changed, field.name))
+    return changed.infer()
