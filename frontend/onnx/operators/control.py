@@ -27,6 +27,8 @@ def if_(node: Node) -> list[Tensor]:
 
     then, otherwise = branch("then_branch"), branch("else_branch")
     node.ignore("then_branch", "else_branch")
+    if not shapes.is_fixed(node[0].shape):
+        node[0] = node[0].reshape(())
     holds = node.sizes.integers(node[0]) if product(node[0].shape) == 1 else [node[0]]
     if isinstance(holds[0], int):
         return then() if holds[0] else otherwise()
