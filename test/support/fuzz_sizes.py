@@ -6,10 +6,13 @@ A random graph of fixed sizes is built again with names for some of them. The or
 more at each call's sizes, and has NumPy compute it. Where that is refused, the call must be too.
 """
 
+import ctypes
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -29,6 +32,9 @@ from milliner import InputError, ScalarType, Size, es
 from milliner.dialects.analysis.size import evaluate, minimum, product
 from milliner.dialects.es import ops
 from milliner.dialects.es.slicing import sliced, window_of
+from milliner.dialects.interface import Status
+from milliner.package import open_graph
+from milliner.package.call import CallError
 from milliner.pipeline import Pipeline
 
 CALLS = 8
@@ -180,8 +186,9 @@ def _check_call(function, arrays, expected, flush_with_end):
     guarded = {name: Guarded(x, flush_with_end=flush_with_end) for name, x in arrays.items()}
     inputs = {name: each.array for name, each in guarded.items()}
     if expected is None:
-        with pytest.raises((InputError, ValueError)):
+        with pytest.raises((InputError, CallError)) as raised:
             function(**inputs)
+        assert getattr(raised.value, "status", Status.BAD_SIZE) == Status.BAD_SIZE
         return
     for at, (found, (wanted, is_sure)) in enumerate(
         zip(listed(function(**inputs)), expected, strict=True)
@@ -190,6 +197,36 @@ def _check_call(function, arrays, expected, flush_with_end):
         if is_sure:
             wanted.check(found, f"y{at} at { {name: x.shape for name, x in arrays.items()} }")
     assert all(each.is_intact for each in guarded.values())
+
+
+def guarding(function):
+    """It writes between guard pages, and C must refuse the sizes that Python does."""
+    outputs, check_sizes = [], getattr(function, "check_sizes", None)
+
+    def empty(shape, dtype):
+        outputs.append(Guarded(np.zeros(shape, dtype), flush_with_end=len(outputs) % 2 == 0))
+        return outputs[-1].array
+
+    def checked_twice(sizes):
+        try:
+            check_sizes(sizes)
+        except InputError:
+            given = [ctypes.c_int64(sizes[symbol.name]) for symbol in function.symbols]
+            nowhere = [  # It may clear what tells of an output that it would have allocated.
+                None if each.is_array and each.pointers == 1 else ctypes.byref(ctypes.c_int64())
+                for each in function.signature.arguments[len(given) :]
+            ]
+            assert function._symbol(*given, *nowhere) == Status.BAD_SIZE
+            raise
+
+    def call(**inputs):
+        with mock.patch.object(open_graph, "np", SimpleNamespace(empty=empty, ndarray=np.ndarray)):
+            results = function(**inputs)
+        assert all(each.is_intact for each in outputs)
+        return results
+
+    function.check_sizes = checked_twice
+    return call
 
 
 def reopened(seed):
@@ -207,7 +244,7 @@ def check(seed, *, compile=False):
     optimised = Pipeline().optimise(random.graph)
     optimised.program.verify()
     with tempfile.TemporaryDirectory() as folder:
-        built = [compiled(random.graph, Path(folder))] if compile else []
+        built = [guarding(compiled(random.graph, Path(folder)))] if compile else []
         return random.check([random.graph.evaluate, optimised.evaluate, *built])
 
 

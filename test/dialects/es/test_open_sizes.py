@@ -220,6 +220,18 @@ def test_a_loop_to_an_open_size():
     assert_like_numpy(function, ("n", "m"), oracle=lambda x: x[0] * 0 + x.sum(0))
 
 
+def test_a_compiled_loop_measures_again_at_each_step():
+    def function(x):
+        def step(i, total):
+            return i + 1, total + es.ReduceSum(x[: x.builder.measure(i)], [0])
+
+        return es.While([x.builder.constant(0), 0.0], lambda i, _: i <= x.shape[0], step)[1]
+
+    compiled = acc.jit(traced(function, ("n",)))
+    for n in 0, 1, 19:
+        assert compiled(numbers(n)) == numbers(n).cumsum().sum()
+
+
 def test_a_loop_keeps_its_shapes():
     with pytest.raises(acc.InputError, match=r"float32\[n\] before a step, and float32\[2 \* n\]"):
         traced(lambda x: es.While([x], lambda x: x[0] < 1, lambda x: es.Concat([x, x], 0)), ("n",))

@@ -14,5 +14,5 @@ def test_near_misses_keep_their_results(first):
 
 
 def test_open_sizes_give_what_fixed_ones_do():
-    outcomes = sum((fuzz_sizes.check(seed) for seed in range(24)), Counter())
+    outcomes = sum((fuzz_sizes.check(seed, compile=seed == 4) for seed in range(24)), Counter())
     assert outcomes["computed"] > outcomes["refused"] > 0
