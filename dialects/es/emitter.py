@@ -118,12 +118,11 @@ class Emitter:
                     ops.Require(size, f"{operator}: {message}" if operator else message)
                 self.knowledge.learn(size)
 
-    def conformed(self, value: ir.Value, shape: shapes.Shape, operator: str = "") -> ir.Value:
-        """`value`, which must turn out to have `shape`, under those formulas."""
+    def conformed(self, value: ir.Value, shape: shapes.Shape) -> ir.Value:
+        """`value` under the formulas of `shape`, which it demands that it has."""
         if (own := shape_of(value)) == shape:
             return value
-        with self.checking(operator):
-            shapes.alike(lambda: f"needs the shape {list(shape)}, not {list(own)}", own, shape)
+        shapes.alike(lambda: f"needs the shape {list(shape)}, not {list(own)}", own, shape)
         with collecting():
             return self.made(retyped(value, shape))
 
@@ -155,9 +154,9 @@ class Emitter:
         tensors = {name: x for name, x in arguments.items() if isinstance(x, ir.Value)}
         if any(map(is_unshaped, types := [x.type for x in tensors.values()])):
             return cls(**arguments).y
-        if any(map(symbols_of, types)):
-            arguments = arguments | self._fitted(cls, tensors, arguments)
         with self.checking(cls.__name__):
+            if any(map(symbols_of, types)):
+                arguments = arguments | self._fitted(cls, tensors, arguments)
             return cls(**arguments).y
 
     def _fitted(
@@ -166,14 +165,12 @@ class Emitter:
         operands = {name: shape_of(value) for name, value in tensors.items()}
         if cls is ops.Expand:
             wanted = broadcasting.unstretched(self.knowledge, operands["x"], arguments["shape"])
-            return {"x": self.conformed(tensors["x"], wanted, cls.__name__)}
+            return {"x": self.conformed(tensors["x"], wanted)}
         if cls is ops.Conv and len(x := operands["x"]) == len(w := operands["w"]) > 2:
-            with self.checking(cls.__name__):  # Its kernel needs a fixed number of channels.
-                channels = w[1] * arguments.get("group", 1)
-                agreed(lambda: f"weights {list(w)} do not fit the image {list(x)}", x[1], channels)
+            channels = w[1] * arguments.get("group", 1)  # Its kernel needs a fixed number.
+            agreed(lambda: f"weights {list(w)} do not fit the image {list(x)}", x[1], channels)
             return {"x": self.conformed(tensors["x"], shapes.resized(x, 1, channels))}
-        with self.checking(cls.__name__):
-            stretched = broadcasting.stretched(self.knowledge, cls, operands)
+        stretched = broadcasting.stretched(self.knowledge, cls, operands)
         with collecting():  # Those conditions have said it all.
             return {
                 name: self.made(ops.Expand(tensors[name], shape).y)

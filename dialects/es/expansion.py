@@ -98,7 +98,8 @@ def _expand(stale: ops.Custom, plainly: bool, known: Knowledge) -> bool:
                 continue
             if not may_be_alike(value.type, wanted):
                 raise InputError(f"it expands to a {value.type}, but its shape rule gave {wanted}")
-            values[n] = splicer.conformed(value, shape_in(wanted), op.name)
+            with splicer.checking(op.name):
+                values[n] = splicer.conformed(value, shape_in(wanted))
     replace_outputs(op, values)
     return True
 

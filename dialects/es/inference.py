@@ -17,7 +17,7 @@ from milliner.dialects.es.draft import update_signature
 from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.knowledge import Knowledge
 from milliner.dialects.es.liveness import erase_dead_ops
-from milliner.dialects.es.narrowing import respell_inputs, settle_sizes
+from milliner.dialects.es.narrowing import respell_sizes, settle_sizes
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import is_unshaped, subgraph_type, types_in
 from milliner.dialects.es.values import constant
@@ -40,7 +40,7 @@ def lacks_shapes(root: ir.Operation) -> bool:
 def infer_shapes(function: ir.Operation) -> None:
     """Give a shape to each tensor of a graph, except after an operator that has no shape rule."""
     if lacks_shapes(function):
-        respell_inputs(function)
+        respell_sizes(function)
         erase_dead_ops(function)
         _store_large_constants(function)
         _widen_literals(function)

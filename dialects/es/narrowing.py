@@ -50,10 +50,12 @@ def _narrow(function: ir.Operation) -> None:
     _retype(block, _simplifier(known, inputs), {})
 
 
-def respell_inputs(function: ir.Operation) -> None:
+def respell_sizes(function: ir.Operation) -> None:
     """Types are equal only if their text is, and a file may spell a formula in its own way."""
     for argument in body(function).arguments:
         argument.set_type(_changed(argument.type, lambda size: size))
+    for op in find_all(function, ops.SizeValue):
+        op.operation.attributes["size"] = encode(op.size)
 
 
 def _drop_repeats(block: ir.Block, tested: set[Dim]) -> None:

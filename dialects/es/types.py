@@ -73,11 +73,6 @@ def shape_of(value: ir.Value) -> shapes.Shape:
     return shape_in(value.type)
 
 
-def fixed_shape_of(value: ir.Value) -> tuple[int, ...]:
-    """Raises `UndecidedError` if a size is open."""
-    return shapes.fixed(shape_of(value))
-
-
 @cache
 def shape_in(tensor: ir.Type) -> shapes.Shape:
     """MLIR's `?` does not say which sizes are equal, so the encoding has a formula for each."""

@@ -136,6 +136,15 @@ def test_sizes_that_can_never_fit_are_refused_at_once():
         traced(lambda x: x @ numbers(3, 1) + x @ numbers(4, 1), ("n", "k"))
 
 
+def test_a_refused_call_leaves_no_condition_behind():
+    def function(x):
+        with pytest.raises(acc.InputError, match="element types"):
+            x + np.zeros(3, np.int8)
+        return x
+
+    assert "es.require" not in str(traced(function, ("n",)))
+
+
 def test_bounds_and_shared_names():
     n = Size.named("n", 1, 4)
     graph = traced(operator.add, (n,), ("n",))

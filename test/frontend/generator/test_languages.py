@@ -97,7 +97,7 @@ def users_in_numpy(x):
 NETWORKS = {
     "layers": (layers, layers_in_numpy, normal(2, 3, 5, 5)),
     "control": (control, lambda start: [111], np.array(27)),
-    "open": (open_sizes, lambda x: [(x @ ramp(4, 6)).reshape(5, 3, 6) / 5], normal(3, 5, 4)),
+    "sized": (open_sizes, lambda x: [(x @ ramp(4, 6)).reshape(5, 3, 6) / 5], normal(3, 5, 4)),
     "users": (users, users_in_numpy, normal(3, 7)),
 }
 

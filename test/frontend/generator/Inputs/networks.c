@@ -99,5 +99,5 @@ static int Save(void (*network)(EsBuilder *), const char *name, const char *path
 
 int main(void) {
   return Save(Layers, "layers", "layers.mlir") || Save(Control, "control", "control.mlir") ||
-         Save(Open, "open", "open.mlir") || Save(Users, "users", "users.mlir");
+         Save(Open, "sized", "sized.mlir") || Save(Users, "users", "users.mlir");
 }

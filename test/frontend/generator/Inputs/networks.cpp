@@ -45,12 +45,12 @@ void Control() {
 }
 
 void Open() {
-  es::GraphBuilder b("open");
+  es::GraphBuilder b("sized");
   const int64_t length = b.Size("it's \\ \xc3\xa9", 1, 64);
   Tensor x = b.Input("x", {"batch", length, "depth"});
   Tensor rows = es::Reshape(es::MatMul(x, Ramp({4, 6})), {length, b.Size("batch"), -1});
   b.Output("y", rows / es::Cast(b.Constant(int64_t{0}) + length, ES_FLOAT32));
-  b.Save("open.mlir");
+  b.Save("sized.mlir");
 }
 
 void Users() {
