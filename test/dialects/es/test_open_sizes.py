@@ -136,6 +136,15 @@ def test_sizes_that_can_never_fit_are_refused_at_once():
         traced(lambda x: x @ numbers(3, 1) + x @ numbers(4, 1), ("n", "k"))
 
 
+def test_a_refused_call_leaves_no_condition_behind():
+    def function(x):
+        with pytest.raises(acc.InputError, match="element types"):
+            x + np.zeros(3, np.int8)
+        return x
+
+    assert "es.require" not in str(traced(function, ("n",)))
+
+
 def test_bounds_and_shared_names():
     n = Size.named("n", 1, 4)
     graph = traced(operator.add, (n,), ("n",))
@@ -218,6 +227,18 @@ def test_a_loop_to_an_open_size():
         )[1]
 
     assert_like_numpy(function, ("n", "m"), oracle=lambda x: x[0] * 0 + x.sum(0))
+
+
+def test_a_compiled_loop_measures_again_at_each_step():
+    def function(x):
+        def step(i, total):
+            return i + 1, total + es.ReduceSum(x[: x.builder.measure(i)], [0])
+
+        return es.While([x.builder.constant(0), 0.0], lambda i, _: i <= x.shape[0], step)[1]
+
+    compiled = acc.jit(traced(function, ("n",)))
+    for n in 0, 1, 19:
+        assert compiled(numbers(n)) == numbers(n).cumsum().sum()
 
 
 def test_a_loop_keeps_its_shapes():
