@@ -75,7 +75,7 @@ def group_to_call(group: ir.Operation) -> Replacement:
 @rule(ops.RandomState)
 def random_state_to_buffer(op: ops.RandomState) -> Replacement:
     """The state of the random numbers is read into a buffer."""
-    nest.NextRandomState(buffer := new_buffer(op.y))
+    nest.NextRandomState(buffer := new_buffer(op.y.type))
     return as_tensor(buffer, op.y.type)
 
 
