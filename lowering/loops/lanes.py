@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from mlir import ir
@@ -15,8 +15,9 @@ from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.memrefs import transposed
 from milliner.dialects.nest.number import Number
-from milliner.dialects.nest.scf import enclosing_blocks, facts_at
+from milliner.dialects.nest.scf import emit_loop, enclosing_blocks, facts_at
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.buffers import temporary
 from milliner.lowering.loops.varying import Varying
 
 LANE = "lane"  # The atom for a position within a vector.
@@ -34,6 +35,7 @@ class Lanes:
     width: int
     mask: ir.Value | None = None
     vectors: dict[ir.Value, ir.Value] = field(default_factory=dict)
+    stop: Index | None = None  # If the mask is just that of the iterations before this one.
 
     def type_for(self, element: ir.Type) -> ir.Type:
         return ir.VectorType.get([self.width], element)
@@ -75,12 +77,21 @@ class Lanes:
             return emit.value("vector.maskedload", vector, *row, self.mask, zeros)
         if self.mask is None and (spaced := self._load_spaced(buffer, indices)):
             return spaced
+        if self.stop is not None:  # A loop is far less code than a branch for each lane.
+            row = [temporary([Index(self.width)], element), emit.index_constant(0)]
+            emit.operation("vector.store", [self.splat(_zero(element)), *row])
+            with self._lane_by_lane(indices) as (lane, at):
+                emit.operation("memref.store", [_load_if(None, buffer, at), row[0], lane])
+            return emit.value("vector.load", vector, *row)
         loaded = [_load_if(flag, buffer, at) for flag, at in self._each_lane(indices)]
         return emit.value("vector.from_elements", vector, *loaded)
 
     def store(self, stored: ir.Value, buffer: ir.Value, subscripts: Sequence[ir.Value]) -> None:
         buffer, indices = self.scalars.get(buffer, buffer), [*map(self._index, subscripts)]
-        if not (row := as_row(buffer, indices)):
+        if not (row := as_row(buffer, indices)) and self.stop is not None:
+            with self._lane_by_lane(indices) as (position, at):
+                emit.operation("memref.store", [_extract(stored, position), buffer, *at])
+        elif not row:
             for lane, (flag, at) in enumerate(self._each_lane(indices)):
                 with nullcontext() if flag is None else emit.when(flag):
                     emit.operation("memref.store", [_extract(stored, lane), buffer, *at])
@@ -170,11 +181,24 @@ class Lanes:
         self, indices: Sequence[Index]
     ) -> Iterator[tuple[ir.Value | None, list[ir.Value]]]:
         """For each lane, whether it is on, and its subscripts."""
-        vectors = [a for a in Facts(indices).variables() if a is not LANE and not _is_scalar(a)]
         for lane in range(self.width):
-            values = {LANE: Index(lane), **{v: Index.variable(_extract(v, lane)) for v in vectors}}
+            subscripts = _in_lane(indices, lane)
             flag = None if self.mask is None else _extract(self.mask, lane)
-            yield flag, [index.substitute(values).emit() for index in indices]
+            yield flag, [index.emit() for index in subscripts]
+
+    @contextmanager
+    def _lane_by_lane(self, indices: Sequence[Index]) -> Iterator[tuple[ir.Value, list[ir.Value]]]:
+        """A loop over the lanes before `stop`: its counter, and the subscripts."""
+        assert self.stop is not None
+        with emit_loop([Index()], [Index(self.width), self.stop - self.start]) as counter:
+            yield (lane := counter.emit()), [index.emit() for index in _in_lane(indices, lane)]
+
+
+def _in_lane(indices: Sequence[Index], lane: int | ir.Value) -> list[Index]:
+    vectors = [a for a in Facts(indices).variables() if a is not LANE and not _is_scalar(a)]
+    values = {vector: Index.variable(_extract(vector, lane)) for vector in vectors}
+    values[LANE] = Index(lane) if isinstance(lane, int) else Index.variable(lane)
+    return [index.substitute(values) for index in indices]
 
 
 def _is_scalar(atom: Atom) -> bool:
@@ -219,9 +243,12 @@ def _load_if(flag: ir.Value | None, buffer: ir.Value, subscripts: list[ir.Value]
     return branch.result
 
 
-def _extract(vector: ir.Value, lane: int) -> ir.Value:
-    position = ir.DenseI64ArrayAttr.get([lane])
-    return emit.value("vector.extract", vector.type.element_type, vector, static_position=position)
+def _extract(vector: ir.Value, lane: int | ir.Value) -> ir.Value:
+    fixed, operands = (
+        (lane, []) if isinstance(lane, int) else (ir.ShapedType.get_dynamic_size(), [lane])
+    )
+    position, element = ir.DenseI64ArrayAttr.get([fixed]), vector.type.element_type
+    return emit.value("vector.extract", element, vector, *operands, static_position=position)
 
 
 def _zero(element: ir.Type) -> ir.Value:

@@ -105,7 +105,7 @@ class _Strips:
         with nullcontext() if is_sure else emit.when(emit_condition([stop - start - 1])):
             group = self._cut(start, max(vectors, 1) * self.width)
             for lanes in group:
-                lanes.mask = lanes.below(stop)
+                lanes.mask, lanes.stop = lanes.below(stop), stop
             Widener().widen(self.loop.body, group)
 
     def whole(self, start: Index, count: Index, interleave: int) -> Index:

@@ -121,7 +121,7 @@ def _narrowed(lanes: Lanes, condition: ir.Value, holds: bool) -> Lanes:
     flags = flags if holds else flags ^ True
     if lanes.mask is not None:  # A select, since a lane that is off may hold poison.
         flags = Number(lanes.mask, ScalarType.bool).select(flags, False)
-    return replace(lanes, mask=flags.value)
+    return replace(lanes, mask=flags.value, stop=None)
 
 
 def _masked(lanes: Lanes, vector: ir.Value, name: str) -> ir.Value:

@@ -2,6 +2,10 @@
 //
 // Sizes are rounded up to a class, four to each doubling, and each class has a list that only
 // grows. There are no locks, so a fork at any moment leaves the child with lists that work.
+//
+// A request takes the smallest idle block that is large enough, so a call at smaller sizes than an
+// earlier one allocates nothing. A new block replaces an idle smaller one, whose work it can do, so
+// calls at ever larger sizes leave no trail of outgrown blocks.
 
 enum { MAX_BLOCKS = 2048, SIZE_CLASSES = 4 * 64, SMALLEST_BLOCK = 1024 };
 
@@ -10,6 +14,7 @@ static struct block {
   struct block *next;
   void *data;
   _Atomic uintptr_t last_user;
+  atomic_bool vacant;  // It was replaced: it has no data, and stays busy until it gets some.
   _Alignas(CACHE_LINE) atomic_bool busy;
 } blocks[MAX_BLOCKS];
 
@@ -28,19 +33,49 @@ static bool claim(struct block *block) {
   return !block->busy && !atomic_exchange(&block->busy, true);
 }
 
-static void *allocate(size_t size, struct block *_Atomic *list, uintptr_t self) {
+static struct block *claim_in(struct block *list, uintptr_t self) {
+  // The block that this thread had last may still be in its cache.
+  for (struct block *block = list; block; block = block->next)
+    if (block->last_user == self && claim(block)) return block;
+  for (struct block *block = list; block; block = block->next)
+    if (claim(block)) {
+      block->last_user = self;
+      return block;
+    }
+  return NULL;
+}
+
+static void free_one_below(int size_class, uintptr_t self) {
+  struct block *block = NULL;
+  while (!block && size_class--) block = claim_in(size_classes[size_class], self);
+  if (!block) return;
+  free(label_of(block->data)->allocation);
+  block->vacant = true;
+}
+
+// A busy entry in `list`, or null if the table is full.
+static struct block *new_entry(struct block *_Atomic *list) {
+  for (struct block *block = *list; block; block = block->next)
+    if (block->vacant && atomic_exchange(&block->vacant, false)) return block;
+  unsigned position = block_count < MAX_BLOCKS ? block_count++ : MAX_BLOCKS;
+  if (position >= MAX_BLOCKS) return NULL;
+  struct block *block = &blocks[position];
+  block->busy = true;
+  block->next = *list;
+  while (!atomic_compare_exchange_weak(list, &block->next, block)) continue;
+  return block;
+}
+
+static void *allocate(size_t size, int size_class, uintptr_t self) {
   void *allocation = malloc(size + sizeof(struct label) + CACHE_LINE);
   if (!allocation) return NULL;
   void *data = (void *)(((uintptr_t)allocation + sizeof(struct label) + CACHE_LINE) & -CACHE_LINE);
-  unsigned position = block_count < MAX_BLOCKS ? block_count++ : MAX_BLOCKS;
-  struct block *block = position < MAX_BLOCKS ? &blocks[position] : NULL;
+  struct block *block = new_entry(&size_classes[size_class]);
   *label_of(data) = (struct label){allocation, block};
   if (!block) return data;
-  block->busy = true;
   block->data = data;
   block->last_user = self;
-  block->next = *list;
-  while (!atomic_compare_exchange_weak(list, &block->next, block)) continue;
+  free_one_below(size_class, self);
   expect_unload();
   return data;
 }
@@ -51,21 +86,13 @@ void *milliner_acquire(uint64_t bytes) {
   uint64_t last = (bytes < SMALLEST_BLOCK ? SMALLEST_BLOCK : bytes) - 1;
   int shift = 61 - __builtin_clzll(last);
   uint64_t quarters = (last >> shift) + 1;  // From 5 to 8.
-  int own = 4 * shift + (int)quarters - 5;
-
-  // The smallest free block that is large enough, so that a smaller call allocates nothing.
+  int size_class = 4 * shift + (int)quarters - 5;
   uintptr_t self = thread_id();
-  for (int size = own; size < SIZE_CLASSES; size++) {
-    // The block that this thread had last may still be in its cache.
-    for (struct block *block = size_classes[size]; block; block = block->next)
-      if (block->last_user == self && claim(block)) return block->data;
-    for (struct block *block = size_classes[size]; block; block = block->next)
-      if (claim(block)) {
-        block->last_user = self;
-        return block->data;
-      }
+  for (int larger = size_class; larger < SIZE_CLASSES; larger++) {
+    struct block *block = claim_in(size_classes[larger], self);
+    if (block) return block->data;
   }
-  return allocate((size_t)(quarters << shift), &size_classes[own], self);
+  return allocate((size_t)(quarters << shift), size_class, self);
 }
 
 void milliner_release(void *data) {
