@@ -24,8 +24,8 @@ def from_onnx(
     """Import a model. The sizes that its inputs leave open stay open until the call.
 
     `dims` fixes a named size, or gives its least and greatest values. `shapes` gives a number or a
-    new name for each axis of an input.
-    The inputs in `constants` take those values, and are no longer inputs of the graph.
+    new name for each axis of an input. The inputs in `constants` take those values, and are no
+    longer inputs of the graph.
     """
     from milliner.onnx.importer import import_model  # onnx is slow to load, and few runs need it.
 

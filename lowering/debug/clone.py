@@ -10,6 +10,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
+from milliner.dialects.es.ops import RandomState
 from milliner.dialects.interface import Form, Interface, Usage
 from milliner.dialects.locations import warn
 from milliner.dialects.navigate import (
@@ -118,6 +119,8 @@ def _is_checkable(function: ir.Operation) -> bool:
     unknown = {p.name for p in parameters if p.form is Form.dimension and p.usage is Usage.output}
     if any(pack.pack_function for pack in find_all(function, ops.Pack)):
         reason = "it takes an array that is already packed"
+    elif descendants(function, RandomState.NAME, ops.NextRandomState.NAME):
+        reason = "each run of it draws new random numbers"
     elif any(size in unknown for parameter in parameters for size in parameter.shape):
         reason = "the size of one of its arrays is an output"
     else:
