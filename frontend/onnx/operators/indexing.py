@@ -9,6 +9,7 @@ from milliner.dialects.es import shapes
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
+from milliner.onnx.operators.assignments import as_assignment
 from milliner.onnx.operators.common import filled, iota, positions, require, table, with_rank
 
 
@@ -38,12 +39,20 @@ def scatter_nd(node: Node) -> Tensor:
     if indices.shape[-1:] == (0,):  # A tuple of no coordinates names the whole tensor.
         node[0] = x[None]
         return _scatter(node, [filled(indices, indices.shape[:-1])])[0]
+    is_open = not shapes.is_fixed(indices.shape)  # A fixed grid becomes a constant.
+    if is_open and _reduction(node) == "none":
+        assigned = as_assignment(x, indices, node[2])
+        if assigned is not None:
+            return assigned
     return _scatter(node, _columns(x, indices, 0))
 
 
+def _reduction(node: Node) -> str:
+    return str(node.choice("reduction", "none", "add", "mul", "max", "min", "mean"))
+
+
 def _scatter(node: Node, coordinates: list[Tensor]) -> Tensor:
-    x, updates = node[0], node[2]
-    reduction = node.choice("reduction", "none", "add", "mul", "max", "min", "mean")
+    x, updates, reduction = node[0], node[2], _reduction(node)
     if reduction == "none":
         return put(x, coordinates, updates)
     if x.dtype is ScalarType.bool:

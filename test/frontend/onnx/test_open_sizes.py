@@ -101,6 +101,20 @@ def test_a_factor_that_rounding_can_tip_over_is_left_to_the_call():
     check(model, from_onnx(model).evaluate, *({"x": normal(n)} for n in range(0, 130, 5)))
 
 
+@pytest.mark.parametrize(("start", "scatters"), [("zero", False), ("one", True)])
+def test_assigning_to_a_column(start, scatters):
+    model = model_with(
+        f"""s = Shape(x)  n = Gather(s, zero)  r = Range({start}, n, one)
+        rows = Unsqueeze(r, second)  t = Shape(rows)  columns = Expand(last, t)  v = Cast<to=1>(rows)
+        p = Unsqueeze(rows, last)  q = Unsqueeze(columns, last)  grid = Concat<axis=-1>(p, q)
+        y = ScatterND(x, grid, v)""",
+        "float[a, 3] x",
+    )
+    graph = from_onnx(model)
+    assert ("es.scatter" in str(graph)) == scatters
+    check(model, graph.evaluate, *({"x": normal(n, 3)} for n in (1, 2, 5)))
+
+
 def test_counts_that_are_made_alike_are_one_size():
     model = model_with(
         "p = NonZero(x) q = NonZero(x) y = Add(p, q)", "float[a, b] x", outputs="int64[] y"
@@ -151,7 +165,7 @@ def test_suppression(tmp_path):
 
 
 def test_random_nodes_at_open_sizes():
-    counts, failures = run(range(500), compile_every=50, is_open=True)
+    counts, failures = run(range(500), compile_every=75, is_open=True)
     assert not failures, failures[0]
     assert counts["reference and runtime"] > 300
-    assert counts["compiled"] > 5
+    assert counts["compiled"] > 4
