@@ -22,8 +22,6 @@ from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm.lifetimes import Lifetime, first_fit
 from milliner.lowering.tasks.kernel_calls import KernelCall, kernel_calls
 
-_BYTE = ScalarType.int8.in_memory
-
 
 @module_pass("nest-plan-arena")
 def plan_arena(module: ir.Operation) -> None:
@@ -50,7 +48,7 @@ def plan_arena(module: ir.Operation) -> None:
 
 def _place_fixed(offsets: Mapping[Lifetime, int]) -> None:
     end = max(offset + buffer.size for buffer, offset in offsets.items())
-    arena = ops.Temp(ir.MemRefType.get([end], _BYTE)).buffer
+    arena = ops.Temp(ir.MemRefType.get([end], ScalarType.int8.in_memory)).buffer
     for buffer, offset in offsets.items():
         with ir.InsertionPoint(buffer.temp.operation), buffer.temp.operation.location:
             _view(buffer.temp, arena, emit.index_constant(offset))
@@ -62,7 +60,7 @@ def _place_open(offsets: Mapping[Lifetime, int]) -> None:
 
     zero = Number.constant(0, ScalarType.index)
     starts, end = _stacked(offsets, bytes_now, lambda a, b: a.binary("max", b), zero)
-    arena = ops.Temp(memref_type([None], _BYTE), [end.value])
+    arena = ops.Temp(memref_type([None], ScalarType.int8.in_memory), [end.value])
     _, most = _stacked(offsets, lambda buffer: bounds(buffer.bytes)[1], max, 0)
     arena.operation.attributes[marks.MOST_BYTES] = encode(float(most))
     for buffer, start in starts.items():
