@@ -105,7 +105,8 @@ def test_a_factor_that_rounding_can_tip_over_is_left_to_the_call():
 def test_assigning_to_a_column(start, scatters):
     model = model_with(
         f"""s = Shape(x)  n = Gather(s, zero)  r = Range({start}, n, one)
-        rows = Unsqueeze(r, second)  t = Shape(rows)  columns = Expand(last, t)  v = Cast<to=1>(rows)
+        rows = Unsqueeze(r, second)  t = Shape(rows)  columns = Expand(last, t)
+        v = Cast<to=1>(rows)
         p = Unsqueeze(rows, last)  q = Unsqueeze(columns, last)  grid = Concat<axis=-1>(p, q)
         y = ScatterND(x, grid, v)""",
         "float[a, 3] x",
