@@ -48,7 +48,8 @@ def test_an_input_becomes_a_constant(milliner):
         t = Reshape(x, size)  u = Neg(t)  y = Where(flag, t, u) }"""
     onnx.save(model_of(text), "m.onnx")
     np.save("size.npy", np.int32([3, -1]))
-    assert "--constant size=VALUE" in milliner("compile m.onnx", 1)
+    onnx.save(model_of(text.replace("Reshape", "Unsqueeze")), "axes.onnx")
+    assert "--constant size=VALUE" in milliner("compile axes.onnx", 1)
     milliner("compile m.onnx --constant size=-1,2 --constant flag=false")
     np.testing.assert_array_equal(acc.load("m.hat").m(X), -X.reshape(3, 2))
     milliner("verify m.onnx --constant size=size.npy")
@@ -185,7 +186,7 @@ def test_bad_ir(text, options, message, milliner, tmp_path):
     ("line", "message"),
     [
         ("compile absent.onnx", "absent.onnx"),
-        ("compile my-model.onnx", "--dim n="),
+        ("compile my-model.onnx --dim n=1..", "batch_size=1..8"),
         ("compile my-model.onnx --dim n", "batch_size=1"),
         ("compile my-model.onnx --dim n=1 --dim n=2", "two different values"),
         ("compile my-model.onnx --shape x=2by3", "1x128"),
