@@ -4,6 +4,7 @@ import pickle
 import statistics
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from cases import Case
@@ -58,7 +59,7 @@ def first_results(case: Case, folder: Path) -> dict[str, float]:
 
 def peak_memories(case: Case, folder: Path) -> tuple[float, float]:
     """The megabytes of the whole C example, and those that ONNX Runtime adds to a process."""
-    compile_case(case, folder, "minilm")
+    compile_case(replace(case, dims={}), folder, "minilm")
     source = Path(__file__).parent.parent / "examples" / "minilm" / "embed.c"
     link = [f"-I{folder}", folder / "minilm.so", f"-Wl,-rpath,{folder}", "-lm"]
     subprocess.run(["cc", source, *link, "-o", folder / "embed"], check=True)
@@ -67,7 +68,8 @@ def peak_memories(case: Case, folder: Path) -> tuple[float, float]:
         measure(sys.executable, "-c", _FIRST_RESULT, name, case.model, inputs)[1]
         for name in ("nothing", "ONNX Runtime")
     )
-    return measure(folder / "embed", 101, 7592, 102)[1], running - idle
+    tokens = [7592] * case.dims["sequence_length"]
+    return measure(folder / "embed", *tokens)[1], running - idle
 
 
 def _saved_inputs(case: Case, folder: Path) -> Path:

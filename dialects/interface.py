@@ -78,6 +78,7 @@ class Interface:
     auxiliary: str = "{}"  # JSON, copied to the function's entry in the HAT file.
     result: ScalarType | None = None  # For the few helper functions that return a number.
     conditions: tuple[Condition, ...] | None = None  # For a graph of open sizes, from `nest` on.
+    later_conditions: tuple[Condition, ...] | None = None  # Those that its body tests.
     shapes_of: str | None = None  # The graph whose outputs' shapes this function gives.
 
     @property

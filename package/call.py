@@ -38,12 +38,13 @@ _FAILURES = {
 class CallError(MillinerError, RuntimeError):
     """A graph returned a `status` other than 0."""
 
-    def __init__(self, function: str, status: int) -> None:
-        super().__init__(_FAILURES.get(status, f"it failed with status {status}"), function)
+    def __init__(self, function: str, status: int, reason: str = "") -> None:
+        reason = reason or _FAILURES.get(status, f"it failed with status {status}")
+        super().__init__(reason, function)
         self.status = status
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.where, self.status)
+        return type(self), (self.where, self.status, self.message)
 
 
 class NativeFunction:

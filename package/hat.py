@@ -124,6 +124,7 @@ def _formulas(export: Export) -> dict[str, Any]:
         "sizes": {names[each.name]: each.size for each in parameters if each.size},
         "shapes": {names[x.name]: x.shape for x in parameters if x.form is not Form.dimension},
         "conditions": [*map(vars, export.interface.conditions or ())],
+        "later_conditions": [*map(vars, export.interface.later_conditions or ())],
     }
 
 

@@ -20,11 +20,15 @@ from milliner.package.converters import (
 )
 from milliner.package.manifest import Argument, Signature
 
+_BAD_SIZE = 4
+_MOST_SUSPECTS = 3
+
 
 class _Plan(NamedTuple):
     """What is the same for all calls with inputs of the same shapes."""
 
-    sizes: list[ctypes.c_int64]
+    sizes: Sizes
+    passed: list[ctypes.c_int64]
     converters: list[Converter]
     layouts: list[tuple[list[int | None], np.dtype[Any]]]  # None where the data decides.
 
@@ -62,8 +66,8 @@ class OpenGraphFunction(GraphFunction):
             else:
                 outputs.append(np.empty(shape, dtype))
                 pointers.append(address_of(outputs[-1]))
-        if status := self._symbol(*plan.sizes, *pointers):
-            raise CallError(self.name, status)
+        if status := self._symbol(*plan.passed, *pointers):
+            raise CallError(self.name, status, self._misfit(plan.sizes) * (status == _BAD_SIZE))
         if self._free:
             outputs = [self._taken(*pair) for pair in zip(outputs, plan.layouts, strict=True)]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -79,11 +83,19 @@ class OpenGraphFunction(GraphFunction):
                 raise ArgumentError(f"{symbol.name} must be {bounds}, not {value}")
         for condition in self.signature.own["conditions"]:
             if _value(size := from_text(condition["size"]), sizes) < 0:
-                listed = " and ".join(f"{x.name} = {sizes[x.name]}" for x in symbols_in(size))
-                node = condition["node"] or "the graph"
-                raise ArgumentError(
-                    f"with {listed}, the sizes do not fit {node}: {condition['message']}"
-                )
+                raise ArgumentError(_failure(symbols_in(size), sizes, _place(condition)))
+
+    def _misfit(self, sizes: Sizes) -> str:
+        """Why a call that had begun may have ended: in a branch, in a loop or by its data."""
+        false, unknown = [], []
+        for condition in self.signature.own["later_conditions"]:
+            if not {*symbols_in(size := from_text(condition["size"]))} <= {*self.symbols}:
+                unknown.append(condition)
+            elif _value(size, sizes) < 0:
+                false.append(condition)
+        suspects = [*map(_place, false + unknown)]
+        places = suspects[:_MOST_SUSPECTS] + ["another node"] * bool(suspects[_MOST_SUSPECTS:])
+        return _failure(self.symbols, sizes, "; or ".join(places) or "the graph")
 
     def shape_of(self, argument: Argument, sizes: Sizes) -> list[int | None]:
         """None stands for an axis whose size the data decides."""
@@ -99,6 +111,7 @@ class OpenGraphFunction(GraphFunction):
             converter(argument)(value, sizes)
         self.check_sizes(sizes)
         return _Plan(
+            sizes,
             [ctypes.c_int64(sizes[symbol.name]) for symbol in self.symbols],
             [converter(at_sizes(argument, sizes)) for argument in self.inputs],
             [(self.shape_of(argument, sizes), argument.dtype) for argument in self.outputs],
@@ -117,6 +130,15 @@ class OpenGraphFunction(GraphFunction):
         finally:
             self._free(address)
         return array
+
+
+def _place(condition: dict[str, str]) -> str:
+    return f"{condition['node'] or 'the graph'}: {condition['message']}"
+
+
+def _failure(symbols: Sequence[Symbol], sizes: Sizes, place: str) -> str:
+    listed = " and ".join(f"{x.name} = {sizes[x.name]}" for x in symbols)
+    return f"with {listed}, " * bool(listed) + f"the sizes do not fit {place}"
 
 
 def _value(size: Dim, sizes: Sizes) -> int:

@@ -43,6 +43,7 @@ class Work:
 
     flops: int
     bytes: int
+    formulas: tuple[str, ...] | None = None  # For both, if they are those of typical sizes.
 
 
 @dataclass(frozen=True)

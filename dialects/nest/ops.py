@@ -135,6 +135,16 @@ class Require(Op):
             raise InputError("OK is not a failure")
 
 
+@op("nest")
+class IsWell(Op):
+    """Whether no requirement has failed so far in the call from C."""
+
+    value: Value = result()
+
+    def infer(self) -> list[Type]:
+        return [ir.IntegerType.get_signless(1)]
+
+
 @op("nest", "next_random_state")
 class NextRandomState(Op):
     """Writes the package's seed, and the number of calls before this one that have read it."""

@@ -32,7 +32,7 @@ function(add_milliner_package name model)
   target_link_libraries(${name} INTERFACE "${folder}/${name}.a" Threads::Threads m)
 endfunction()
 
-add_milliner_package(minilm "${MODEL}" --dim batch_size=1 --dim sequence_length=128)
+add_milliner_package(minilm "${MODEL}")
 
 add_executable(embed ../minilm/embed.c)
 target_link_libraries(embed PRIVATE minilm)

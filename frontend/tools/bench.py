@@ -13,7 +13,13 @@ import numpy as np
 from milliner._units import duration
 from milliner.dialects.errors import InputError
 from milliner.package.manifest import Argument
-from milliner.tools.call_inputs import call_arguments, chosen_functions, declare_call, open_library
+from milliner.tools.call_inputs import (
+    call_arguments,
+    chosen_functions,
+    declare_call,
+    open_library,
+    sizes_from,
+)
 from milliner.tools.kernel_report import counted, is_profile, report
 
 _MIN_CALLS = 3
@@ -41,11 +47,11 @@ def run(options: argparse.Namespace) -> None:
         median, fastest = duration(statistics.median(times)), duration(min(times))
         print(f"{function.name:<{width}}  {median:>10}  {fastest:>10}  {len(times):>8}")
     for function in profiled:
-        values = call_arguments(function.signature, options, _example).values()
+        arguments = call_arguments(function.signature, options, _example)
+        values, sizes = arguments.values(), sizes_from(function.signature.arguments, arguments)
         runs = counters[function.name](*values)[-1] if function.name in counters else 1
-        report(
-            function.signature, partial(function, *values), runs, options.seconds, options.threads
-        )
+        call = partial(function, *values)
+        report(function.signature, call, runs, sizes, options.seconds, options.threads)
 
 
 def _example(argument: Argument, shape: Sequence[int]) -> Any:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,18 @@ from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.interpreter import interpret
 from milliner.dialects.es.numerics import is_float, wide
-from milliner.dialects.es.ops import IndexOutOfRangeError
+from milliner.dialects.es.ops import BadSizeError, IndexOutOfRangeError
 from milliner.dialects.es.types import Array
-from milliner.package.array_layout import in_type
 from milliner.package.call import CallError
+from milliner.package.converters import ArgumentError
 from milliner.package.loader import load
 from milliner.package.package import Package
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import OPTIONAL, STANDARD
-from milliner.tools.call_inputs import read_values
+from milliner.tools.example_inputs import sizes_of
 from milliner.tuning.mismatch import TOLERANCES
+
+_Run = Callable[[Sequence[Array]], Sequence[Array]]
 
 _LEAVES_GRAPHS = "es-to-nest"  # NumPy can run the IR until this pass.
 
@@ -43,17 +46,30 @@ class Difference:
 
 
 class Verifier:
-    """A graph, some inputs, and the results that NumPy gives before any pass."""
+    """A graph, some sets of inputs, and the results that NumPy gives before any pass."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[Array], tolerance: float | None) -> None:
-        self.graph, self.inputs, self.tolerance = graph, inputs, tolerance
-        self.wanted = interpret(graph.program, inputs)
+    def __init__(
+        self, graph: Graph, examples: Sequence[Sequence[Array]], tolerance: float | None
+    ) -> None:
+        """Examples whose sizes do not fit the graph are left out, unless none fits."""
+        self.graph, self.tolerance = graph, tolerance
+        self.cases: list[tuple[Sequence[Array], Sequence[Array]]] = []
+        misfits = []
+        for inputs in examples:
+            try:
+                self.cases.append((inputs, interpret(graph.program, inputs)))
+            except (BadSizeError, IndexOutOfRangeError) as error:
+                misfits.append(error)
+        if not self.cases and isinstance(first := misfits[0], BadSizeError):
+            raise InputError(f"{first.message}; give inputs, or sizes, that fit", first.where)
+        if not self.cases:
+            raise misfits[0]
 
     def difference(self, pipeline: Pipeline) -> Difference:
         """Compile, or if the pipeline stops at a graph, interpret."""
         if _LEAVES_GRAPHS in pipeline.passes:
-            return self._judge(lambda: self._compiled(pipeline))
-        return self._judge(lambda: interpret(pipeline.run(self.graph), self.inputs))
+            return self._judge(self._compiled(pipeline))
+        return self._judge(partial(interpret, pipeline.run(self.graph)))
 
     def explain(self, pipeline: Pipeline) -> str:
         """Name the culprit, for a pipeline that is known to change a result."""
@@ -73,11 +89,11 @@ class Verifier:
                 counts, True, key=lambda n: not self.difference(through(n)).is_small
             )
             count = counts[min(first, len(counts) - 1)]
-        difference = self.difference(partial := through(count))
+        difference = self.difference(guilty := through(count))
         culprit = f"pass '{steps[count - 1]}'"
         if count == lowering + 1:
             culprit += ", or a later pass that no program can do without,"
-        elif rule := self._guilty_rule(partial, count - 1):
+        elif rule := self._guilty_rule(guilty, count - 1):
             culprit += f", by its rule '{rule}',"
         return f"{culprit} is the first to change a result: {difference}"
 
@@ -87,7 +103,7 @@ class Verifier:
         text = program.text()
         for count, step in enumerate(pipeline, 1):
             before, text = text, pipeline.with_passes([step]).run(program).text()
-            if text != before and not self._judge(lambda: interpret(program, self.inputs)).is_small:
+            if text != before and not self._judge(partial(interpret, program)).is_small:
                 return count
         return None
 
@@ -99,24 +115,39 @@ class Verifier:
                     return name
         return None
 
-    def _compiled(self, pipeline: Pipeline) -> Sequence[Array]:
+    def _compiled(self, pipeline: Pipeline) -> _Run:
         package = Package()
-        function = package.add(self.graph)
+        name = package.add(self.graph).name
         with tempfile.TemporaryDirectory() as folder:
             dynamic = Package.Format.HAT_DYNAMIC
             package.build("verify", dynamic, output_dir=folder, pipeline=pipeline)
-            results = load(Path(folder) / "verify.hat")[function.name](*self.inputs)
-        return results if isinstance(results, tuple) else (results,)
+            function = load(Path(folder) / "verify.hat")[name]
 
-    def _judge(self, compute: Callable[[], Sequence[Array]]) -> Difference:
+        def run(inputs: Sequence[Array]) -> Sequence[Array]:
+            results = function(*inputs)
+            return results if isinstance(results, tuple) else (results,)
+
+        return run
+
+    def _judge(self, run: _Run) -> Difference:
+        def at_sizes(inputs: Sequence[Array], expected: Sequence[Array]) -> Difference:
+            worst, sizes = self._worst(run, inputs, expected), sizes_of(self.graph, inputs)
+            listed = ", ".join(f"{name} = {size}" for name, size in sizes.items())
+            return Difference(worst.excess, worst.text + f" (with {listed})" * bool(sizes))
+
+        return max((at_sizes(*case) for case in self.cases), key=lambda each: each.excess)
+
+    def _worst(self, run: _Run, inputs: Sequence[Array], expected: Sequence[Array]) -> Difference:
         try:
-            outputs = zip(self.graph.outputs, compute(), self.wanted, strict=True)
-        except (CallError, IndexOutOfRangeError) as error:
+            outputs = zip(self.graph.outputs, run(inputs), expected, strict=True)
+        except (CallError, ArgumentError, BadSizeError, IndexOutOfRangeError) as error:
             return Difference(np.inf, f"the call fails: {error}")
         differences = [self._compare(each.name, found, wanted) for each, found, wanted in outputs]
         return max(differences, key=lambda each: each.excess)
 
     def _compare(self, name: str, found: Array, wanted: Array) -> Difference:
+        if found.shape != wanted.shape:
+            return Difference(np.inf, f"{name} has the shape {found.shape}, not {wanted.shape}")
         same = (wide(found) == wide(wanted)) | ((found != found) & (wanted != wanted))
         if same.all():
             return Difference(0, "every element is equal")
@@ -134,23 +165,3 @@ class Verifier:
         text = f"{name}{at} is {found[*at]!s}, not {wanted[*at]!s}{share}"
         excess = errors.max() / allowed if allowed else np.inf
         return Difference(excess, text if excess > 1 else f"at worst, {text}")
-
-
-def example_inputs(graph: Graph, given: Sequence[str], seed: int) -> list[Array]:
-    """Floats are normal. Integers are 0 or 1, which suits most masks and indices."""
-    values = [pair for text in given for pair in read_values(text)]
-    named = {name: array for name, array in values if name}
-    names = [each.name for each in graph.inputs]
-    free, unnamed = [x for x in names if x not in named], [x for name, x in values if not name]
-    if unknown := named.keys() - set(names):
-        raise InputError(f"there is no input '{min(unknown)}'; it takes {', '.join(names)}")
-    if len(unnamed) > len(free) or len(named) + len(unnamed) < len(values):
-        raise InputError("too many inputs were given, or one was given twice")
-    named |= dict(zip(free, unnamed, strict=False))
-    rng, inputs = np.random.default_rng(seed), []
-    for each in graph.inputs:
-        shape, dtype = tuple(map(int, each.shape)), each.dtype.numpy
-        random = rng.standard_normal(shape) if each.dtype.is_float else rng.integers(0, 2, shape)
-        array = in_type(named.get(each.name, np.asarray(random).astype(dtype)), dtype)
-        inputs.append(np.array(array, dtype if array.ndim == 0 else None, order="C"))
-    return inputs

@@ -2,10 +2,13 @@
 
 import argparse
 import ast
+import math
 import os
+import shlex
+import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,28 +62,68 @@ def chosen_functions(library: Library, options: argparse.Namespace) -> list[Nati
 def call_arguments(
     signature: Signature,
     options: argparse.Namespace,
-    make: Callable[[Argument, Sequence[int]], Any],
+    make: Callable[[Argument, Sequence[int]], Any] | None = None,
 ) -> dict[str, Any]:
-    """What to call with, by C name. `make` supplies what the command line does not."""
-    wanted = [a for a in signature.arguments if a.usage == "input" or not signature.is_graph]
+    """What to call with, by C name. `make` supplies what the command line does not.
+
+    Without it, each input must be given, and what is written starts as zeros.
+    """
+    wanted = _wanted(signature)
     given = _given(wanted, options.inputs)
     if unknown := given.keys() - {each.name for each in wanted}:
         names = ", ".join(each.source_name for each in wanted)
         raise InputError(f"it has no input '{min(unknown)}'; it takes {names}", signature.name)
-    given = {**unique(options.dim, "--dim"), **given}
+    asked = unique(options.dim, "--dim")
+    found = sizes_from(wanted, given)
+    if signature.is_graph:
+        sizes = asked | found
+        if clash := next((name for name in asked if asked[name] != sizes[name]), None):
+            message = f"--dim makes {clash} {asked[clash]}, but the inputs make it {sizes[clash]}"
+            raise InputError(message, signature.name)
+    else:  # A nest's sizes are arguments like any other.
+        sizes = given = found | asked | given
+    values = {}
+
+    def is_size(argument: Argument) -> bool:
+        return not argument.is_array and argument.name in _named_sizes(wanted)
+
     for each in wanted:
         if each.name in given:
-            found = zip(each.shape, np.shape(given[each.name]), strict=False)
-            given = {**{size: n for size, n in found if isinstance(size, str)}, **given}
-            given[each.name] = laid_out(each, given[each.name])
+            values[each.name] = laid_out(each, given[each.name])
+        elif make is None and each.usage == "input" and not is_size(each):
+            raise InputError(f"the input {each} is missing: add {each.source_name}=FILE.npy")
+    if lacking := [size for size in _named_sizes(wanted) if size not in sizes]:
+        flags = " ".join(f"--dim {shlex.quote(f'{size}=SIZE')}" for size in lacking)
+        raise InputError(f"give the sizes that no input does, with {flags}", signature.name)
     for each in wanted:
-        if open_sizes := [s for s in each.shape if isinstance(s, str) and s not in given]:
-            raise InputError(f"give a size with --dim {open_sizes[0]}=SIZE", signature.name)
-    for each in wanted:
-        if each.name not in given:
-            shape = [size if isinstance(size, int) else int(given[size]) for size in each.shape]
-            given[each.name] = laid_out(each, make(each, shape))
-    return {each.name: given[each.name] for each in wanted}
+        if each.name not in values:
+            shape = [size if isinstance(size, int) else int(sizes[size]) for size in each.shape]
+            if math.prod(filter(None, shape)) * each.dtype.itemsize > sys.maxsize:
+                raise InputError(f"'{each.source_name}' would be too large, with the shape {shape}")
+            values[each.name] = laid_out(
+                each, make(each, shape) if make else np.zeros(shape, each.dtype)
+            )
+    return {each.name: values[each.name] for each in wanted}
+
+
+def sizes_from(arguments: Sequence[Argument], values: Mapping[str, Any]) -> dict[str, int]:
+    """Each named size, as the first array that has it gives it."""
+    sizes: dict[str, int] = {}
+    for each in (each for each in arguments if each.name in values):
+        for size, length in zip(each.shape, np.shape(values[each.name]), strict=False):
+            if isinstance(size, str):
+                sizes.setdefault(size, length)
+    return sizes
+
+
+def _wanted(signature: Signature) -> list[Argument]:
+    if not signature.is_graph:
+        return list(signature.arguments)
+    return [each for each in signature.arguments if each.usage == "input" and each.is_array]
+
+
+def _named_sizes(arguments: Sequence[Argument]) -> list[str]:
+    return [*dict.fromkeys(x for each in arguments for x in each.shape if isinstance(x, str))]
 
 
 def _given(wanted: Sequence[Argument], inputs: Sequence[str]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from milliner.dialects.analysis.size import from_text, symbols_in
 from milliner.package.manifest import Manifest, Signature
 from milliner.tools import drawing
 
@@ -46,10 +47,20 @@ def run(options: argparse.Namespace) -> None:
 def _describe(function: Signature, has_alias: bool) -> None:
     alias = f" (also {function.base_name})" if has_alias and function.base_name else ""
     print(f"\n{'graph' if function.is_graph else 'function'} {function.name}{alias}")
+    formulas = function.own.get("sizes", {})
     for argument in function.arguments:
-        print(f"  {argument.usage:<12} {argument}")
-    if function.scratch_bytes:
-        print(f"  {'scratch':<12} {_size(function.scratch_bytes)} with one thread")
+        if argument.name not in formulas:
+            note = ", allocated by the library" * (argument.pointers > 1)
+            print(f"  {argument.usage:<12} {argument}{note}")
+        elif argument.usage == "input":
+            (size,) = symbols_in(from_text(formulas[argument.name]))
+            limit = "or more" if size.high is None else f"to {size.high}"
+            print(f"  {'size':<12} {size.name}: {size.low} {limit}")
+    if function.scratch_bytes < 0:
+        print(f"  {'scratch':<12} grows with the sizes")
+    elif function.scratch_bytes:
+        most = "at most " * bool(formulas)
+        print(f"  {'scratch':<12} {most}{_size(function.scratch_bytes)} with one thread")
 
 
 def _size(count: int) -> str:

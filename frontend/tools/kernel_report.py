@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 import milliner
+from milliner.dialects.analysis.size import from_text, symbols_in, value_at
+from milliner.package.converters import Sizes
 from milliner.package.manifest import Signature
 from milliner.package.timing_host import default_threads
 
@@ -25,7 +27,12 @@ def counted(signature: Signature) -> str | None:
 
 
 def report(
-    signature: Signature, call: Callable[[], Any], runs: Any, seconds: float, threads: int
+    signature: Signature,
+    call: Callable[[], Any],
+    runs: Any,
+    sizes: Sizes,
+    seconds: float,
+    threads: int,
 ) -> None:
     """Time a profile twin, and print its kernels in order. `runs` is how often a call runs each."""
     kernels, samples = signature.auxiliary["profile"], list[Any]()
@@ -42,8 +49,9 @@ def report(
         f"{'ms':>8} {'share':>6} {'GFLOP/s':>8} {'GB/s':>6} {'of peak':>8}  {'kernel':<21} source"
     )
     for kernel, time, count in zip(kernels, times, np.broadcast_to(runs, len(times)), strict=True):
-        flops, traffic = kernel["flops"] * int(count), kernel["bytes"] * int(count)
-        copying = threads * _copy_rate(min(kernel["bytes"].bit_length(), 28))
+        work = [_amount(kernel[key], sizes) for key in ("flops", "bytes")]
+        flops, traffic = (each * int(count) for each in work)
+        copying = threads * _copy_rate(min(work[1].bit_length(), 28))
         best = max(flops / peak, traffic / copying)
         repeats = f" ({count} runs)" if count != 1 else ""
         rate = f"{flops / time / 1e9:.1f}" if flops else "-"
@@ -55,6 +63,14 @@ def report(
             f"{share:>8}  {kernel['kernel']:<21} {kernel['source']}{repeats}"
         )
     print(f"{times.sum() * 1e3:8.3f} in all")
+
+
+def _amount(work: int | str, sizes: Sizes) -> int:
+    """A number, or a formula's value. It is 0 if the data decides it."""
+    size = from_text(work) if isinstance(work, str) else work
+    if any(symbol.name not in sizes for symbol in symbols_in(size)):
+        return 0
+    return value_at(size, lambda symbol: sizes[symbol.name])
 
 
 @cache

@@ -2,14 +2,13 @@
 
 import argparse
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from milliner.dialects.errors import InputError
-from milliner.package.manifest import Argument
 from milliner.tools.call_inputs import call_arguments, chosen_functions, declare_call, open_library
 
 
@@ -27,13 +26,15 @@ def run(options: argparse.Namespace) -> None:
         raise InputError(f"choose a function with --function: {names}", str(options.package))
     signature = function.signature
     written = [each for each in signature.arguments if each.written]
+    if signature.is_graph:  # A result's shape holds the sizes that the data decides.
+        written = [each for each in written if each.is_array]
     suffixes = (".npz", ".npy") if len(written) == 1 else (".npz",)
     if options.output and options.output.suffix.lower() not in suffixes:
         raise InputError(
             "results go in a .npz file, or in a .npy if there is one", str(options.output)
         )
 
-    arguments = call_arguments(signature, options, _zeros)
+    arguments = call_arguments(signature, options)
     returned = function(**arguments)
     if signature.is_graph:
         values = returned if isinstance(returned, tuple) else (returned,)
@@ -48,12 +49,6 @@ def run(options: argparse.Namespace) -> None:
         print(f"{name}: {array.dtype}{list(array.shape)}")
         if not options.output:
             print(array)
-
-
-def _zeros(argument: Argument, shape: Sequence[int]) -> Any:
-    if argument.usage == "input":
-        raise InputError(f"the input {argument} is missing: add {argument.source_name}=FILE.npy")
-    return np.zeros(shape, argument.dtype)
 
 
 def _save(results: Mapping[str, Any], file: Path) -> None:

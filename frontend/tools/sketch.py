@@ -76,7 +76,9 @@ class Sketch:
                 self._names[operation.result] = self._names[made]
             elif ops.Custom.match(operation) and operation.parent.name != GROUP:
                 yield self._kernel(operation, list(self._step(operation)))
-            elif operation.name not in (PACK, "es.constant"):
+            elif measure := ops.Measure.match(operation):
+                yield _Step([str(measure.size)], "measure", [self._operand(measure.x)], "size")
+            elif operation.name not in (PACK, "es.constant", ops.Require.NAME):
                 yield from self._step(operation)
 
     def _kernel(self, operation: ir.Operation, contents: list[_Step | _Box]) -> _Box:
@@ -87,6 +89,8 @@ class Sketch:
         custom = ops.Custom.match(operation)
         name = custom.name if custom else operation.name.partition(".")[2]
         operands = [self._operand(each) for each in operands_of(operation)]
+        if size := ops.SizeValue.match(operation):
+            operands = [str(size.size)]
         for number, block in enumerate(blocks(operation), 1):
             state = [_Step([self._new(x)], "state", operands, _type(x)) for x in block.arguments]
             yield _Box(f"{name}, region {number}", [*state, *self._read(block)])

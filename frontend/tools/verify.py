@@ -18,14 +18,15 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from milliner.tools.bisection import Verifier, example_inputs
+    from milliner.tools.bisection import Verifier
+    from milliner.tools.example_inputs import example_inputs
 
     if options.tolerance is not None and not 0 <= options.tolerance < math.inf:
         raise InputError(f"--tolerance must be 0 or more, not {options.tolerance}")
     pipeline = pipeline_for(options)
     for graph in read_graphs(options.file, options):
-        inputs = example_inputs(graph, options.inputs, abs(options.seed))
-        trial = Verifier(graph, inputs, options.tolerance)
+        examples = example_inputs(graph, options.inputs, abs(options.seed))
+        trial = Verifier(graph, examples, options.tolerance)
         if (difference := trial.difference(pipeline)).is_small:
             print(f"{graph.name}: the compiled graph agrees; {difference}")
         else:

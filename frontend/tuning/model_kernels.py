@@ -9,7 +9,7 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.errors import InputError
+from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.navigate import body, find_all, producer
 from milliner.dialects.nest import marks, ops
@@ -51,7 +51,12 @@ class Model:
         self._program = pipeline.with_passes(early).run(program)
         with program.active():
             functions = program.functions()
-            calls = [call for graph in _graphs(program).values() for call in kernel_calls(graph)]
+            graphs = _graphs(program).values()
+            if any(Interface.required(graph).conditions is not None for graph in graphs):
+                raise UnsupportedError(
+                    "a graph with open sizes cannot be tuned: fix them, as with --dim NAME=SIZE"
+                )
+            calls = [call for graph in graphs for call in kernel_calls(graph) if _is_fixed(call)]
             self.kernels = {c.callee: c for c in calls if find_all(functions[c.callee], ops.Auto)}
             self._weight_bytes = sum(program.constants[each].size for each in program.digests())
         self.space = cache(self._space)
@@ -107,6 +112,12 @@ class Model:
             Interface(tuple(parameters), is_graph=True).attach(entry)
             pairs = zip(parameters, operation.operands, strict=True)
             return alone, frozenset(p.name for p, x in pairs if producer(root_of(x), ops.Constant))
+
+
+def _is_fixed(call: KernelCall) -> bool:
+    """Whether it needs no size that the data decides."""
+    types = call.operation.operands.types
+    return all(isinstance(each, ir.MemRefType) and each.has_static_shape for each in types)
 
 
 def _parameter(place: int, buffer: ir.MemRefType, usage: Usage) -> Parameter:

@@ -1,14 +1,18 @@
 """The last step of a debug build: run both versions of a function, and compare what they write."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.size import from_text, symbols_in
 from milliner.dialects.attributes import encode, lookup
-from milliner.dialects.interface import INTERFACE, Interface, Parameter, Usage
-from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
+from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Usage
+from milliner.dialects.navigate import body, callee_name, descendants, find_all, symbol_name
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.nest.number import Number
@@ -16,6 +20,7 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.debug.clone import PLAIN_SUFFIX, ROUNDING, DebugMode
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
+from milliner.lowering.llvm.size_arithmetic import SizeArithmetic
 
 
 class _Shadow(NamedTuple):
@@ -40,7 +45,7 @@ def compare_versions(module: ir.Operation) -> None:
         if plain is not None and interface is not None and abi.is_public(plain):
             renamed[name] = symbols.fresh(f"{name}.checked")
             rounding = lookup(plain, ROUNDING, float) if mode.is_default else None
-            wrappers.append((name, function, interface, rounding))
+            wrappers.append((name, function, _with_conditions_of(plain, interface), rounding))
             for version in (function, plain):
                 del version.attributes[INTERFACE]
                 version.attributes["sym_visibility"] = encode("private")
@@ -51,6 +56,14 @@ def compare_versions(module: ir.Operation) -> None:
         function.attributes["sym_name"] = encode(renamed[name])
         with ir.InsertionPoint(function), function.location:
             _wrap(name, function, interface, mode.tolerance, rounding, symbols)
+
+
+def _with_conditions_of(plain: ir.Operation, interface: Interface) -> Interface:
+    """The plain version stores tensors that the other does not, and their sizes must fit too."""
+    if not (others := Interface.required(plain).conditions):
+        return interface
+    both = {each.size: each for each in (*(interface.conditions or ()), *others)}
+    return replace(interface, conditions=tuple(both.values()))
 
 
 def _wrap(
@@ -66,6 +79,18 @@ def _wrap(
     interface.attach(wrapper)
     wrapper.attributes[marks.PLAIN] = ir.UnitAttr.get()  # No plugin may change the check itself.
     arguments = list(body(wrapper).arguments)
+
+    def compare(parameter: Parameter, operands: Sequence[ir.Value]) -> None:
+        rounds = rounding is not None and parameter.dtype.is_float
+        allowed = max(tolerance, rounding) if rounding and rounds else tolerance
+        if parameter.size:  # A size is right only if it is equal.
+            allowed = 0
+        limit = emit.value("arith.constant", ir.F64Type.get(), value=float(allowed))
+        scaled = abi.constant(rounds, 32)
+        names = [symbols.text(name), symbols.text(parameter.name)]
+        kind = abi.constant(ord(_kind(parameter.dtype)), 32)
+        symbols.call_runtime("compare", [*operands, kind, limit, scaled, *names])
+
     with ir.InsertionPoint(body(wrapper)):
         shadows = {
             argument: _shadow(parameter, argument, symbols)
@@ -76,15 +101,44 @@ def _wrap(
         copies = [shadows[each].copy if each in shadows else each for each in arguments]
         emit.call(name + PLAIN_SUFFIX, copies, signature.results)
         results = emit.call(symbol_name(checked), arguments, signature.results).results
+        with ExitStack() as tests:
+            if interface.conditions is not None:  # Each version may have stopped at another place.
+                tests.enter_context(emit.when(ops.IsWell().value))
+            for shadow in shadows.values():
+                if shadow.parameter.form is not Form.allocated:
+                    compare(shadow.parameter, shadow.operands)
+            for parameter, operands in _allocated(interface, arguments, copies):
+                compare(parameter, operands)
         for shadow in shadows.values():
-            rounds = rounding is not None and shadow.parameter.dtype.is_float
-            allowed = max(tolerance, rounding) if rounding and rounds else tolerance
-            limit = emit.value("arith.constant", ir.F64Type.get(), value=float(allowed))
-            scaled = abi.constant(rounds, 32)
-            names = [symbols.text(name), symbols.text(shadow.parameter.name)]
-            kind = abi.constant(ord(_kind(shadow.parameter.dtype)), 32)
-            symbols.call_runtime("compare", [*shadow.operands, kind, limit, scaled, *names])
+            if shadow.parameter.form is Form.allocated:
+                symbols.call_runtime("take_back", [abi.address_of_buffer(shadow.copy)])
         emit.operation("func.return", list(results))
+    if interface.conditions is not None:  # No bound is worked out for the copies.
+        for temp in find_all(wrapper, ops.Temp):
+            temp.operation.attributes[marks.MOST_BYTES] = encode(math.inf)
+
+
+def _allocated(
+    interface: Interface, arguments: Sequence[ir.Value], copies: Sequence[ir.Value]
+) -> Iterator[tuple[Parameter, list[ir.Value]]]:
+    """Each output that the versions allocated. It counts as empty if their shapes differ."""
+    known = interface.given_sizes
+    wide = (abi.cast(each, abi.integer(64)) for each in arguments[: len(known)])
+    sizes = SizeArithmetic(dict(zip(known, wide, strict=True)))
+    for at, parameter in enumerate(interface.parameters):
+        if parameter.form is not Form.allocated:
+            continue
+        measured, shape = zip(arguments[at + 1 :], copies[at + 1 :], strict=True), []
+        for size in (from_text(x) if isinstance(x, str) else x for x in parameter.shape):
+            if {*symbols_in(size)} <= {*known}:
+                shape.append(sizes.value(size).value)
+                continue
+            ours, theirs = (Number.load(each, [], ScalarType.index) for each in next(measured))
+            agreed = ours.compare("==", theirs).select(ours, 0)
+            shape.append(agreed.cast(ScalarType.int64).value)
+        layout = _layout(parameter.dtype.bytes, abi.constant(0), *shape, *abi.dense_strides(shape))
+        slots = map(abi.address_of_buffer, (arguments[at], copies[at]))
+        yield parameter, [layout, *(emit.value("llvm.load", abi.pointer(), x) for x in slots)]
 
 
 def _kind(dtype: ScalarType) -> str:
@@ -112,10 +166,15 @@ def _shadow(parameter: Parameter, array: ir.Value, symbols: abi.Symbols) -> _Sha
         address, buffer, wide[1 : 1 + buffer.rank], wide[1 + buffer.rank :], wide[0]
     )
 
-    fields = [abi.constant(buffer.rank), abi.constant(abi.element_bytes(buffer)), *wide]
+    operands = [_layout(abi.element_bytes(buffer), *wide), abi.address_of_buffer(array), address]
+    symbols.call_runtime("copy", operands)
+    return _Shadow(parameter, copy, operands)
+
+
+def _layout(element_bytes: int, offset: ir.Value, *axes: ir.Value) -> ir.Value:
+    """The address of the runtime's `struct layout`. `axes` has the sizes, then the strides."""
+    fields = [abi.constant(len(axes) // 2), abi.constant(element_bytes), offset, *axes]
     layout = ops.Temp(ir.MemRefType.get([len(fields)], abi.integer(64))).buffer
     for position, field in enumerate(fields):
         emit.operation("memref.store", [field, layout, emit.index_constant(position)])
-    operands = [abi.address_of_buffer(layout), abi.address_of_buffer(array), address]
-    symbols.call_runtime("copy", operands)
-    return _Shadow(parameter, copy, operands)
+    return abi.address_of_buffer(layout)

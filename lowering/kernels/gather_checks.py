@@ -1,5 +1,6 @@
 """Moves each test of sizes up to where its sizes become known, to be made once and early."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from mlir import ir
@@ -40,5 +41,20 @@ def gather_size_checks(module: ir.Operation) -> None:
                 ops.RequireSize(size, message)
         for test in required:
             test.operation.erase()
-        if conditions:
-            replace(interface, conditions=tuple(conditions)).attach(function)
+        if conditions or interface.conditions is not None:
+            later = tuple(dict.fromkeys(_tested_in(function))) or None
+            replace(interface, conditions=tuple(conditions), later_conditions=later).attach(
+                function
+            )
+
+
+def _tested_in(function: ir.Operation) -> Iterator[Condition]:
+    """Lets a caller say what may have failed."""
+    for test in find_all(function, ops.RequireSize):
+        yield Condition(to_text(test.size), test.message, describe(test.operation.location))
+    for binding in find_all(function, ops.BindSize):
+        size, symbol = binding.size, binding.symbol
+        node, limits = describe(binding.operation.location), f"{symbol.low} or more"
+        if symbol.high is not None:
+            limits = f"from {symbol.low} to {symbol.high}"
+        yield Condition(to_text(size - symbol.low), f"{size} must be {limits}", node)

@@ -6,7 +6,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import as_index
-from milliner.dialects.analysis.size import Size, always, maximum, typical
+from milliner.dialects.analysis.size import Size, always, maximum, symbols_in, to_text, typical
 from milliner.dialects.analysis.size_arguments import put_sizes_first, taking_sizes
 from milliner.dialects.attributes import encode
 from milliner.dialects.es import ops
@@ -35,7 +35,7 @@ from milliner.lowering.kernels import (
     signature,
     user_kernels,
 )
-from milliner.lowering.kernels.addressing import size_of, typical_size
+from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.bufferize import as_tensor, flat_type, new_buffer
 from milliner.lowering.kernels.catalogue import anchor_of, kind_of
 from milliner.lowering.kernels.kernel import Kernel
@@ -141,19 +141,17 @@ def _unless_indexing_nothing(group: ir.Operation) -> AbstractContextManager[obje
 
 
 def _work_of(group: ir.Operation) -> marks.Work:
-    traffic = typical_size(group.result) * dtype_of(group.result).bytes
+    traffic = size_of(group.result) * dtype_of(group.result).bytes
     for member in operations(body(group)):
         op = view(member)
         for used in member.operands:
             if not defined_within(used, group):
-                most = (
-                    typical_size(op.y)
-                    if isinstance(op, ops.Gather | ops.Slice)
-                    else typical_size(used)
-                )
-                traffic += min(typical_size(used), most) * dtype_of(used).bytes
+                most = size_of(op.y if isinstance(op, ops.Gather | ops.Slice) else used)
+                traffic += min(size_of(used), most, key=typical) * dtype_of(used).bytes
     kind = kind_of(anchor := anchor_of(group))
-    return marks.Work(2 * typical(kind.multiply_adds(anchor)) if kind else 0, traffic)
+    flops = 2 * kind.multiply_adds(anchor) if kind else 0
+    formulas = (to_text(flops), to_text(traffic)) if symbols_in(flops, traffic) else None
+    return marks.Work(typical(flops), typical(traffic), formulas)
 
 
 rule_pass(

@@ -119,4 +119,5 @@ def _entry(step: ir.Operation) -> dict[str, object]:
         kernel, work = "copy", marks.Work(0, 2 * size)
     else:
         kernel, work = callee_name(step), lookup(step, marks.WORK, marks.Work) or marks.Work(0, 0)
-    return {"source": source, "kernel": kernel, **vars(work)}
+    flops, traffic = work.formulas or (work.flops, work.bytes)
+    return {"source": source, "kernel": kernel, "flops": flops, "bytes": traffic}

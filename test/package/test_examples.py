@@ -12,7 +12,6 @@ from support.onnx_models import model_of, run_in_onnxruntime
 from support.packages import STRICT, run, tool
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-TOKENS = [101, 75, 20, 102]
 SIZES = "[batch_size, sequence_length]"
 ENCODER = f"""
 encoder (int64{SIZES} input_ids, int64{SIZES} attention_mask, int64{SIZES} token_type_ids)
@@ -44,12 +43,12 @@ def model(tmp_path, monkeypatch):
 
 
 def check(program, model):
-    """The oracle sees no padding, so the program must have masked its own."""
-    ids = np.array([TOKENS])
-    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-    mean = run_in_onnxruntime(onnx.load(model), inputs)[0][0].mean(axis=0)
-    printed = np.array(run(program, *TOKENS, cwd=model.parent).stdout.split(), float)
-    np.testing.assert_allclose(printed, mean / np.linalg.norm(mean), atol=1e-5)
+    for tokens in ([101], [101, 75, 20, 102], [n % 110 for n in range(301)]):
+        ids = np.array([tokens])
+        inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        mean = run_in_onnxruntime(onnx.load(model), inputs)[0][0].mean(axis=0)
+        printed = np.array(run(program, *tokens, cwd=model.parent).stdout.split(), float)
+        np.testing.assert_allclose(printed, mean / np.linalg.norm(mean), atol=1e-5)
     refused = run(program, 101, 30000, cwd=model.parent, check=False)
     assert (refused.returncode, refused.stderr) == (1, "a token id is not in the vocabulary\n")
 

@@ -114,5 +114,5 @@ def test_the_optional_passes_can_be_left_out():
         return features, es.Softmax(x @ x.T / 8) @ es.LayerNorm(x @ normal(19, 40))
 
     inputs = [normal(1, 3, 6, 7), normal(9, 19)]
-    trial = Verifier(traced(network, *inputs), inputs, None)
+    trial = Verifier(traced(network, *inputs), [inputs], None)
     assert trial.difference(Pipeline().disable(*OPTIONAL)).is_small
