@@ -1,7 +1,7 @@
 """The functions that C calls."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from mlir import ir
 
@@ -133,13 +133,12 @@ def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: a
         slots = [
             x for x, p in zip(given, interface.parameters, strict=True) if p.form is Form.allocated
         ]
-        for slot in slots:
-            emit.operation("llvm.store", [emit.value("llvm.mlir.zero", abi.pointer()), slot])
         answer = abi.stack_slot(entry, returned, 8) if results else None
         with ExitStack() as tests:
             if interface.conditions is not None:
                 emit.operation("llvm.store", [abi.constant(Status.BAD_SIZE, 32), status])
                 tests.enter_context(emit.when(_sizes_fit(interface, given)))
+                tests.enter_context(_freeing_on_failure(slots, status, symbols))
             emit.operation("llvm.store", [abi.constant(Status.UNSUPPORTED_CPU, 32), status])
             tests.enter_context(emit.when(_cpu_suffices(function, symbols)))
             emit.operation("llvm.store", [abi.constant(Status.OK, 32), status])
@@ -147,15 +146,26 @@ def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: a
             if answer is not None:
                 emit.operation("llvm.store", [abi.cast(call.result, returned), answer])
         code = emit.value("llvm.load", abi.integer(32), status)
-        for slot in slots:
-            with emit.when(abi.compare("ne", code, abi.constant(Status.OK, 32))):
-                symbols.call_runtime("take_back", [slot])
         if interface.is_graph:
             emit.operation("llvm.return", [code])
             return
         _abort_unless_ok(name, code, symbols)
         values = [] if answer is None else [emit.value("llvm.load", returned, answer)]
         emit.operation("llvm.return", values)
+
+
+@contextmanager
+def _freeing_on_failure(
+    slots: Sequence[ir.Value], status: ir.Value, symbols: abi.Symbols
+) -> Iterator[None]:
+    """A call that fails leaves a null pointer for each output that the library allocates."""
+    for slot in slots:
+        emit.operation("llvm.store", [emit.value("llvm.mlir.zero", abi.pointer()), slot])
+    yield
+    for slot in slots:
+        code = emit.value("llvm.load", abi.integer(32), status)
+        with emit.when(abi.compare("ne", code, abi.constant(Status.OK, 32))):
+            symbols.call_runtime("take_back", [slot])
 
 
 def _sizes_fit(interface: Interface, given: Sequence[ir.Value]) -> ir.Value:

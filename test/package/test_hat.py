@@ -243,6 +243,22 @@ def test_hatlib_loads(hatlib, built):
     assert y.tolist() == [6, 0, 12]
 
 
+def test_hatlib_calls_a_graph_of_open_sizes(hatlib, tmp_path):
+    builder = es.GraphBuilder("g")
+    x = builder.input("x", shape=("n", 2))
+    package, count = acc.Package(), builder.measure(es.ReduceSum((x > 0).astype("int64"), [0, 1]), "k")
+    package.add(builder.build(outputs={"y": -x[:count]}), base_name="first")
+    builder = es.GraphBuilder("g")
+    x = builder.input("x", shape=("n", 2))
+    package.add(builder.build(outputs={"y": -x[1:]}), base_name="rest")
+    package.build("pack", DYNAMIC, output_dir=tmp_path)
+    _, functions = hatlib.load(str(tmp_path / "pack.hat"))
+    x = np.float32([[1, -2], [-3, -4]])
+    assert functions["first"](x).tolist() == [[-1, 2]]
+    functions["rest"](np.int64(2), x, y := np.zeros((1, 2), np.float32))
+    assert y.tolist() == [[3, 4]]
+
+
 def test_hatlib_verifies_benchmarks_and_rewrites(hatlib, tmp_path, capsys):
     package = acc.Package()
     names = [add_scaling(package, "scale").name, add_doubling(package).name, add_relu(package).name]
@@ -269,9 +285,7 @@ def test_hatlib_makes_a_static_package_dynamic(hatlib, tmp_path, monkeypatch):
     assert acc.load("converted.hat").relu(np.float32([1, -1, 2])).tolist() == [1, 0, 2]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the stored files name a Linux library")
-@pytest.mark.parametrize("name", ["version_1", "foreign"])
-def test_stored_packages_keep_opening(name, tmp_path):
+def stored_package(name, tmp_path):
     """The files in `stored` never change. A stand-in for their library is compiled here."""
     stored = Path(__file__).parent / "stored"
     text = (stored / f"{name}.hat").read_text()
@@ -280,7 +294,13 @@ def test_stored_packages_keep_opening(name, tmp_path):
     )
     shutil.copy(stored / f"{name}.c", tmp_path)
     run(tool("cc"), *STRICT[:2], "-shared", "-fPIC", f"{name}.c", "-o", f"{name}.so", cwd=tmp_path)
-    library = acc.load(tmp_path / "stored.hat")
+    return acc.load(tmp_path / "stored.hat")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the stored files name a Linux library")
+@pytest.mark.parametrize("name", ["version_1", "foreign"])
+def test_stored_packages_keep_opening(name, tmp_path):
+    library = stored_package(name, tmp_path)
     a, b = np.arange(24, dtype=np.float32).reshape(4, 6), np.ones((4, 6), np.float32, order="F")
     library.scale(a, b)
     np.testing.assert_array_equal(b, 1 + 2 * a)
@@ -292,8 +312,22 @@ def test_stored_packages_keep_opening(name, tmp_path):
         assert library.relu(**{"input:0": np.float32([1, -1, 2])}).tolist() == [1, 0, 2]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the stored files name a Linux library")
+def test_a_stored_package_of_open_sizes_keeps_opening(tmp_path):
+    library = stored_package("version_2", tmp_path)
+    x = np.float32([1, -2, 3, 4])
+    pairs, first = library.halve(x, np.int64(3))
+    assert (pairs.tolist(), first.tolist()) == ([[1, -2], [3, 4]], [1, -2, 3])
+    with pytest.raises(acc.InputError, match="with length = 3, the sizes do not fit node 'pairing'"):
+        library.halve(x[:3], np.int64(1))
+    with pytest.raises(acc.InputError, match="length must be from 1 to 8, not 0"):
+        library.halve(x[:0], np.int64(1))
+    with pytest.raises(acc.CallError, match="'counting': k must be 0 or more"):
+        library.halve(x, np.int64(-1))
+
+
 def test_a_later_format_is_refused(tmp_path):
     text = (Path(__file__).parent / "stored" / "version_1.hat").read_text()
-    (tmp_path / "later.hat").write_text(text.replace("format = 1", "format = 2"))
-    with pytest.raises(acc.UnsupportedError, match="format 2 needs a newer Milliner"):
+    (tmp_path / "later.hat").write_text(text.replace("format = 1", "format = 3"))
+    with pytest.raises(acc.UnsupportedError, match="format 3 needs a newer Milliner"):
         acc.load(tmp_path / "later.hat")

@@ -16,3 +16,13 @@ func.func @too_early(%holds: i1) {
   "nest.require"(%holds) {status = "INDEX_OUT_OF_RANGE"} : (i1) -> ()
   return
 }
+
+// -----
+
+// CHECK-LABEL: @so_far(
+// CHECK: %[[STATUS:.*]] = llvm.load %arg0
+// CHECK: arith.cmpi eq, %[[STATUS]], %c0_i32
+func.func @so_far(%status: !llvm.ptr) -> i1 attributes {milliner.takes_status} {
+  %well = "nest.is_well"() : () -> i1
+  return %well : i1
+}
