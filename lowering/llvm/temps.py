@@ -91,6 +91,10 @@ def _place(function: ir.Operation, budget: int, symbols: abi.Symbols) -> tuple[i
         _put_on_stack(each, lifetimes[each], function)
     scratch: float = _borrow_at_entry(borrowed, function, symbols) if borrowed else 0
     scratch += sum(lookup(temp.operation, marks.MOST_BYTES, float) or 0 for temp in sized_late)
+    for loop in descendants(function, "scf.while"):
+        if find_all(loop, ops.Temp):  # A step that gets no memory would never reach the end.
+            with ir.InsertionPoint.at_block_begin(body(loop)), loop.location:
+                abi.guard_rest_of_block(ops.IsWell().value)
     for temp in sized_late:
         _borrow_in_place(temp.operation, symbols)
     return depth, scratch

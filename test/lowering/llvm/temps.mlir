@@ -70,3 +70,22 @@ func.func @sized_late(%n: index, %x: f32) -> f32 {
   }
   return %last : f32
 }
+
+// A step that gets no memory leaves the state as it was, so the loop must look at the status too.
+// CHECK-LABEL: func.func @starved(
+// CHECK: scf.while
+// CHECK-NEXT: %[[WELL:.*]] = "nest.is_well"
+// CHECK-NEXT: %[[GO_ON:.*]] = scf.if %[[WELL]]
+// CHECK: scf.condition(%[[GO_ON]])
+func.func @starved(%n: index, %go_on: memref<i1>) {
+  scf.while : () -> () {
+    %holds = memref.load %go_on[] : memref<i1>
+    scf.condition(%holds)
+  } do {
+    %t = "nest.temp"(%n) : (index) -> memref<?xi1>
+    %next = memref.load %t[%n] : memref<?xi1>
+    memref.store %next, %go_on[] : memref<i1>
+    scf.yield
+  }
+  return
+}
