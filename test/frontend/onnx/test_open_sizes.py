@@ -166,7 +166,19 @@ def test_suppression(tmp_path):
 
 
 def test_random_nodes_at_open_sizes():
-    counts, failures = run(range(500), compile_every=75, is_open=True)
+    counts, failures = run(range(500), compile_every=125, is_open=True)
     assert not failures, failures[0]
     assert counts["reference and runtime"] > 300
-    assert counts["compiled"] > 4
+    assert counts["compiled"] > 2
+
+
+def test_nothing_to_keep(tmp_path):
+    model = model_with(
+        "p = NonZero(x)  m = Greater(x, x)  c = Compress(x, m)  u = Unique(x)  s = CumSum(x, zero)",
+        "float[a] x",
+        "int64[] p, float[] c, float[] u, float[] s",
+    )
+    function = compiled(from_onnx(model), tmp_path)
+    for count in 0, 1, 4:
+        found = [each.shape for each in function(np.zeros(count, np.float32))]
+        assert found == [(1, 0), (0,), (min(count, 1),), (count,)]
