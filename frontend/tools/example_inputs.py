@@ -1,10 +1,11 @@
 """The inputs on which `milliner verify` runs a graph."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 
-from milliner.dialects.analysis.size import Size, Symbol, value_at
+from milliner.dialects.analysis.size import Dim, Size, Symbol, value_at
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.types import Array
@@ -23,12 +24,13 @@ def example_inputs(graph: Graph, given: Sequence[str], seed: int) -> list[list[A
     """One set of inputs, or several if `given` leaves a size open."""
     named = _named(graph, given)
     known = sizes_of(graph, [named.get(each.name) for each in graph.inputs])
+    shapes = cast(list[Sequence[Dim]], [each.shape for each in graph.inputs])
 
     def shapes_by(choose: Callable[[Symbol], int]) -> tuple[tuple[int, ...], ...]:
         def size(symbol: Symbol) -> int:
             return known.get(symbol.name, choose(symbol))
 
-        return tuple(tuple(value_at(x, size) for x in each.shape) for each in graph.inputs)
+        return tuple(tuple(value_at(x, size) for x in shape) for shape in shapes)
 
     return [_filled(graph, named, x, seed) for x in dict.fromkeys(map(shapes_by, _CHOICES))]
 

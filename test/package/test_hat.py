@@ -246,7 +246,10 @@ def test_hatlib_loads(hatlib, built):
 def test_hatlib_calls_a_graph_of_open_sizes(hatlib, tmp_path):
     builder = es.GraphBuilder("g")
     x = builder.input("x", shape=("n", 2))
-    package, count = acc.Package(), builder.measure(es.ReduceSum((x > 0).astype("int64"), [0, 1]), "k")
+    package, count = (
+        acc.Package(),
+        builder.measure(es.ReduceSum((x > 0).astype("int64"), [0, 1]), "k"),
+    )
     package.add(builder.build(outputs={"y": -x[:count]}), base_name="first")
     builder = es.GraphBuilder("g")
     x = builder.input("x", shape=("n", 2))
@@ -318,7 +321,9 @@ def test_a_stored_package_of_open_sizes_keeps_opening(tmp_path):
     x = np.float32([1, -2, 3, 4])
     pairs, first = library.halve(x, np.int64(3))
     assert (pairs.tolist(), first.tolist()) == ([[1, -2], [3, 4]], [1, -2, 3])
-    with pytest.raises(acc.InputError, match="with length = 3, the sizes do not fit node 'pairing'"):
+    with pytest.raises(
+        acc.InputError, match="with length = 3, the sizes do not fit node 'pairing'"
+    ):
         library.halve(x[:3], np.int64(1))
     with pytest.raises(acc.InputError, match="length must be from 1 to 8, not 0"):
         library.halve(x[:0], np.int64(1))

@@ -151,7 +151,8 @@ def test_on_other_systems(name, tmp_path):
     static float x[] = {2, -1, 1}, table[] = {10, 20, 30}, *values, *found;
     static int64_t n, m;
     int main(void) {
-      if (positives((int64_t)1 << 41, x, table, &values, &n, &found, &m) != MILLINER_BAD_SIZE) return 1;
+      if (positives((int64_t)1 << 41, x, table, &values, &n, &found, &m) != MILLINER_BAD_SIZE)
+        return 1;
       if (positives_shapes(3, &n, &m) || n != -1 || m != -1) return 2;
       if (positives(3, x, table, &values, &n, &found, &m) || n != 2 || m != 2) return 3;
       if (values[0] != 2 || values[1] != 1 || found[0] != 30 || found[1] != 20) return 4;

@@ -58,7 +58,9 @@ def test_run(milliner):
 
 def test_bench_takes_sizes_from_arrays_and_flags(milliner):
     assert "--dim x=SIZE --dim past+1=SIZE" in milliner("bench m.hat --seconds 0", 1)
-    assert re.search(r"matmul_\w+ +MatMul", milliner("bench m.hat two.npy --dim past+1=1 --seconds 0"))
+    assert re.search(
+        r"matmul_\w+ +MatMul", milliner("bench m.hat two.npy --dim past+1=1 --seconds 0")
+    )
     misfit = milliner("bench m.hat two.npy --dim past+1=5", 1)
     assert "x = 2 and past+1 = 5" in misfit and "Add_1" in misfit
     assert "too large" in milliner(f"bench m.hat two.npy --dim past+1={2**62}", 1)

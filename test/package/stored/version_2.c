@@ -14,3 +14,8 @@ int32_t halve_aa18240f(int64_t length, const float *x, const int64_t *count, flo
   *first = memcpy(malloc(length * sizeof *x), x, length * sizeof *x);
   return MILLINER_OK;
 }
+
+int32_t halve_aa18240f_shapes(int64_t length, int64_t *pairs_shape, int64_t *first_shape) {
+  pairs_shape[0] = length / 2, pairs_shape[1] = 2, first_shape[0] = -1;
+  return MILLINER_OK;
+}
