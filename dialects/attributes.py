@@ -10,8 +10,8 @@ from typing import Any
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim, Size, from_text, to_text
 from milliner.dialects.errors import InputError
+from milliner.dialects.size import Dim, Size, from_text, to_text
 
 type_hints = cache(typing.get_type_hints)
 

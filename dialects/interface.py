@@ -7,10 +7,10 @@ from enum import Enum, IntEnum, auto
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Symbol, from_text, symbols_in
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Symbol, from_text, symbols_in
 
 INTERFACE = "milliner.interface"
 

@@ -4,7 +4,6 @@ from milliner._autoschedule import autoschedule as autoschedule
 from milliner._jit import jit as jit
 from milliner._tune import tune as tune
 from milliner._version import __version__ as __version__
-from milliner.dialects.analysis.size import Size as Size
 from milliner.dialects.errors import InputError as InputError
 from milliner.dialects.errors import MillinerError as MillinerError
 from milliner.dialects.errors import ScheduleWarning as ScheduleWarning
@@ -67,6 +66,7 @@ from milliner.dialects.nest.language.schedule import Schedule as Schedule
 from milliner.dialects.nest.language.statements import ForRange as ForRange
 from milliner.dialects.nest.language.statements import If as If
 from milliner.dialects.scalar_type import ScalarType as ScalarType
+from milliner.dialects.size import Size as Size
 from milliner.dialects.target import KNOWN_CPUS as KNOWN_CPUS
 from milliner.dialects.target import KNOWN_DEVICES as KNOWN_DEVICES
 from milliner.dialects.target import KNOWN_GPUS as KNOWN_GPUS

@@ -3,7 +3,7 @@
 # ruff: noqa: E501, I001
 from collections.abc import Sequence
 
-from milliner.dialects.analysis.size import Dim
+from milliner.dialects.size import Dim
 from milliner.dialects.es.coercion import DType as DType
 from milliner.dialects.es.builder import GraphBuilder as GraphBuilder
 from milliner.dialects.es.graph import Graph as Graph

@@ -11,7 +11,6 @@ import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
-from milliner.dialects.analysis.size import Dim, Size, from_text, spelled, symbols_in
 from milliner.dialects.attributes import lookup
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.ops import RandomState
@@ -20,6 +19,7 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import descendants
 from milliner.dialects.nest.ops import NextRandomState
 from milliner.dialects.program import Program, machine_of
+from milliner.dialects.size import Dim, Size, from_text, spelled, symbols_in
 from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.llvm.random_state import READER
 from milliner.lowering.llvm.temps import SCRATCH_BYTES

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 
-from milliner.dialects.analysis.size import bounds, from_text
 from milliner.dialects.interface import Form, Parameter, Status, Usage
+from milliner.dialects.size import bounds, from_text
 from milliner.lowering.llvm.temps import UNBOUNDED
 from milliner.package.c_names import can_be_an_alias
 from milliner.package.exports import Contents, Export

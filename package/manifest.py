@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from milliner.dialects.analysis.size import from_text
 from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.size import from_text
 from milliner.dialects.text import decode
 
 FORMAT_VERSION = 2  # Of what Milliner keeps under `auxiliary`. Only open graphs need the second.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from milliner.dialects.analysis.size import Dim, Symbol, evaluate, from_text, symbols_in
+from milliner.dialects.size import Dim, Symbol, evaluate, from_text, symbols_in
 from milliner.package.call import CallError, GraphFunction, remember
 from milliner.package.converters import (
     ArgumentError,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import islpy as isl
 
 from milliner.dialects.analysis.index import Atom, Index, Quotient, Ratio, Scaled, rebuilt
-from milliner.dialects.analysis.solver import extremes, is_empty
+from milliner.dialects.solver import extremes, is_empty
 
 # Throughout, a condition is an `Index` that is not negative.
 Conditions = Sequence[Index]

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import Dim, Size, product
 from milliner.dialects.analysis.size_arguments import argument_for, is_size_argument
 from milliner.dialects.navigate import defining_op
+from milliner.dialects.size import Dim, Size, product
 
 Atom: TypeAlias = (
     Any  # An IR value, a compound below, a product of sizes, or any hashable variable.

@@ -6,8 +6,8 @@ from contextvars import ContextVar
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim, Size, bounds, typical
 from milliner.dialects.attributes import encode, lookup
+from milliner.dialects.size import Dim, Size, bounds, typical
 
 TYPICAL = "milliner.typical"  # On such a kernel: each argument's usual value, or element count.
 _LARGEST = "milliner.largest"  # Likewise its upper bound, or -1 if it has none.

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import reduce
 
-from milliner.dialects.analysis.size import Dim, maximum
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.conditions import Complaint, agreed, demand, equality
 from milliner.dialects.es.knowledge import Knowledge, either
 from milliner.dialects.es.shapes import Shape
+from milliner.dialects.size import Dim, maximum
 
 
 def common_shape(known: Knowledge, *given: Shape) -> Shape:

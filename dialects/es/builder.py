@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 
-from milliner.dialects.analysis.size import TYPICAL, Dim, Size
 from milliner.dialects.es.coercion import DType
 from milliner.dialects.es.draft import Axis, Draft, check_name
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.tensor import Constant, Tensor, TensorLike
+from milliner.dialects.size import TYPICAL, Dim, Size
 
 
 class GraphBuilder:

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from milliner.dialects.analysis.size import Dim, Size, UndecidedError
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics
 from milliner.dialects.es.prototypes.dtypes import CODES
 from milliner.dialects.es.prototypes.model import AttributeKind
 from milliner.dialects.es.types import ANY, Array
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size, UndecidedError
 
 DType: TypeAlias = ScalarType | DTypeLike
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from milliner.dialects.analysis.size import Dim
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.coercion import as_attribute, as_integers, as_sizes
@@ -17,6 +16,7 @@ from milliner.dialects.es.prototypes.model import Prototype
 from milliner.dialects.es.signatures import built_in_prototype, signature_of
 from milliner.dialects.es.slicing import Span, window_of
 from milliner.dialects.es.tensor import Tensor, TensorLike, any_unshaped, has_open_size, tensors_in
+from milliner.dialects.size import Dim
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

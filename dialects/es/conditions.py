@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, TypeAlias
 
-from milliner.dialects.analysis.size import Dim, always, minimum, terms_of
 from milliner.dialects.errors import InputError
+from milliner.dialects.size import Dim, always, minimum, terms_of
 
 Complaint: TypeAlias = Callable[[], str]  # Most are never needed, so they are written late.
 

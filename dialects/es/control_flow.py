@@ -7,7 +7,6 @@ from typing import TypeAlias
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import Dim
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.composites import COMPOSITES, composite
@@ -18,6 +17,7 @@ from milliner.dialects.es.tensor import Subgraph, Tensor, TensorLike
 from milliner.dialects.es.types import dtype_of, is_unshaped, may_be_alike, shape_of, tensor_type
 from milliner.dialects.es.values import retyped
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim
 
 # Adds zeros of this shape and type to a loop's state, and gives what a step finds there.
 Carry: TypeAlias = Callable[[Sequence[Dim], ScalarType], Tensor]

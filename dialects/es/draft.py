@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import TYPICAL, Dim, Size, Symbol, symbols_in, to_text
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
@@ -29,6 +28,7 @@ from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.navigate import body, descendants, operations
 from milliner.dialects.program import Program
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import TYPICAL, Dim, Size, Symbol, symbols_in, to_text
 
 Axis: TypeAlias = Dim | str | None  # Text names an open size.
 

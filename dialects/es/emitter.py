@@ -11,7 +11,6 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import TYPICAL, Dim, Size
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.es import broadcasting, ops, shapes
 from milliner.dialects.es.coercion import (
@@ -44,6 +43,7 @@ from milliner.dialects.locations import describe, user_location
 from milliner.dialects.navigate import ancestors, find_all
 from milliner.dialects.program import Program
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import TYPICAL, Dim, Size
 
 
 class Emitter:

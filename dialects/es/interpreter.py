@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim, Size, Symbol, evaluate
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.custom.meanings import run_kernel
@@ -19,6 +18,7 @@ from milliner.dialects.kit import PACK, view
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import body, descendants, operations
 from milliner.dialects.program import Program, blaming
+from milliner.dialects.size import Dim, Size, Symbol, evaluate
 
 
 def interpret(program: Program, inputs: Sequence[Array], function: str = "") -> list[Array]:

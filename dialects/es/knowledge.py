@@ -9,7 +9,9 @@ from functools import lru_cache
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import (
+from milliner.dialects.es import ops
+from milliner.dialects.navigate import operations
+from milliner.dialects.size import (
     Applied,
     Dim,
     Size,
@@ -25,8 +27,6 @@ from milliner.dialects.analysis.size import (
     terms_of,
     value_at,
 )
-from milliner.dialects.es import ops
-from milliner.dialects.navigate import operations
 
 
 @dataclass

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Symbol
 from milliner.dialects.es import ops
 from milliner.dialects.es.size_names import mentioned
 from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import blocks, defining_op, descendants, operations
+from milliner.dialects.size import Symbol
 
 _TENSORS = ir.RankedTensorType, ir.UnrankedTensorType
 

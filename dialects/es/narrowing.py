@@ -5,7 +5,6 @@ from functools import cache
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim, Size, Symbol, always, evaluate, symbols_in
 from milliner.dialects.attributes import encode
 from milliner.dialects.es import ops
 from milliner.dialects.es.conditions import complexity
@@ -22,6 +21,7 @@ from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import blocks, body, descendants, find_all, operations
 from milliner.dialects.program import blaming, mark_open_sizes
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size, Symbol, always, evaluate, symbols_in
 
 
 def settle_sizes(function: ir.Operation) -> None:

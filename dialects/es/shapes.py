@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from milliner.dialects.analysis.size import Dim, Size, UndecidedError, maximum, product
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.conditions import Complaint, agreed, demand, equality
+from milliner.dialects.size import Dim, Size, UndecidedError, maximum, product
 
 Shape: TypeAlias = tuple[Dim, ...]
 Axes: TypeAlias = tuple[int, ...]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from milliner.dialects.analysis.size import Dim, Size
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.coercion import as_attribute, kind_of
 from milliner.dialects.es.prototypes.model import (
@@ -25,6 +24,7 @@ from milliner.dialects.es.prototypes.model import (
 )
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size
 
 KINDS: dict[Any, AttributeKind] = {
     int: AttributeKind.INT,

@@ -4,13 +4,13 @@ from functools import cache
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim, Size, Symbol, symbols_in, to_text
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.types import TENSOR, shape_in, types_in
 from milliner.dialects.kit import OPS
 from milliner.dialects.navigate import blocks, body, operations
 from milliner.dialects.program import blaming
+from milliner.dialects.size import Dim, Size, Symbol, symbols_in, to_text
 
 
 @cache

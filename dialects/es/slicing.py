@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from milliner.dialects.analysis.size import Dim, Size, always, ceil_divide, maximum, minimum
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.conditions import demand
 from milliner.dialects.es.shapes import MAX_ELEMENTS, Shape
+from milliner.dialects.size import Dim, Size, always, ceil_divide, maximum, minimum
 
 
 class Span(NamedTuple):

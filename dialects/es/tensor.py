@@ -10,13 +10,13 @@ import numpy as np
 from mlir import ir
 from numpy.typing import ArrayLike
 
-from milliner.dialects.analysis.size import TYPICAL, Dim, Size
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.coercion import DType, as_dtype, as_list, as_sizes
 from milliner.dialects.es.slicing import Span, picked, sliced, window_of
 from milliner.dialects.es.types import Array, is_unshaped, known_dtype, shape_of
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import TYPICAL, Dim, Size
 
 Constant: TypeAlias = ArrayLike | Size | Sequence[Dim]
 _Operator: TypeAlias = Callable[["Tensor", "TensorLike"], "Tensor"]

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, TypeAlias
 from mlir import ir
 from numpy.typing import NDArray
 
-from milliner.dialects.analysis.size import Dim, Size
 from milliner.dialects.attributes import decode, encode
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.conditions import collecting, may_equal
 from milliner.dialects.kit import Constraint
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size
 
 Array: TypeAlias = NDArray[Any]
 

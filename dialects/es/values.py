@@ -2,13 +2,13 @@
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import product
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.types import Array, dtype_of, is_unshaped, rank_of, shape_of, tensor_type
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import product
 
 __all__ = [
     "constant",

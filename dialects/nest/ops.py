@@ -13,13 +13,13 @@ from collections.abc import Sequence
 from mlir import ir
 from mlir.ir import Attribute, Block, Type, Value
 
-from milliner.dialects.analysis.size import Size, Symbol
 from milliner.dialects.constants import constant_array
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Status
 from milliner.dialects.kit import Constraint, Op, op, operand, region, result, result_type, view
 from milliner.dialects.navigate import operations, producer, users
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Size, Symbol
 
 
 def _exactly(name: str) -> Constraint:

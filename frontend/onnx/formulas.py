@@ -14,11 +14,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim, Size, always, bounds, maximum, minimum
 from milliner.dialects.es import numerics, ops, shapes
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import dtype_of, shape_of, tensor_op
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size, always, bounds, maximum, minimum
 
 MAX_FOLLOWED = 2 * shapes.MAX_RANK  # As many elements as the pads of any tensor.
 

@@ -15,9 +15,9 @@ from typing import TypeAlias
 import onnx
 from numpy.typing import ArrayLike
 
-from milliner.dialects.analysis.size import UndecidedError
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.es.custom.declarations import facts_about
+from milliner.dialects.size import UndecidedError
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
 from milliner.onnx import custom, legacy, operators, schemas

@@ -11,12 +11,12 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
-from milliner.dialects.analysis.size import Dim, named
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.coercion import as_array, as_integers
 from milliner.dialects.es.draft import typical_size
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.types import Array
+from milliner.dialects.size import Dim, named
 from milliner.onnx.model import dtype_from_onnx
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str]]

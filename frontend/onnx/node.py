@@ -10,14 +10,14 @@ import onnx
 from mlir import ir
 from onnx.defs import OpSchema
 
-from milliner.dialects.analysis.size import (
-    Dim,
-    product,
-)
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.functions import emitter_of
 from milliner.dialects.es.types import Array
+from milliner.dialects.size import (
+    Dim,
+    product,
+)
 from milliner.es import GraphBuilder, Tensor
 from milliner.onnx.formulas import is_followed
 from milliner.onnx.model import read_tensor

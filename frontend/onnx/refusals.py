@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Symbol
 from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.size import Symbol
 
 
 class Refusal(NamedTuple):

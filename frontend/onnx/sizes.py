@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from milliner.dialects.analysis.size import TYPICAL, Dim, Size, Symbol, bounds, symbols_in, typical
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import defining_op
+from milliner.dialects.size import TYPICAL, Dim, Size, Symbol, bounds, symbols_in, typical
 from milliner.es import Tensor
 from milliner.onnx.formulas import Datum, Formulas, as_number, is_followed
 from milliner.onnx.refusals import unknown

@@ -5,10 +5,10 @@ from typing import cast
 
 import numpy as np
 
-from milliner.dialects.analysis.size import Dim, Size, Symbol, value_at
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.types import Array
+from milliner.dialects.size import Dim, Size, Symbol, value_at
 from milliner.package.array_layout import in_type
 from milliner.tools.call_inputs import read_values
 

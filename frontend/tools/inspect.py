@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from milliner.dialects.analysis.size import from_text, symbols_in
+from milliner.dialects.size import from_text, symbols_in
 from milliner.package.manifest import Manifest, Signature
 from milliner.tools import drawing
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import milliner
-from milliner.dialects.analysis.size import from_text, symbols_in, value_at
+from milliner.dialects.size import from_text, symbols_in, value_at
 from milliner.package.converters import Sizes
 from milliner.package.manifest import Signature
 from milliner.package.timing_host import default_threads

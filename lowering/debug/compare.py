@@ -9,7 +9,6 @@ from typing import NamedTuple
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import from_text, symbols_in
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.interface import INTERFACE, Form, Interface, Parameter, Usage
 from milliner.dialects.navigate import body, callee_name, descendants, find_all, symbol_name
@@ -17,6 +16,7 @@ from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import from_text, symbols_in
 from milliner.lowering.debug.clone import PLAIN_SUFFIX, ROUNDING, DebugMode
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi

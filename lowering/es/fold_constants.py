@@ -3,10 +3,10 @@
 import numpy as np
 from mlir import ir
 
-from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.functions import callable_ops
 from milliner.dialects.es.values import constant, constant_value, dtype_of, is_open, shape_of
+from milliner.dialects.size import product
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import rule
 

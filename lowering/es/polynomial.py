@@ -2,8 +2,8 @@
 
 from typing import TypeAlias
 
-from milliner.dialects.analysis.size import product
 from milliner.dialects.es.tensor import Tensor
+from milliner.dialects.size import product
 from milliner.lowering.framework.scope import es, has_one_user, producer
 
 Monomial: TypeAlias = tuple[Tensor, ...]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from milliner.dialects.analysis.size import product
 from milliner.dialects.es import shapes
 from milliner.dialects.es.shapes import Axes
 from milliner.dialects.es.tensor import Tensor
+from milliner.dialects.size import product
 from milliner.lowering.es.algebra import restored_axes
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.patterns import named, number, one_of, pattern

@@ -6,12 +6,12 @@ from operator import add
 
 import numpy as np
 
-from milliner.dialects.analysis.size import always
 from milliner.dialects.es import shapes
 from milliner.dialects.es.shapes import Axes, Shape
 from milliner.dialects.es.slicing import Span, window_of
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
+from milliner.dialects.size import always
 from milliner.lowering.framework.patterns import constant, pattern, shared
 from milliner.lowering.framework.rules import rule
 from milliner.lowering.framework.scope import Node, es, has_one_user, producer

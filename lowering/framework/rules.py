@@ -24,7 +24,6 @@ from typing import Any, Final, TypeAlias
 
 from mlir import ir, rewrite
 
-from milliner.dialects.analysis.size import UndecidedError
 from milliner.dialects.context import setting
 from milliner.dialects.es.composites import composite_name, no_op_message
 from milliner.dialects.es.liveness import is_used
@@ -32,6 +31,7 @@ from milliner.dialects.kit import OPS, Op
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import blaming
+from milliner.dialects.size import UndecidedError
 from milliner.lowering.framework import guards
 from milliner.lowering.framework.graphs import erase_dead_sources, sources_of
 from milliner.lowering.framework.guards import RuleError

@@ -19,7 +19,6 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import UndecidedError
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.es import ops
 from milliner.dialects.es.conditions import collecting
@@ -41,6 +40,7 @@ from milliner.dialects.es.types import (
 from milliner.dialects.es.values import constant_value
 from milliner.dialects.kit import PACK
 from milliner.dialects.navigate import defining_op, descendants
+from milliner.dialects.size import UndecidedError
 from milliner.lowering.framework.graphs import operands_of
 from milliner.lowering.framework.guards import RuleError, erase_if_unused
 

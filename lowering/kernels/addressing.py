@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects.analysis.index import Index, dense_strides, dot, unflatten
-from milliner.dialects.analysis.size import Dim, minimum, product, typical
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import shape_of, tensor_op
+from milliner.dialects.size import Dim, minimum, product, typical
 
 Point = Sequence[Index]
 

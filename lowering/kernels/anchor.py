@@ -9,9 +9,9 @@ from typing import Any
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import Dim
 from milliner.dialects.es import ops
 from milliner.dialects.extensions import Extension
+from milliner.dialects.size import Dim
 from milliner.lowering.framework.scope import op_of, read
 from milliner.lowering.kernels.addressing import typical_size
 from milliner.lowering.kernels.kernel import Kernel

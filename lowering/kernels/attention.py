@@ -4,11 +4,11 @@ import math
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, as_index, unflatten
-from milliner.dialects.analysis.size import Size, product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
+from milliner.dialects.size import Size, product
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.anchor import Vectors, anchor, never

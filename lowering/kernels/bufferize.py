@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import Dim, Size, product
 from milliner.dialects.constants import constant_array
 from milliner.dialects.es import ops
 from milliner.dialects.es.types import Array, shape_in
@@ -15,6 +14,7 @@ from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size, product
 
 
 def flat_type(tensor: ir.Type) -> ir.Type:

@@ -9,13 +9,13 @@ from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
-from milliner.dialects.analysis.size import Dim
 from milliner.dialects.es import ops
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import producer
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim
 from milliner.lowering.kernels.addressing import (
     Point,
     address,

@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.analysis.size import Dim, product
 from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_condition
+from milliner.dialects.size import Dim, product
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point, size_of
 from milliner.lowering.kernels.anchor import Vectors, anchor, never

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import always, symbols_in, to_text
 from milliner.dialects.es.shapes import MAX_ELEMENTS
 from milliner.dialects.interface import Condition, Interface
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import body, find_all, functions_in
 from milliner.dialects.nest import ops
+from milliner.dialects.size import always, symbols_in, to_text
 from milliner.lowering.framework.passes import module_pass
 
 

@@ -15,7 +15,6 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
-from milliner.dialects.analysis.size import Dim, always
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of, tensor_op
 from milliner.dialects.interface import Status
@@ -26,6 +25,7 @@ from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import facts_at
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, always
 from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.bufferize import constant_under

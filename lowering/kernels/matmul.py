@@ -1,10 +1,10 @@
 """The matmul kernel."""
 
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
+from milliner.dialects.size import product
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.anchor import Vectors, anchor, never

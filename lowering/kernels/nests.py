@@ -9,10 +9,10 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, IndexLike, as_index, dense_strides, dot
-from milliner.dialects.analysis.size import Dim, Size
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size
 from milliner.lowering.kernels.bufferize import buffer_type
 
 

@@ -6,10 +6,10 @@ from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.analysis.size import Dim, product
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
+from milliner.dialects.size import Dim, product
 from milliner.lowering.kernels import channels, nests
 from milliner.lowering.kernels.addressing import Point, any_point
 from milliner.lowering.kernels.anchor import anchor

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.analysis.size import product
 from milliner.dialects.es import numerics, ops, shapes
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import product
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import typical_size
 from milliner.lowering.kernels.anchor import anchor

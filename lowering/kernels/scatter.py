@@ -1,9 +1,9 @@
 """The scatter kernel, whose addresses depend on the data."""
 
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.size import product
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point, address, size_of
 from milliner.lowering.kernels.anchor import anchor

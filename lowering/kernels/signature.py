@@ -6,7 +6,6 @@ from dataclasses import replace
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import Dim, Size, Symbol, symbols_in, to_text
 from milliner.dialects.attributes import encode
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.errors import InputError
@@ -18,6 +17,7 @@ from milliner.dialects.navigate import body, producer, symbol_name
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size, Symbol, symbols_in, to_text
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.kernels.addressing import size_of

@@ -6,7 +6,6 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import as_index
-from milliner.dialects.analysis.size import Size, always, maximum, symbols_in, to_text, typical
 from milliner.dialects.analysis.size_arguments import put_sizes_first, taking_sizes
 from milliner.dialects.attributes import encode
 from milliner.dialects.es import ops
@@ -26,6 +25,7 @@ from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.scf import emit_condition
 from milliner.dialects.program import machine_of
+from milliner.dialects.size import Size, always, maximum, symbols_in, to_text, typical
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule

@@ -13,13 +13,13 @@ from collections.abc import Callable
 from mlir import ir
 
 from milliner.dialects.analysis.index import Index, as_index, unflatten
-from milliner.dialects.analysis.size import Dim, Size, bounds, product, typical
 from milliner.dialects.es import numerics, ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size, bounds, product, typical
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.anchor import anchor, never
 from milliner.lowering.kernels.kernel import Kernel

@@ -6,13 +6,13 @@ from functools import reduce
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.analysis.size import Dim, Size, product
 from milliner.dialects.es import ops
 from milliner.dialects.es.ops.winograd import transforms
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_condition
+from milliner.dialects.size import Dim, Size, product
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.anchor import Vectors, anchor, never

@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 from mlir import ir
 
-from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.kit import view
@@ -16,6 +15,7 @@ from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.navigate import body, defining_op, enclosing, operations, users
 from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
+from milliner.dialects.size import product
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule

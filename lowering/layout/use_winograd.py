@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from milliner.dialects.analysis.size import typical
 from milliner.dialects.es import ops
 from milliner.dialects.es.ops.winograd import POINTS, TAPS, transforms
 from milliner.dialects.es.values import constant, constant_value, dtype_of, shape_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import typical
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.scheduling.model.register_tiles import Product

@@ -9,7 +9,6 @@ from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
-from milliner.dialects.analysis.size import Symbol, bounds
 from milliner.dialects.analysis.size_arguments import largest_arguments
 from milliner.dialects.attributes import encode
 from milliner.dialects.interface import Interface, Status
@@ -27,6 +26,7 @@ from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import blaming
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Symbol, bounds
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.size_arithmetic import SizeArithmetic

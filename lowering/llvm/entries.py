@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import Dim, from_text, symbols_in
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.interface import (
     INTERFACE,
@@ -21,6 +20,7 @@ from milliner.dialects.navigate import body, callee_name, descendants, symbol_na
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, from_text, symbols_in
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.instructions import feature_masks

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from milliner.dialects.analysis.size import Dim, ceil_divide, product, typical
 from milliner.dialects.navigate import producer
 from milliner.dialects.nest import ops
+from milliner.dialects.size import Dim, ceil_divide, product, typical
 from milliner.lowering.llvm import abi
 
 TOO_LARGE = 2**63 - 1  # No allocation of this many bytes succeeds.

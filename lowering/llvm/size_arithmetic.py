@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import Applied, Dim, Symbol, terms_of
 from milliner.dialects.errors import InputError
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Applied, Dim, Symbol, terms_of
 
 _INTEGER = ScalarType.int64
 

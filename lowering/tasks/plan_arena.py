@@ -11,13 +11,13 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.size import bounds, symbols_in
 from milliner.dialects.attributes import encode
 from milliner.dialects.navigate import body, functions_in, operations, producer, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import bounds, symbols_in
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm.lifetimes import Lifetime, first_fit
 from milliner.lowering.tasks.kernel_calls import KernelCall, kernel_calls

@@ -29,10 +29,10 @@ from support.random_graphs import (
 )
 
 from milliner import InputError, ScalarType, Size, es
-from milliner.dialects.analysis.size import evaluate, minimum, product
 from milliner.dialects.es import ops
 from milliner.dialects.es.slicing import sliced, window_of
 from milliner.dialects.interface import Status
+from milliner.dialects.size import evaluate, minimum, product
 from milliner.package import open_graph
 from milliner.package.call import CallError
 from milliner.pipeline import Pipeline

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from mlir import ir
 
-from milliner.dialects.analysis.size import product
 from milliner.dialects.constants import active_store
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import ops, shapes
@@ -38,6 +37,7 @@ from milliner.dialects.es.types import (
 )
 from milliner.dialects.program import Program
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import product
 
 MAX_COUNT = 2**16  # Of a dynamic output.
 _MAX_KNOWN = 64  # A rule can read constant integers, such as a shape, up to this many.

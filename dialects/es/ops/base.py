@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 import numpy as np
 from mlir.ir import Type, Value
 
-from milliner.dialects.analysis.size import Dim, evaluate
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.shapes import Shape, broadcast
 from milliner.dialects.es.types import (
@@ -26,6 +25,7 @@ from milliner.dialects.es.types import (
 )
 from milliner.dialects.kit import Field, Kind, Op, operand, result
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, evaluate
 
 _Class = TypeVar("_Class", bound=type)
 

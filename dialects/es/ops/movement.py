@@ -6,7 +6,6 @@ import numpy as np
 from mlir import ir
 from mlir.ir import Attribute, Type, Value
 
-from milliner.dialects.analysis.size import Dim
 from milliner.dialects.constants import constant_array
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
@@ -16,6 +15,7 @@ from milliner.dialects.es.slicing import Span
 from milliner.dialects.es.types import INDICES, TENSOR, Array, rank_of, shape_of, tensor_type
 from milliner.dialects.kit import op, operand, result_type
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim
 
 
 class IndexOutOfRangeError(InputError):

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from mlir.ir import Type, Value
 
-from milliner.dialects.analysis.size import Dim, product
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics, shapes
 from milliner.dialects.es.conditions import demand
@@ -23,6 +22,7 @@ from milliner.dialects.es.types import (
 )
 from milliner.dialects.kit import Op, op, operand, result
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, product
 
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 

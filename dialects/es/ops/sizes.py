@@ -3,13 +3,13 @@
 import numpy as np
 from mlir.ir import Value
 
-from milliner.dialects.analysis.size import Dim, Size, Symbol, product
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.ops.base import Elementwise, TensorOp
 from milliner.dialects.es.types import INDICES, Array, shape_of
 from milliner.dialects.kit import Op, op, operand
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim, Size, Symbol, product
 
 
 class BadSizeError(InputError):

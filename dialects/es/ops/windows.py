@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from mlir.ir import Value
 
-from milliner.dialects.analysis.size import Dim
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics, shapes
 from milliner.dialects.es.numerics import wide
@@ -15,6 +14,7 @@ from milliner.dialects.es.ops.base import TensorOp, family
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.types import NUMBERS, TENSOR, Array, dtype_of, rank_of, shape_of
 from milliner.dialects.kit import op, operand
+from milliner.dialects.size import Dim
 
 
 @op("es")

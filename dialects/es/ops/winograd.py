@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from mlir.ir import Value
 
-from milliner.dialects.analysis.size import Dim, always, ceil_divide
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.numerics import wide
 from milliner.dialects.es.ops.base import TensorOp
 from milliner.dialects.es.shapes import Shape, alike
 from milliner.dialects.es.types import FLOATS, TENSOR, Array, shape_of
 from milliner.dialects.kit import op, operand
+from milliner.dialects.size import Dim, always, ceil_divide
 
 TAPS = 3
 # Where the polynomials are evaluated, for each tile size. Points near one lose the fewest digits.

@@ -7,10 +7,10 @@ from functools import reduce
 import numpy as np
 
 from milliner import es
-from milliner.dialects.analysis.size import (
+from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import (
     product,
 )
-from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts

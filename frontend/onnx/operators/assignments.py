@@ -4,9 +4,9 @@ import numpy as np
 from mlir import ir
 
 from milliner import es
-from milliner.dialects.analysis.size import product
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of, tensor_op
+from milliner.dialects.size import product
 from milliner.es import Tensor
 from milliner.onnx.operators.common import positions
 

@@ -6,10 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from milliner import es
-from milliner.dialects.analysis.size import (
-    Dim,
-    Size,
-)
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import broadcasting, ops, shapes
 from milliner.dialects.es.conditions import demand
@@ -17,6 +13,10 @@ from milliner.dialects.es.functions import emitter_of
 from milliner.dialects.es.slicing import Span, window_of
 from milliner.dialects.es.tensor import Builder
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import (
+    Dim,
+    Size,
+)
 from milliner.es import Tensor
 from milliner.onnx.node import MAX_KNOWN_ELEMENTS
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import partial
 
 from milliner import es
-from milliner.dialects.analysis.size import (
-    Dim,
-    product,
-)
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.conditions import agreed
 from milliner.dialects.es.control_flow import ShapeChangeError
+from milliner.dialects.size import (
+    Dim,
+    product,
+)
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts, sources_of
 from milliner.onnx.operators.common import shaped, with_rank

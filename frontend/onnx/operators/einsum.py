@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 
 from milliner import es
-from milliner.dialects.analysis.size import (
+from milliner.dialects.errors import InputError
+from milliner.dialects.size import (
     Dim,
     Size,
     product,
 )
-from milliner.dialects.errors import InputError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import common_shape

@@ -1,8 +1,8 @@
 """Operators that keep some elements, so that data decides the size of their results."""
 
 from milliner import es
-from milliner.dialects.analysis.size import minimum, product
 from milliner.dialects.es import ops, shapes
+from milliner.dialects.size import minimum, product
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import (

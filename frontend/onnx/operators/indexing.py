@@ -1,12 +1,12 @@
 """Operators that choose elements by their position."""
 
 from milliner import es
-from milliner.dialects.analysis.size import (
-    product,
-)
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import (
+    product,
+)
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.assignments import as_assignment

@@ -1,12 +1,12 @@
 """Dense layers, normalisations and softmax."""
 
 from milliner import es
-from milliner.dialects.analysis.size import (
-    product,
-)
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.conditions import may_equal
+from milliner.dialects.size import (
+    product,
+)
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts

@@ -13,14 +13,14 @@ import numpy as np
 from mlir import ir
 
 from milliner import es
-from milliner.dialects.analysis.size import (
-    Dim,
-    Size,
-)
 from milliner.dialects.es.conditions import may_equal
 from milliner.dialects.es.control_flow import Carry, ShapeChangeError, open_while
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import known_value, tensor_op
+from milliner.dialects.size import (
+    Dim,
+    Size,
+)
 from milliner.es import Tensor
 from milliner.onnx.node import Node, sources_of
 from milliner.onnx.operators.common import filled, shaped

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 
 from milliner import es
-from milliner.dialects.analysis.size import (
+from milliner.dialects.es import shapes
+from milliner.dialects.size import (
     Dim,
     Size,
     maximum,
     minimum,
     product,
 )
-from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import (

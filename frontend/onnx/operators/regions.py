@@ -3,10 +3,10 @@
 import math
 
 from milliner import es
-from milliner.dialects.analysis.size import (
+from milliner.dialects.errors import InputError
+from milliner.dialects.size import (
     Dim,
 )
-from milliner.dialects.errors import InputError
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import filled, iota, precise, shaped, table, with_rank

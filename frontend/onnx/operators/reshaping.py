@@ -5,7 +5,11 @@ from functools import reduce
 from itertools import accumulate
 
 from milliner import es
-from milliner.dialects.analysis.size import (
+from milliner.dialects.errors import InputError
+from milliner.dialects.es import shapes
+from milliner.dialects.es.conditions import may_equal
+from milliner.dialects.es.slicing import Span, sliced, wrapped
+from milliner.dialects.size import (
     Dim,
     Size,
     UndecidedError,
@@ -14,10 +18,6 @@ from milliner.dialects.analysis.size import (
     minimum,
     product,
 )
-from milliner.dialects.errors import InputError
-from milliner.dialects.es import shapes
-from milliner.dialects.es.conditions import may_equal
-from milliner.dialects.es.slicing import Span, sliced, wrapped
 from milliner.es import Tensor, TensorLike
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import (

@@ -11,15 +11,15 @@ from functools import reduce
 import numpy as np
 
 from milliner import es
-from milliner.dialects.analysis.size import (
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es import shapes
+from milliner.dialects.size import (
     Dim,
     Size,
     exact_quotient,
     maximum,
     typical,
 )
-from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es import shapes
 from milliner.es import Tensor
 from milliner.onnx.node import MAX_KNOWN_ELEMENTS, Node, converts
 from milliner.onnx.operators.common import counting, filled, iota, precise, require, table

@@ -6,16 +6,16 @@ from functools import reduce
 import numpy as np
 
 from milliner import es
-from milliner.dialects.analysis.size import (
+from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.es import numerics, shapes
+from milliner.dialects.es.slicing import Span
+from milliner.dialects.size import (
     Dim,
     Size,
     maximum,
     minimum,
     product,
 )
-from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.es import numerics, shapes
-from milliner.dialects.es.slicing import Span
 from milliner.es import Tensor
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import (

@@ -8,9 +8,9 @@ import pytest
 
 import milliner as acc
 from milliner import Size, es
-from milliner.dialects.analysis.size import UndecidedError, evaluate
 from milliner.dialects.es.ops import BadSizeError
 from milliner.dialects.es.slicing import sliced
+from milliner.dialects.size import UndecidedError, evaluate
 from milliner.pipeline import Pipeline
 from milliner.rewrite import kernel, rule
 from milliner.rewrite import operator as declare

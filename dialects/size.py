@@ -273,7 +273,7 @@ def bounds(size: Dim, *given: Dim) -> tuple[float, float]:
     if len(set(used)) > _MAX_SOLVED or (not given and len(used) == len(set(used))):
         ends = [sorted(n * x for x in _interval(atoms)) for atoms, n in terms_of(size).items()]
         return sum(low for low, _ in ends), sum(high for _, high in ends)
-    from milliner.dialects.analysis.solver import extremes  # Loading a package needs no isl.
+    from milliner.dialects.solver import extremes  # Loading a package needs no isl.
 
     system = _System()
     stated = [f"x = {system.formula(size)}", *(f"{system.formula(each)} >= 0" for each in given)]

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from milliner.dialects.analysis import size as sizes
+from milliner.dialects import size as sizes
 from milliner.dialects.errors import InputError, UnsupportedError
 
 N, M = sizes.named("n"), sizes.named("past + 1", 1, 9)
