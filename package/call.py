@@ -79,17 +79,17 @@ class NativeFunction:
 class GraphFunction(NativeFunction):
     """Takes a graph's inputs, and returns its output, or a tuple of several."""
 
+    @property
+    def _tensors(self) -> Sequence[Argument]:
+        return self.signature.arguments
+
     @cached_property
     def inputs(self) -> list[Argument]:
-        return [
-            each for each in self.signature.arguments if each.usage == "input" and each.is_array
-        ]
+        return [each for each in self._tensors if each.usage == "input"]
 
     @cached_property
     def outputs(self) -> list[Argument]:
-        return [
-            each for each in self.signature.arguments if each.usage != "input" and each.is_array
-        ]
+        return [each for each in self._tensors if each.usage != "input"]
 
     @cached_property
     def _plan(self) -> tuple[list[Converter], list[tuple[Any, np.dtype[Any]]]]:

@@ -41,6 +41,10 @@ class OpenGraphFunction(GraphFunction):
         self._free = free
         self._plans: dict[object, _Plan] = {}
 
+    @property
+    def _tensors(self) -> list[Argument]:
+        return [each for each in self.signature.arguments if each.is_array]
+
     @cached_property
     def symbols(self) -> list[Symbol]:
         """The sizes that C passes, in order."""
