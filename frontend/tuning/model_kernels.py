@@ -116,7 +116,7 @@ class Model:
 
 def _is_fixed(call: KernelCall) -> bool:
     """Whether it needs no size that the data decides."""
-    types = call.operation.operands.types
+    types = (each.type for each in call.operation.operands)
     return all(isinstance(each, ir.MemRefType) and each.has_static_shape for each in types)
 
 

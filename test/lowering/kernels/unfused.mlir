@@ -29,3 +29,11 @@ func.func @waiting_kernel() {
   %1 = "es.custom"(%0) {prototype = "REG_OP(A).INPUT(x, {}).OUTPUT(y, {}).OP_END_FACTORY_REG(A)", settings = {}, kernel = "A"} : (tuple<tensor<f32>>) -> tensor<f32>
   return
 }
+
+// CHECK-LABEL: @waiting_size(
+// CHECK: "es.measure"
+func.func @waiting_size() {
+  %tensor = ub.poison : tensor<i64>
+  "es.measure"(%tensor) {size = "k"} : (tensor<i64>) -> ()
+  return
+}
