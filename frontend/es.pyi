@@ -59,6 +59,11 @@ def Conv2D(x: TensorLike, w: TensorLike, bias: TensorLike | None = None, strides
 def Cos(x: TensorLike) -> Tensor:
     """The cosine of `x` radians."""
 
+def Dequantize(x: TensorLike, scale: TensorLike, zero_point: TensorLike | None = None) -> Tensor:
+    """`(x - zero_point) * scale`, in the type of `scale`. The difference does not wrap.
+
+    `zero_point` has the type of `x` or of `scale`. A constant `x` stays narrow in the library."""
+
 def Div(a: TensorLike, b: TensorLike) -> Tensor:
     """`a / b`. Integers truncate toward zero, wrap, and give 0 for a zero divisor."""
 
@@ -134,6 +139,11 @@ def Pad(x: TensorLike, before: Dim | Sequence[Dim], after: Dim | Sequence[Dim], 
 def Pow(a: TensorLike, b: TensorLike) -> Tensor:
     """`a` to the power `b`, as C's `pow`."""
 
+def Quantize(x: TensorLike, scale: TensorLike, zero_point: TensorLike, limits: int | Sequence[int] = ()) -> Tensor:
+    """`round(x / scale) + zero_point`, in the type of `zero_point`. Ties go to the even number.
+
+    The result saturates at the two `limits`, by default those of its type. NaN gives the lower."""
+
 def ReduceMax(x: TensorLike, axes: int | Sequence[int], keepdims: bool = False) -> Tensor:
     """The greatest along `axes`, or NaN if any is. That of no elements is the type's least."""
 
@@ -208,6 +218,11 @@ def Tanh(x: TensorLike) -> Tensor:
 
 def Transpose(x: TensorLike, perm: int | Sequence[int]) -> Tensor:
     """Axis `i` of the result is axis `perm[i]` of `x`."""
+
+def Unpack(x: TensorLike, bits: int = 4) -> Tensor:
+    """The fields of 1, 2 or 4 `bits` in each byte of `x`, lowest first, along a new last axis.
+
+    They are signed if `x` is."""
 
 def Where(condition: TensorLike, a: TensorLike, b: TensorLike) -> Tensor:
     """`a` where `condition` holds, and `b` elsewhere."""

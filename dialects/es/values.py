@@ -14,6 +14,7 @@ __all__ = [
     "constant",
     "constant_value",
     "dtype_of",
+    "is_narrow_constant",
     "known_value",
     "rank_of",
     "shape_of",
@@ -47,6 +48,21 @@ def tensor_op(value: ir.Value) -> ops.TensorOp | None:
     operation = defining_op(value)
     found = None if operation is None else view(operation)
     return found if isinstance(found, ops.TensorOp) else None
+
+
+def is_narrow_constant(value: ir.Value) -> bool:
+    """Whether `value` is a view of constants that are unpacked or dequantised."""
+    op = _behind_views(value)
+    return isinstance(op, ops.Dequantize | ops.Unpack) and all(
+        isinstance(_behind_views(each), ops.Constant) or is_narrow_constant(each)
+        for each in op.inputs()
+    )
+
+
+def _behind_views(value: ir.Value) -> ops.TensorOp | None:
+    while isinstance(op := tensor_op(value), ops.View):
+        value = op.x
+    return op
 
 
 def is_open(op: ops.TensorOp) -> bool:

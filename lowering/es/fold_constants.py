@@ -17,7 +17,7 @@ SMALL_ELEMENTS = 1024
 @rule(*callable_ops(), ops.SizeValue, ops.Iota)
 def evaluate(op: ops.TensorOp) -> ir.Value | None:
     """An op on constants is a constant."""
-    if is_open(op):
+    if is_open(op) or _widens_weights(op):
         return None
     arrays = {}
     for value in op.inputs():
@@ -39,6 +39,13 @@ def no_elements(op: ops.TensorOp) -> ir.Value | None:
     if 0 not in shape or not shapes.is_fixed(shape) or isinstance(op, ops.Gather):
         return None
     return constant(np.empty(shapes.fixed(shape), dtype_of(op.y).numpy))
+
+
+def _widens_weights(op: ops.TensorOp) -> bool:
+    if not isinstance(op, ops.Dequantize | ops.Unpack):
+        return False
+    is_vector = sum(size != 1 for size in shape_of(op.y)) <= 1
+    return not is_vector and (isinstance(op, ops.Unpack) or dtype_of(op.x) is not dtype_of(op.y))
 
 
 rule_pass(

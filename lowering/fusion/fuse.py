@@ -19,7 +19,7 @@ from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.inference import lacks_shapes
 from milliner.dialects.es.liveness import erase_dead_ops
-from milliner.dialects.es.values import rank_of, shape_of, tensor_op
+from milliner.dialects.es.values import is_narrow_constant, rank_of, shape_of, tensor_op
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import (
     blocks,
@@ -120,7 +120,7 @@ class _Grouping:
                 self.root_of[operation] = operation
         sizes, copied = Counter(self.root_of.values()), set[ir.Operation]()
         for operation, op in reversed(self.ops.items()):
-            if not (operation in self.root_of or operation in copied or isinstance(op, ops.View)):
+            if not (operation in self.root_of or operation in copied or self._joins_readers(op)):
                 root = self._sole_reader(op)
                 if root is None and (cone := self._recomputed(op, sizes)):
                     copied.update(member.operation for member in cone)
@@ -178,6 +178,11 @@ class _Grouping:
                 yield list(chain)
             waiting.update(users(op.y))
 
+    def _joins_readers(self, op: ops.TensorOp) -> bool:
+        """Views do, and narrow weights, which are widened where they are read."""
+        is_read_by_kernels = all(user in self.ops for user in users(op.y))
+        return isinstance(op, ops.View) or (is_read_by_kernels and is_narrow_constant(op.y))
+
     def _is_stored(self, op: ops.View) -> bool:
         """Whether a view gets a buffer: as an output, or to spare a product's inner loop."""
         readers = [self.ops.get(user) for user in users(op.y)]
@@ -195,7 +200,7 @@ class _Grouping:
         base, address = through_views(op.y, point, until=source.x)
         steps = map(Facts(in_range).simplify(address).step, range(len(point))[-2:])
         is_strided = None not in list(steps)
-        return not is_strided and not defining_op(base, ops.Constant.NAME)
+        return not (is_strided or defining_op(base, ops.Constant.NAME) or is_narrow_constant(base))
 
     def _sole_reader(self, op: ops.TensorOp) -> ir.Operation | None:
         """The group that could compute each element of `op` where it needs it, and only once."""

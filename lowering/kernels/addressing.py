@@ -57,6 +57,8 @@ def source_point(op: ops.TensorOp, operand: ir.Value, point: Point) -> list[Inde
             return reshaped(point, shape_of(op.y), shape_of(operand))
         case ops.Transpose():
             return [point[op.perm.index(axis)] for axis in range(len(point))]
+        case ops.Unpack():
+            return list(point[:-1])
         case ops.Pad():
             return [index - before for index, before in zip(point, op.before, strict=True)]
         case ops.Slice():

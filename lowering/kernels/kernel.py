@@ -30,7 +30,7 @@ from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.bufferize import constant_under
 from milliner.lowering.kernels.nests import number
-from milliner.lowering.kernels.scalar_ops import compute, widened
+from milliner.lowering.kernels.scalar_ops import compute, field, widened
 
 
 def epilogue(op: ops.TensorOp) -> Iterator[ops.TensorOp]:
@@ -103,7 +103,7 @@ class Kernel:
             if isinstance(op, ops.Gather):
                 before, chosen, after = _gather_parts(op, at)
                 pending += [(op.indices, tuple(chosen)), (op.x, (*before, Index(), *after))]
-            elif isinstance(op, ops.View | ops.Elementwise):
+            elif isinstance(op, ops.View | ops.Elementwise | ops.Unpack):
                 pending += [(each, tuple(source_point(op, each, at))) for each in op.inputs()]
             elif op is None:
                 yield addressing.address(at, shape_of(value))
@@ -148,6 +148,8 @@ class _Recipe:
                 return compute(
                     op, [self.element(x, source_point(op, x, point)) for x in op.inputs()]
                 )
+            case ops.Unpack():
+                return field(self.element(op.x, point[:-1]), number(point[-1], dtype), op.bits)
             case ops.Gather():
                 return self._gather(op, point)
         raise AssertionError(f"{value} is neither given nor computed element by element")

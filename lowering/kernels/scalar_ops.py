@@ -12,6 +12,11 @@ from milliner.dialects.es.values import dtype_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
+_ROUNDING = {
+    ScalarType.float32: (ScalarType.int32, 1.5 * 2**23),
+    ScalarType.float64: (ScalarType.int64, 1.5 * 2**52),
+}
+
 
 def working_type(dtype: ScalarType) -> ScalarType:
     """The type to compute in: the 16-bit floats only store."""
@@ -28,6 +33,10 @@ def compute(op: ops.Elementwise, operands: Sequence[Number]) -> Number:
             return operands[0].cast(op.to)
         case ops.Where():
             return operands[0].select(*operands[1:])
+        case ops.Quantize():
+            return _quantize(*operands, limits=op.limits)
+        case ops.Dequantize():
+            return _dequantize(*operands)
         case ops.Gelu(approximate=True):
             function: Callable[..., Number] | None = _gelu_by_tanh
         case _:
@@ -35,6 +44,33 @@ def compute(op: ops.Elementwise, operands: Sequence[Number]) -> Number:
     if function is None:
         raise UnsupportedError(f"there is no kernel for {op.NAME}")
     return function(*map(widened, operands)).cast(dtype_of(op.y))
+
+
+def field(byte: Number, position: Number, bits: int) -> Number:
+    """One of the numbers of so many `bits` that are packed in a byte."""
+    if byte.dtype.is_unsigned:
+        return byte >> position * bits & (1 << bits) - 1
+    return byte << (8 - bits) - position * bits >> 8 - bits
+
+
+def _quantize(*operands: Number, limits: Sequence[int]) -> Number:
+    x, scale, zero_point = operands
+    ratio = widened((widened(x) / widened(scale)).cast(x.dtype))
+    least, greatest = (limit - zero_point.cast(ratio.dtype) for limit in limits)
+    ratio = ratio.compare(">", least).select(ratio, least)
+    ratio = ratio.compare("<", greatest).select(ratio, greatest)
+    # To add this rounds a small number, and leaves it in the lowest bits.
+    word, magic = _ROUNDING[ratio.dtype]
+    return ((ratio + magic).bitcast(word) + zero_point.cast(word)).cast(zero_point.dtype)
+
+
+def _dequantize(x: Number, scale: Number, zero_point: Number | None = None) -> Number:
+    dtype = working_type(scale.dtype)
+    if zero_point is not None:
+        whole = ScalarType.int32 if x.dtype.bytes < 4 else ScalarType.int64
+        exact = dtype if x.dtype.is_float or zero_point.dtype.is_float else whole
+        x = x.cast(exact) - zero_point.cast(exact)
+    return (x.cast(dtype) * widened(scale)).cast(scale.dtype)
 
 
 def _gelu(x: Number) -> Number:

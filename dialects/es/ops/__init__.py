@@ -35,6 +35,7 @@ from milliner.dialects.es.ops.movement import (
     Transpose,
     View,
 )
+from milliner.dialects.es.ops.quantization import Dequantize, Quantize, Unpack
 from milliner.dialects.es.ops.random import RandomState, Threefry
 from milliner.dialects.es.ops.reductions import (
     ReduceMax,
@@ -90,6 +91,7 @@ __all__ = [
     "Conv",
     "Cos",
     "Custom",
+    "Dequantize",
     "Div",
     "Elementwise",
     "Equal",
@@ -119,6 +121,7 @@ __all__ = [
     "Pad",
     "Pool",
     "Pow",
+    "Quantize",
     "RandomState",
     "ReduceMax",
     "ReduceMean",
@@ -152,6 +155,7 @@ __all__ = [
     "Transpose",
     "Truth",
     "Unary",
+    "Unpack",
     "View",
     "Where",
     "WinogradConv",
