@@ -95,10 +95,11 @@ def compare(work: Work, scratch: Path, options: argparse.Namespace) -> Iterator[
             over_fixed += [times["fixed"] / times["open"]] if fixed else []
             listed = ", ".join(f"{name} {1e3 * each:.1f}" for name, each in times.items())
             print(f"{work.title}, {size}, {threads} threads, in ms: {listed}", file=sys.stderr)
-        yield f"| {work.title} | {threads} | {_mean(over_peers)} | {_mean(over_fixed)} | {build} |"
+        speeds = f"{summary(over_peers)} | {summary(over_fixed)}"
+        yield f"| {work.title} | {threads} | {speeds} | {build} |"
 
 
-def _mean(ratios: list[float]) -> str:
+def summary(ratios: list[float]) -> str:
     if not ratios:
         return ""
     return f"{statistics.geometric_mean(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"

@@ -4,6 +4,7 @@ import pickle
 import statistics
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,10 +40,12 @@ def measure(*command: object) -> tuple[float, float]:
     return float(seconds), int(peak) / _MEGABYTE
 
 
-def compile_case(case: Case, folder: Path, name: str = "model") -> tuple[float, float]:
+def compile_case(
+    case: Case, folder: Path, name: str = "model", flags: Sequence[str] = ()
+) -> tuple[float, float]:
     dims = (f"--dim={dim}={size}" for dim, size in case.dims.items())
     milliner = Path(sys.executable).with_name("milliner")
-    return measure(milliner, "compile", case.model, "-o", folder, f"--name={name}", *dims)
+    return measure(milliner, "compile", case.model, "-o", folder, f"--name={name}", *dims, *flags)
 
 
 def first_results(case: Case, folder: Path) -> dict[str, float]:
