@@ -38,7 +38,7 @@ C_FUNCTIONS = (
 )
 _OTHER_FUNCTIONS = re.compile(
     r"abs|atexit|clock_gettime|close|exit|getpid|open|read|roundevenf?|sigfillset|sysconf|write"
-    r"|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
+    r"|getauxval|sysctlbyname|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
     r"|milliner_(abort|acquire|compare|copy|cpu_has|nanoseconds|parallel|release|use_threads)"
     r"|milliner_(free|hand_over|next_random_state|take_back|use_seed)"
 )

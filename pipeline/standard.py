@@ -74,6 +74,7 @@ LLVM: Sequence[str] = (
     "llvm-place-constants",
     "llvm-record-failures",
     "llvm-call-libm",
+    "llvm-round-bfloat16",
     "llvm-clamp-masks",
     "llvm-expand-extrema",
     "symbol-dce",

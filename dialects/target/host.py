@@ -18,6 +18,7 @@ from milliner.dialects.target import processors
 
 _ARCHITECTURES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 _IS_MACOS: bool = sys.platform == "darwin"
+_AT_HWCAP, _AT_HWCAP2 = 16, 26
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,22 @@ def host_machine() -> Machine:
     architecture = _ARCHITECTURES.get(platform.machine().lower())
     if architecture is None:
         raise UnsupportedError(f"cannot build for this {platform.machine()} host; name a target")
+    if architecture == "aarch64" and _IS_MACOS:
+        return processors.describe(architecture, host_cpu())
     if architecture == "aarch64":
-        # On Linux the name would bring in SVE, which a kernel or hypervisor may have turned off.
-        return processors.describe(architecture, host_cpu() if _IS_MACOS else "generic")
+        ask = ctypes.CDLL(None).getauxval
+        ask.argtypes, ask.restype = [ctypes.c_ulong], ctypes.c_ulong
+        return linux_aarch64_machine(ask(_AT_HWCAP), ask(_AT_HWCAP2))
     # LLVM reads CPUID and checks which registers the system saves.
     offered = _ask_llvm("LLVMGetHostCPUFeatures").split(",")
     return x86_machine(host_cpu(), {name[1:] for name in offered if name.startswith("+")})
+
+
+def linux_aarch64_machine(*capabilities: int) -> Machine:
+    """The processor's name would bring in SVE, which a kernel or hypervisor may have turned off."""
+    places = processors.AARCH64_EXTENSIONS.items()
+    offered = [name for name, (word, bit) in places if capabilities[word] >> bit & 1]
+    return processors.describe("aarch64", "generic", offered)
 
 
 def x86_machine(cpu: str, offered: set[str]) -> Machine:

@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from milliner.dialects.llvm_tools import folder_of, require_success, run_tool
@@ -19,6 +19,8 @@ X86_FEATURES = (
     *("avx512ifma", "avx512vnni", "avx512bitalg", "avx512vpopcntdq", "avx512bf16", "avx512fp16"),
 )
 AARCH64_FEATURES = ("neon", "fp-armv8")
+# The optional ones, each with its word and bit among Linux's AT_HWCAP and AT_HWCAP2.
+AARCH64_EXTENSIONS = {"dotprod": (0, 20), "i8mm": (1, 13), "bf16": (1, 14)}
 
 
 @cache
@@ -30,23 +32,32 @@ def cpu_names(architecture: str) -> tuple[str, ...]:
 
 @cache
 def x86_features(cpu: str) -> tuple[str, ...] | None:
-    """The extensions of an x86 processor, or None if it cannot run 64-bit code.
+    """The extensions of an x86 processor, or None if it cannot run 64-bit code."""
+    return _features("x86_64", cpu, X86_FEATURES, base="x86-64")
 
-    No tool prints them, but LLVM inlines a function only into one that has all its extensions.
-    """
+
+@cache
+def aarch64_extensions(cpu: str) -> tuple[str, ...]:
+    return _features("aarch64", cpu, [*AARCH64_EXTENSIONS], base=cpu) or ()
+
+
+def _features(
+    architecture: str, cpu: str, candidates: Sequence[str], base: str
+) -> tuple[str, ...] | None:
+    """No tool prints them, but LLVM inlines a function only into one that has all its features."""
     callees = "".join(
-        f'define void @"{feature}"() "target-cpu"="x86-64" "target-features"="+{feature}" '
+        f'define void @"{feature}"() "target-cpu"="{base}" "target-features"="+{feature}" '
         "{ ret void }\n"
-        for feature in X86_FEATURES
+        for feature in candidates
     )
-    calls = "".join(f'call void @"{feature}"()\n' for feature in X86_FEATURES)
+    calls = "".join(f'call void @"{feature}"()\n' for feature in candidates)
     caller = f'define void @caller() "target-cpu"="{cpu}" {{\n{calls}ret void }}'
-    options = f"-mtriple={TRIPLES['x86_64']}", "-passes=inline", "-S"
+    options = f"-mtriple={TRIPLES[architecture]}", "-passes=inline", "-S"
     inlined = _run("opt", *options, text=callees + caller)
     if inlined.returncode:
         return None
     missing = re.findall(r'call void @"?([\w.]+)', inlined.stdout)
-    return tuple(feature for feature in X86_FEATURES if feature not in missing)
+    return tuple(feature for feature in candidates if feature not in missing)
 
 
 def describe(architecture: str, cpu: str, features: Iterable[str] | None = None) -> Machine:
@@ -54,7 +65,8 @@ def describe(architecture: str, cpu: str, features: Iterable[str] | None = None)
     if architecture == "arm":  # Its vector unit flushes subnormal numbers to zero.
         return Machine(architecture, cpu, (), vector_bytes=0, vector_registers=0)
     if architecture == "aarch64":
-        return Machine(architecture, cpu, AARCH64_FEATURES, vector_bytes=16, vector_registers=32)
+        offered = (*AARCH64_FEATURES, *(aarch64_extensions(cpu) if features is None else features))
+        return Machine(architecture, cpu, offered, vector_bytes=16, vector_registers=32)
     offered = tuple((x86_features(cpu) or ()) if features is None else features)
     width = 64 if "avx512f" in offered else 32 if "avx" in offered else 16
     return Machine(architecture, cpu, offered, width, vector_registers=32 if width == 64 else 16)
@@ -63,7 +75,7 @@ def describe(architecture: str, cpu: str, features: Iterable[str] | None = None)
 def baseline_machine(architecture: str) -> Machine:
     """What every processor of an architecture can run."""
     cpu = {"x86_64": "x86-64", "aarch64": "generic", "arm": "arm1176jzf-s"}[architecture]
-    return describe(architecture, cpu, ["sse2"])
+    return describe(architecture, cpu, ["sse2"] if architecture == "x86_64" else [])
 
 
 def _run(tool: str, *options: str, text: str = "") -> subprocess.CompletedProcess[str]:

@@ -7,6 +7,7 @@ for the named CPU. So the check at a function's entry covers every instruction t
 from collections import defaultdict
 
 from milliner.dialects.machine import Machine
+from milliner.dialects.target.processors import AARCH64_EXTENSIONS
 
 # Each feature's word and bit in the runtime's `milliner_cpu_has`.
 _LEAF_1_ECX, _LEAF_7_EBX, _LEAF_7_ECX, _LEAF_7_EDX, _LEAF_7_1_EAX, _EXTENDED_ECX = range(6)
@@ -33,9 +34,10 @@ _FEATURES: dict[str, dict[str, tuple[int, int]]] = {
         "avx512vnni": (_LEAF_7_ECX, 11),
         "avx512fp16": (_LEAF_7_EDX, 23),
         "avxvnni": (_LEAF_7_1_EAX, 4),
+        "avx512bf16": (_LEAF_7_1_EAX, 5),
         "lzcnt": (_EXTENDED_ECX, 5),
     },
-    "aarch64": {},  # NEON and FMA are in the baseline.
+    "aarch64": AARCH64_EXTENSIONS,  # NEON and FMA are in the baseline.
     "arm": {},
 }
 

@@ -37,7 +37,40 @@ static void set_float_mode(uint32_t mode) { __builtin_ia32_ldmxcsr(mode); }
 
 #elif defined(__aarch64__)
 
-static uint32_t read_features(uint32_t word) { return (void)word, 0; }
+#ifdef __APPLE__
+
+int sysctlbyname(const char *, void *, size_t *, void *, size_t);
+
+static uint32_t has_feature(const char *name) {
+  int32_t value = 0;
+  size_t size = sizeof value;
+  return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
+}
+
+// The same words as Linux has.
+static uint32_t read_features(uint32_t word) {
+  enum { DOTPROD = 20, I8MM = 13, BF16 = 14 };
+  if (word == 1)
+    return has_feature("hw.optional.arm.FEAT_I8MM") << I8MM |
+           has_feature("hw.optional.arm.FEAT_BF16") << BF16;
+#ifdef __ENVIRONMENT_MAC_OS_X_VERSION_MIN_REQUIRED__
+  return 1 << DOTPROD;  // Every Mac has it, and macOS 11 has no name for it.
+#else
+  return has_feature("hw.optional.arm.FEAT_DotProd") << DOTPROD;
+#endif
+}
+
+#else
+
+unsigned long getauxval(unsigned long);
+
+static uint32_t read_features(uint32_t word) {
+  enum { AT_HWCAP = 16, AT_HWCAP2 = 26 };
+  return (uint32_t)getauxval(word ? AT_HWCAP2 : AT_HWCAP);
+}
+
+#endif
+
 static void relax(void) { __asm__ volatile("isb"); }
 static uint32_t float_mode(void) { return (uint32_t)__builtin_arm_rsr64("fpcr"); }
 static void set_float_mode(uint32_t mode) { __builtin_arm_wsr64("fpcr", mode); }

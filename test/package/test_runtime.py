@@ -7,10 +7,12 @@ import platform
 import re
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import cross
 from support.cgroups import QUOTAS, lay_out
 from support.packages import (
     STRICT,
@@ -202,7 +204,7 @@ def test_a_failure_on_any_thread_is_returned_and_forgotten(tmp_path):
         np.testing.assert_array_equal(library.f(X), XW + 1)
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has optional instructions")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the client is built for this machine")
 def test_missing_instructions_give_a_status(tmp_path):
     hat = build_ir(affine_graph("f", 1), tmp_path, target=milliner.Target("x86-64-v4"))
     source = '#include "pack.hat"\nfloat x[1000], y[1000];\nint main(void) { return f(x, y); }\n'
@@ -210,6 +212,20 @@ def test_missing_instructions_give_a_status(tmp_path):
     run(tool("cc"), "main.c", hat.with_suffix(".so"), f"-Wl,-rpath,{tmp_path}", cwd=tmp_path)
     emulator = [tool("qemu-x86_64"), "-cpu", "Nehalem"]
     assert run(*emulator, "./a.out", cwd=tmp_path, check=False).returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("target", "lacking", "enough"),
+    [("neoverse-n1", "cortex-a72", "cortex-a76"), ("neoverse-v1", "neoverse-n1", "max")],
+)
+def test_missing_arm_instructions_give_a_status(tmp_path, target, lacking, enough):
+    cross.require(system := cross.SYSTEMS["aarch64"])
+    built_for = {"target": milliner.Target(target), "platform": system.platform}
+    hat = build_ir(affine_graph("f", 1), tmp_path, **built_for)
+    for cpu, status, expected in (lacking, 3, 0), (enough, 0, XW + 1):
+        finished, (_, y) = cross.call_from_c(replace(system, cpu=cpu), hat, "f", [X, X * 0])
+        assert finished.returncode == status
+        np.testing.assert_array_equal(y, expected)
 
 
 @linux_only

@@ -56,7 +56,7 @@ SYSTEMS = {
         "aarch64-linux-gnu",
         "qemu-aarch64",
         "ld-linux-aarch64.so.1",
-        "cortex-a53",
+        "neoverse-n1",
     ),
     "arm": Emulated(
         Platform.RASPBIAN,

@@ -29,8 +29,11 @@ def test_the_hosts_vectors_can_be_overridden():
         ("Intel 7960X", "x86_64", "skylake-avx512", 64, {"avx512f"}, "avx512vnni"),
         ("x86-64-v2", "x86_64", "x86-64-v2", 16, {"sse4.2"}, "avx"),
         ("znver3", "x86_64", "znver3", 32, {"avx2"}, "avx512f"),
-        ("neoverse-n1", "aarch64", "neoverse-n1", 16, {"neon"}, "avx"),
-        ("Apple M1 Max", "aarch64", "apple-m1", 16, {"neon"}, "avx"),
+        ("znver4", "x86_64", "znver4", 64, {"avx512vnni", "avx512bf16"}, "avxvnni"),
+        ("neoverse-n1", "aarch64", "neoverse-n1", 16, {"neon", "dotprod"}, "i8mm"),
+        ("neoverse-v1", "aarch64", "neoverse-v1", 16, {"dotprod", "i8mm", "bf16"}, "avx"),
+        ("cortex-a53", "aarch64", "cortex-a53", 16, {"neon"}, "dotprod"),
+        ("Apple M1 Max", "aarch64", "apple-m1", 16, {"neon", "dotprod"}, "bf16"),
         ("Raspberry Pi 4B", "arm", "cortex-a72", 0, set(), "neon"),
     ],
 )
@@ -40,6 +43,12 @@ def test_machines(name, architecture, cpu, vector_bytes, has, lacks):
     assert machine.vector_bytes == vector_bytes
     assert has <= set(machine.features) and lacks not in machine.features
     assert name in KNOWN_CPUS
+
+
+def test_an_arm_host_has_what_linux_reports():
+    assert host.linux_aarch64_machine(0xFF, 0).features == ("neon", "fp-armv8")
+    assert host.linux_aarch64_machine(1 << 20, 1 << 13).features[2:] == ("dotprod", "i8mm")
+    assert host.linux_aarch64_machine(1 << 13, 1 << 14).features[2:] == ("bf16",)
 
 
 def test_a_name_gives_defaults_and_arguments_override_them():
