@@ -36,6 +36,9 @@ def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | No
     alone is the score. With `zero_nan_rows`, weights that are NaN, as those of a row masked wholly
     by minus infinity are, count as zero."""
 
+def Bitcast(x: TensorLike, to: DType) -> Tensor:
+    """The same bits, read as another type of the same width."""
+
 def Cast(x: TensorLike, to: DType) -> Tensor:
     """Convert as C does. A float outside an integer type's range saturates; NaN gives 0."""
 

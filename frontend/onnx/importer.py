@@ -20,7 +20,7 @@ from milliner.dialects.es.custom.declarations import facts_about
 from milliner.dialects.size import UndecidedError
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
-from milliner.onnx import custom, legacy, operators, schemas
+from milliner.onnx import contrib, custom, legacy, operators, schemas
 from milliner.onnx.inputs import Dims, Shapes, input_constants, input_shapes
 from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
 from milliner.onnx.node import Context, Node
@@ -182,7 +182,7 @@ class _Importer:
                 except UnsupportedError as error:
                     if isinstance(error, UndecidedError):
                         error = undecided(error.message, self.sizes.origins)
-                    operator = ".".join(filter(None, [node.domain, node.op_type]))
+                    operator = schemas.qualified_name(node)
                     self.refusals += [
                         each if each.node else each._replace(operator=operator, node=name)
                         for each in refusals_in(error)
@@ -208,22 +208,26 @@ class _Importer:
             if len(given) < len(inputs):
                 return None
             return custom.apply_operator(declared, node, given, self.builder)
-        schema = None if domain else schemas.schema_of(node.op_type, scope.opsets[""])
-        converter = operators.CONVERTERS.get(node.op_type)
+        operator, opset = schemas.qualified_name(node), scope.opsets[domain]
+        schema = contrib.SCHEMAS.get(operator) if domain else schemas.schema_of(operator, opset)
+        converter = operators.CONVERTERS.get(operator)
         if schema is None or not (converter or schemas.has_body(schema)):
             raise UnsupportedError("the operator is not supported")
-        schemas.check_signature(node := schemas.tidied(node, schema), schema)
+        node = schemas.tidied(node, schema)
+        if domain:
+            contrib.check_known(node, schema)
+        schemas.check_signature(node, schema)
         tensors = [each for each in inputs if not isinstance(each, _Lost)]
         if len(tensors) < len(inputs) and (converter or schemas.needs_types(schema)):
             return None
         if converter is None:
-            function = schemas.standard_body(node, schema, scope.opsets[""], tensors)
+            function = schemas.standard_body(node, schema, opset, tensors)
             with self.as_one_operator():
                 return self.call(function, node, inputs, inner)
         key = partial(self.keys.key, scope.path, scope.steps)
         context = Context(self.builder, self.sizes, self.origin, partial(self.subgraph, inner), key)
         view = Node(node, schema, tensors, context)
-        if scope.opsets[""] < legacy.FIRST_MODERN:
+        if not domain and opset < legacy.FIRST_MODERN:
             legacy.upgrade(view)
         results = converter(view)
         view.check_all_read()

@@ -42,7 +42,10 @@ class Context(NamedTuple):
 
 
 class Node:
-    """`node[i]` is an input, and `node.attribute(name)` an attribute or this opset's default."""
+    """`node[i]` is an input, by its position or by its name in the schema.
+
+    `node.attribute(name)` is an attribute, or this opset's default.
+    """
 
     def __init__(
         self,
@@ -56,20 +59,21 @@ class Node:
         self.input_count = len(inputs)
         self.output_count = len(proto.output)
         self.builder, self.sizes, self._origin, self._build_graph, self.random_key = context
-        self._inputs = list(inputs)
+        self._inputs, self._names = list(inputs), [each.name for each in schema.inputs]
         self._given = {each.name: each for each in proto.attribute}
         self._defaults = {name: each.default_value for name, each in schema.attributes.items()}
         self._unread = set(self._given)
 
-    def __getitem__(self, position: int) -> Tensor:
+    def __getitem__(self, position: int | str) -> Tensor:
         if (tensor := self.optional(position)) is None:
-            raise InputError(f"input {position} is missing")
+            raise InputError(f"input {position!r} is missing")
         return tensor
 
     def __setitem__(self, position: int, tensor: Tensor) -> None:
         self._inputs[position] = tensor
 
-    def optional(self, position: int) -> Tensor | None:
+    def optional(self, position: int | str) -> Tensor | None:
+        position = self._names.index(position) if isinstance(position, str) else position
         return self._inputs[position] if position < len(self._inputs) else None
 
     @property

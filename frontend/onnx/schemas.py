@@ -18,6 +18,10 @@ def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
+def qualified_name(node: onnx.NodeProto) -> str:
+    return f"{node.domain}.{node.op_type}" if domain_of(node.domain) else str(node.op_type)
+
+
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     opsets = {domain_of(each.domain): each.version for each in imports}
     if opsets.get("", 0) > (newest := onnx.defs.onnx_opset_version()):

@@ -2,6 +2,7 @@
 
 import inspect
 import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
 from milliner.dialects.es import ops
@@ -12,6 +13,7 @@ from milliner.dialects.kit import OPS
 from milliner.generator.operator_names import names_for
 from milliner.generator.python_api import PythonFunction
 from milliner.generator.render import render
+from milliner.onnx import contrib
 from milliner.onnx.operators import CONVERTERS
 
 COMMAND = "python -m milliner.tools.reference"
@@ -40,6 +42,10 @@ These operators of the default domain are imported, each with the meaning of the
 So are a model's own functions, and any operator that ONNX defines by a function body over these,
 such as `Attention` and `RotaryEmbedding`. [ONNX models](onnx.md) gives the limits, and
 [ONNX conformance](conformance.md) the test results for each operator.
+
+These operators of ONNX Runtime's domain, `com.microsoft`, are imported too:
+
+{contrib}
 """
 
 
@@ -57,8 +63,13 @@ def _page() -> str:
     return _PAGE.format(
         command=COMMAND,
         rows="\n".join(map(_row, built_in_prototypes())),
-        converted=textwrap.fill(", ".join(sorted(CONVERTERS)) + ".", 100),
+        converted=_listed(CONVERTERS.keys() - contrib.SCHEMAS.keys()),
+        contrib=_listed(schema.name for schema in contrib.SCHEMAS.values()),
     )
+
+
+def _listed(names: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(sorted(names)) + ".", 100)
 
 
 def _row(prototype: Prototype) -> str:

@@ -31,6 +31,8 @@ def compute(op: ops.Elementwise, operands: Sequence[Number]) -> Number:
     match op:
         case ops.Cast():
             return operands[0].cast(op.to)
+        case ops.Bitcast():
+            return operands[0].bitcast(op.to)
         case ops.Where():
             return operands[0].select(*operands[1:])
         case ops.Quantize():

@@ -14,7 +14,7 @@ from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.functions import callable_ops
 from milliner.dialects.es.numerics import extremes, is_float, wide
 from milliner.dialects.es.slicing import window_of
-from milliner.dialects.es.types import ANY
+from milliner.dialects.es.types import ANY, INTEGERS
 
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 ROUNDING = (
@@ -131,6 +131,23 @@ class RandomGraph:
                 return [self._fresh(self._part(shape), dtype="bool"), x, self._peer(shape)], {}
             case ops.Cast:
                 return [x], {"to": self._pick(dtypes_of(ANY))}
+            case ops.Bitcast:  # A fresh operand, as a computed NaN or zero may have either sign.
+                kinds = [to for to in dtypes_of(INTEGERS) if to.bytes == self.dtype.bytes]
+                return [self._fresh(shape)], {"to": self._pick(kinds)}
+            case ops.Quantize:
+                dtype, part = self._pick(["int8", "uint8", "int16", "uint16"]), self._part(shape)
+                scale = self._fresh(part, [2, 0.5, 0.25, 2**-7, -1])
+                zero_point = self._fresh(self._part(part), [0, 1, 3, 127], dtype)
+                return [x, scale, zero_point], {"limits": self._pick([(), (), (0, 15)])}
+            case ops.Dequantize:
+                dtype = self._pick(["int8", "uint8", "int16", "uint16", "int32"])
+                codes, zero_point = (
+                    self._fresh(each, range(0 if "u" in dtype else -9, 10), dtype)
+                    for each in (shape, self._part(shape))
+                )
+                return [codes, self._peer(shape), self._pick([zero_point, None])], {}
+            case ops.Unpack:
+                return [x], {"bits": self._pick([1, 2, 4])}
             case ops.Gelu:
                 return [x], {"approximate": self._chance(0.5)}
             case ops.Reshape:

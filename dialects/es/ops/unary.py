@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from mlir.ir import Value
 
+from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics
 from milliner.dialects.es.numerics import wide
 from milliner.dialects.es.ops.base import Elementwise, family
@@ -15,6 +16,7 @@ from milliner.dialects.es.types import (
     NUMBERS,
     TENSOR,
     Array,
+    dtype_of,
 )
 from milliner.dialects.kit import op, operand
 from milliner.dialects.scalar_type import ScalarType
@@ -208,3 +210,23 @@ class Cast(Unary):
 
     def evaluate(self, x: Array) -> Any:
         return numerics.cast(x, self.to)
+
+
+@op("es")
+class Bitcast(Unary):
+    """The same bits, read as another type of the same width."""
+
+    TAKES = NUMBERS
+
+    to: ScalarType
+
+    def check(self) -> None:
+        super().check()
+        if self.to not in NUMBERS.members or self.to.bytes != dtype_of(self.x).bytes:
+            raise InputError(f"cannot read the bits of {dtype_of(self.x).name} as {self.to.name}")
+
+    def result_dtype(self) -> ScalarType:
+        return self.to
+
+    def evaluate(self, x: Array) -> Any:
+        return x.view(self.to.numpy)
