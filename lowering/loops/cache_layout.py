@@ -20,7 +20,9 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import Access, axis_size
 from milliner.dialects.nest.loop_tree import Loop, Statement
 from milliner.dialects.nest.scf import ForLoop, shared_blocks
+from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.footprint import IsOuter, footprint, outside_of
+from milliner.lowering.loops.terms import WORD_BYTES
 
 _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
 
@@ -86,9 +88,15 @@ class CacheLayout:
         """Stores are contiguous, and loads as nearly in the array's order as that allows."""
         steps = [self.source[axis] for axis in _stored_order(array)]
         short = [a for a in self.axes[-2:-1] if a.extent.is_constant and a.extent.constant <= _RUN]
-        kept = 1 + len(short)
+        kept = 1 + (bool(short) or self.interleaves(array))
         outer = sorted(self.axes[:-kept], key=lambda a: [-abs(s.coefficient(a)) for s in steps])
         return outer + self.axes[-kept:]
+
+    def interleaves(self, array: ir.Value) -> bool:
+        """Whether the last axis is so short that it fits in one lane, as a dot product's terms."""
+        size = ScalarType.from_mlir(array.type.element_type).bytes
+        last = self.shape[-1] if len(self.axes) > 1 else Index()
+        return last.is_constant and last.constant > 1 and last.constant * size <= WORD_BYTES
 
     def is_contiguous_in(self, array: ir.Value) -> bool:
         strides, _ = array.type.get_strides_and_offset()

@@ -123,7 +123,10 @@ def _cache(cached: ops.Cached, found: list[Access], request: _Request) -> None:
     if request.thrifty and own is held and layout.is_contiguous_in(array):
         return
     in_registers = is_register_tile(found, layout.shape, outside_of(cached.operation))
-    plan_sweep(layout.copy_order(array), unroll=in_registers, vectorize=request.vectorize)
+    sweep = layout.copy_order(array)
+    if request.vectorize and layout.interleaves(array):
+        plan_sweep([sweep.pop()], unroll=True, vectorize=False)
+    plan_sweep(sweep, unroll=in_registers, vectorize=request.vectorize)
     facts = facts_at(cached.operation)
     if request.double_buffer and (loop := _loop_to_run_ahead_in(cached, layout)):
         with ir.InsertionPoint(loop.operation):

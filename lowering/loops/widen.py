@@ -17,6 +17,7 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dependence import COMBINERS, LoopReduction
 from milliner.lowering.loops.lanes import Lanes, shuffle
+from milliner.lowering.loops.terms import widen_terms
 from milliner.lowering.loops.varying import PREFETCH
 
 
@@ -44,6 +45,8 @@ class Widener:
         if name == "scf.if" and varies:
             for holds, arm in zip((True, False), blocks(operation), strict=False):
                 self.widen(arm, [_narrowed(lanes, operands[0], holds) for lanes in group])
+        elif name == "scf.for" and widen_terms(operation, group, self._widen):
+            pass
         elif name in ("scf.for", "scf.if"):
             self._keep_control(operation, group)
         elif name == STORE:

@@ -21,12 +21,14 @@ def lies_in_panels(stream: Stream, tiling: Tiling) -> bool:
     axes = tiling.axes
     assert axes.column is not None
     width = min(panel_width(axes.main.machine, axes.dtype), axes.product.columns)
-    wanted = zip(axes.summed, dense_strides([*axes.product.summed, width]), strict=False)
+    *outer, last = axes.summed
+    wanted = zip(outer, dense_strides([*axes.product.summed, width * axes.terms]), strict=False)
     return (
         len(stream.subscripts) == 1
         and all(axes.main.is_fixed[loop] for loop in [axes.column, *axes.summed])
         and stream.is_affine
-        and not stream.is_strided(axes.column)
+        and axes.is_in_vectors(stream)
+        and (stream.stride(last, axes.terms) == width * axes.terms or axes.product.summed[-1] == 1)
         and all(stream.stride(k) == step or axes.main.extents[k] == 1 for k, step in wanted)
     )
 
@@ -40,7 +42,7 @@ def fetching(
     """
     axes, tile, steps = tiling.axes, tiling.tile, tiling.steps
     in_block, in_chunk = block_rows // tile.rows, [chunk or steps[0], *steps[1:]]
-    size = math.prod(in_chunk) * tiling.unrolled * tile.columns
+    size = math.prod(in_chunk) * tiling.unrolled * axes.terms * tile.columns
     share, line = math.ceil(size / in_block / math.prod(in_chunk)), CACHE_LINE // stream.dtype.bytes
     spans = {axes.row: tile.rows, axes.column: tile.columns}
     tiles = [axes.main.extent(loop).ceil_divide(span) for loop, span in spans.items()]

@@ -35,7 +35,7 @@ class Cut:
 class Tiling:
     axes: TileAxes
     tile: Tile
-    unrolled: int  # So many terms of a sum make one step.
+    unrolled: int  # So many instructions of a sum make one step.
 
     @staticmethod
     def choose(axes: TileAxes, choices: Choices, tiles: Sequence[Tile] = ()) -> Tiling:
@@ -69,18 +69,21 @@ class Tiling:
         *down, row = split(loop_of(step, axes.row), *rows, self.tile.rows)
         *across, column = split(loop_of(step, axes.column), *columns, self.tile.columns)
         depth = [step.loops[loop] for loop in axes.summed] if step is axes.main else []
-        term = None
+        term = in_lane = None
         if axes.along_sum:
             term = depth.pop() if depth else None
             vectorize(step, axes.vector if term else None, term)
             unroll(row, column)
         else:
-            if depth:
+            if depth and axes.dot:
+                sizes = self.unrolled * axes.terms, axes.terms
+                depth[-1], term, in_lane = present(*split(depth[-1], *sizes))
+            elif depth:
                 depth[-1], term = present(*split(depth[-1], self.unrolled))
-            unroll(term, row)
+            unroll(term, row, in_lane)
             vectorize(step, axes.column, column)
         batch = [step.loops[loop] for loop in axes.batch]
-        return Cut(batch, down, across, depth, present(term, row, column))
+        return Cut(batch, down, across, depth, present(term, row, column, in_lane))
 
     def cut_transposed(self, step: NestModel, block_rows: int) -> Cut:
         """Cut a step that has no sums into the same panels, but with vectors down the rows."""

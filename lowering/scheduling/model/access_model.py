@@ -25,9 +25,11 @@ from milliner.dialects.navigate import (
     users,
 )
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import Access, accesses, size_of
+from milliner.dialects.nest.accesses import STORE, Access, accesses, size_of
 from milliner.dialects.nest.scf import ForLoop
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.dependence import LoopReduction
+from milliner.lowering.loops.dot_products import DotProduct
 from milliner.lowering.loops.lanes import PICKED
 from milliner.lowering.loops.varying import Varying
 from milliner.lowering.scheduling.model.loop_legality import freedom_of
@@ -152,6 +154,14 @@ class NestModel:
         """Whether a vector may lie along a loop that is bound."""
         still = all(loop not in each.loops or each.runs_along(loop) for each in self.writes)
         return self.freedom.commutes and still and self.varying[loop].fits_lanes
+
+    def dot_product(self, loop: int) -> DotProduct | None:
+        """Its one update, if a dot instruction can add up that update's terms along `loop`."""
+        stores = descendants(self.nest.operation, STORE)
+        reduction = LoopReduction.around(stores[0]) if len(stores) == 1 else None
+        if reduction is None or reduction.store.block != self.nest.body:
+            return None
+        return DotProduct.of(reduction, lambda value: loop in self._moved_by.get(value, ()))
 
     def in_memory_order(self, loops: Sequence[int]) -> list[int]:
         """The loop with the longest strides first. Stores count double."""

@@ -88,7 +88,7 @@ def tiles_for(
 ) -> list[Tile]:
     """The tiles that fit the registers, with the one that does all of `products` soonest first."""
     lanes, first = lanes or machine.lanes(dtype.bytes), products[0]
-    is_fused = machine.has_fma and dtype.is_float and first.instructions.both <= 1
+    is_fused = (machine.has_fma or not dtype.is_float) and first.instructions.both <= 1
     spare = 1 if is_fused else 2  # A broadcast, and perhaps something on its way to a sum.
 
     def fits(rows: int, vectors: int) -> bool:

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import permutations
 
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.loops.dot_products import DotProduct
 from milliner.lowering.scheduling.model.access_model import NestModel, Stream
 from milliner.lowering.scheduling.model.register_tiles import (
     Counts,
@@ -52,6 +53,26 @@ class TileAxes:
         row, column = self.row, self.column
         windows = (each for each in self.main.reads if {row, column, loop} <= each.loops)
         return row is not None and any(s.stride(loop) == s.stride(row) for s in windows)
+
+    @cached_property
+    def dot(self) -> DotProduct | None:
+        """The dot instruction that takes several terms of the last summed loop at once."""
+        found = None if self.along_sum else self.main.dot_product(self.summed[-1])
+        is_long = found and self.main.extents[self.summed[-1]] >= found.instruction.terms
+        return found if is_long else None
+
+    @property
+    def terms(self) -> int:
+        """How many of a sum's one instruction adds."""
+        return self.dot.instruction.terms if self.dot else 1
+
+    def is_in_vectors(self, stream: Stream) -> bool:
+        """Whether what an instruction needs of it lies together, as a vector would hold it."""
+        if self.column not in stream.loops or self.column is None:
+            return True
+        if self.terms == 1 or self.summed[-1] not in stream.loops:
+            return stream.stride(self.column) == 1
+        return (stream.stride(self.column), stream.stride(self.summed[-1])) == (self.terms, 1)
 
     @property
     def batch(self) -> list[int]:
@@ -109,7 +130,9 @@ class TileAxes:
             return Counts(**totals)
 
         def loads(stream: Stream) -> float:
-            return 1 if stream in self.to_transpose else stream.loads(vector, lanes)
+            if stream in self.to_transpose or (self.dot and self.is_in_vectors(stream)):
+                return 1
+            return self.terms * stream.loads(vector, lanes)
 
         def is_streamed(stream: Stream) -> bool:
             return stream in self.right or not (stream in self.left or self._is_window(stream))
@@ -119,8 +142,8 @@ class TileAxes:
         return Product(
             max(self.main.size([self.row]), _OPEN_ROWS * is_open),
             self.main.size([self.column]),
-            [*outer, math.ceil(last / lanes) if self.along_sum else last],
-            counts(self.main.arithmetic),
+            [*outer, math.ceil(last / (lanes if self.along_sum else self.terms))],
+            Counts(both=self.dot.instruction.instructions) if self.dot else counts(self.main.arithmetic),
             counts((each.loops, loads(each)) for each in self.operands),
             counts((each.loops, 1) for each in self.operands if is_streamed(each)),
             len(self.main.writes),
@@ -131,7 +154,7 @@ class TileAxes:
         """The operands that must be packed for their vectors to be contiguous."""
         if self.along_sum or self.column is None or not self.is_product:
             return []
-        return [s for s in self.right if s.is_strided(self.column) and self.can_pack(s)]
+        return [s for s in self.right if not self.is_in_vectors(s) and self.can_pack(s)]
 
     @property
     def held(self) -> list[Stream]:
@@ -181,9 +204,10 @@ class TileAxes:
         )
         transposing = sum(
             self.visits(each)
+            / self.terms
             * (
                 costs.transpose_element
-                if each.runs_along(self.summed[-1])
+                if self.dot or each.runs_along(self.summed[-1])
                 else costs.gather_element
             )
             for each in self.to_transpose
