@@ -24,6 +24,11 @@ GRAPH: Sequence[str] = (
 KERNELS: Sequence[str] = (
     "es-expand-operators",
     "es-define-kernels",
+    "es-choose-codes",
+    "es-move-codes",
+    "es-multiply-codes",
+    "es-move-codes",
+    "es-cse",
     "es-use-winograd",
     "es-separate-padding",
     "es-pack-weights",

@@ -51,9 +51,9 @@ def tensor_op(value: ir.Value) -> ops.TensorOp | None:
 
 
 def is_narrow_constant(value: ir.Value) -> bool:
-    """Whether `value` is a view of constants that are unpacked or dequantised."""
+    """Whether `value` is a view of constants that are unpacked, widened or dequantised."""
     op = _behind_views(value)
-    return isinstance(op, ops.Dequantize | ops.Unpack) and all(
+    return isinstance(op, ops.Dequantize | ops.Unpack | ops.Widen) and all(
         isinstance(_behind_views(each), ops.Constant) or is_narrow_constant(each)
         for each in op.inputs()
     )

@@ -181,11 +181,14 @@ class _Grouping:
     def _joins_readers(self, op: ops.TensorOp) -> bool:
         """Views do, and narrow weights, which are widened where they are read."""
         is_read_by_kernels = all(user in self.ops for user in users(op.y))
-        return isinstance(op, ops.View) or (is_read_by_kernels and is_narrow_constant(op.y))
+        return isinstance(op, ops.View | ops.Widen) or (
+            is_read_by_kernels and is_narrow_constant(op.y)
+        )
 
     def _is_stored(self, op: ops.View) -> bool:
         """Whether a view gets a buffer: as an output, or to spare a product's inner loop."""
-        readers = [self.ops.get(user) for user in users(op.y)]
+        widened = [each for user in users(op.y) if (each := ops.Widen.match(user))]
+        readers = [self.ops.get(user) for each in (op, *widened) for user in users(each.y)]
         depth, source = 0, op
         while (
             isinstance(inner := tensor_op(source.x), ops.View)
@@ -282,7 +285,7 @@ def _enclose(members: Sequence[ir.Operation]) -> None:
 
 def _may_follow(op: ops.TensorOp, anchor: ops.TensorOp, alone: bool) -> bool:
     """Whether an anchor can apply `op` as it stores, and still store whole vectors."""
-    if kind_of(op) or size_of(op.y) != size_of(anchor.y):
+    if kind_of(op) or isinstance(op, ops.Widen) or size_of(op.y) != size_of(anchor.y):
         return False
     if isinstance(op, ops.Transpose):
         keeps_last = tuple(op.perm[-1:]) == (rank_of(op.y) - 1,)

@@ -23,13 +23,12 @@ from milliner.lowering.kernels.addressing import (
     result_point,
     through_views,
 )
-from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.scheduling.model.register_tiles import panel_width
 
 
 def block_size(channels: Dim, machine: Machine, dtype: ScalarType) -> int:
     """The width of a register tile; or all the channels, if that does not divide them."""
-    width = panel_width(machine, working_type(dtype))
+    width = panel_width(machine, dtype if dtype.bytes >= 4 else ScalarType.float32)
     return width if channels % width == 0 else int(channels)
 
 

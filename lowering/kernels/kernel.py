@@ -15,12 +15,14 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
+from milliner.dialects.attributes import encode
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of, tensor_op
 from milliner.dialects.interface import Status
 from milliner.dialects.kit import view
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import users
+from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import facts_at
@@ -29,6 +31,7 @@ from milliner.dialects.size import Dim, always
 from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.bufferize import constant_under
+from milliner.lowering.kernels.factors import stored_factor
 from milliner.lowering.kernels.nests import number
 from milliner.lowering.kernels.scalar_ops import compute, field, widened
 
@@ -144,6 +147,13 @@ class _Recipe:
                 return number(op.size)
             case ops.Iota():
                 return number(point[0])
+            case ops.Widen():
+                wide = self.element(op.x, point).cast(dtype)
+                if isinstance(factor := stored_factor(value), tuple) and dtype is not dtype_of(
+                    op.x
+                ):
+                    wide.value.owner.attributes[marks.RANGE] = encode(factor)
+                return wide
             case ops.Elementwise():
                 return compute(
                     op, [self.element(x, source_point(op, x, point)) for x in op.inputs()]

@@ -4,83 +4,99 @@ Each becomes a view of its packed copy. Kernels read through views, so they need
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 from mlir import ir
 
-from milliner.dialects.es import ops
+from milliner.dialects.es import ops, shapes
+from milliner.dialects.es.narrow_weights import NarrowWeights
 from milliner.dialects.es.types import Array
-from milliner.dialects.es.values import constant, constant_value, dtype_of
+from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of
+from milliner.dialects.navigate import producer
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.kernels.convolution import is_depthwise, summation_order
+from milliner.lowering.kernels.factors import terms_at_once
 from milliner.lowering.kernels.scalar_ops import working_type
+from milliner.lowering.layout.panels import Panels, inverse
 from milliner.lowering.scheduling.model.register_tiles import panel_width
 
 
 @rule(ops.MatMul)
 def pack_matrix(op: ops.MatMul) -> Replacement:
     """The columns of `b` go in panels."""
-    weights, width = constant_value(op.b), _width(op)
-    if weights is None or weights.ndim < 2 or weights.shape[-1] <= width or not weights.size:
+    if rank_of(op.b) < 2 or not shapes.is_fixed(shape := shape_of(op.b)):
         return None
-    return ops.MatMul(op.a, _in_panels(weights, weights.ndim - 2, width)).y
+    terms = terms_at_once(op.a, op.b, machine_of(op.operation))
+    panels = Panels(_width(op), terms if shape[-2] >= terms else 1)
+    if shape[-1] <= panels.width and panels.terms == 1 and constant_value(op.b) is not None:
+        return None
+    weights = _packed(op.b, panels, lambda array: array, lambda value: value)
+    return None if weights is None else ops.MatMul(op.a, weights).y
 
 
 @rule(ops.Conv)
 def pack_filters(op: ops.Conv) -> Replacement:
     """The filters of each group go in panels, and within one in the order of their sum."""
-    weights = constant_value(op.w)
-    if weights is None or not weights.size:
-        return None
+    shape, machine = shapes.fixed(shape_of(op.w)), machine_of(op.operation)
     groups = 1 if is_depthwise(op) else op.group
-    blocks, *window, block = summation_order(op, machine_of(op.operation))
-    split = (groups, len(weights) // groups, blocks, block, *window)
+    blocks, *window, block = shapes.fixed(summation_order(op, machine))
+    split = (groups, shape[0] // groups, blocks, block, *window)
     order = (0, 2, *range(4, len(split)), 3, 1)
-    packed = _in_panels(weights.reshape(split).transpose(order), 1, _width(op))
-    restored = ops.Transpose(packed, _inverse(order)).y
-    return replace(op, w=ops.Reshape(restored, weights.shape).y).y
+
+    def as_matrices(filters: Array) -> Array:
+        return filters.reshape(split).transpose(order).reshape(groups, math.prod(shape[1:]), -1)
+
+    def as_filters(matrices: ir.Value) -> ir.Value:
+        apart = ops.Reshape(matrices, [split[axis] for axis in order]).y
+        return ops.Reshape(ops.Transpose(apart, inverse(order)).y, shape).y
+
+    terms = terms_at_once(op.x, op.w, machine)
+    panels = Panels(_width(op), terms if block % terms == 0 else 1)
+    weights = _packed(op.w, panels, as_matrices, as_filters)
+    return None if weights is None else replace(op, w=weights).y
 
 
 @rule(ops.WinogradConv)
 def pack_transformed_filters(op: ops.WinogradConv) -> Replacement:
     """A panel holds the filters of all the positions of a tile, one position after another."""
-    weights = constant_value(op.u)
-    return None if weights is None else replace(op, u=_in_panels(weights, 0, _width(op))).y
-
-
-def _in_panels(array: Array, outer: int, width: int) -> ir.Value:
-    """A view equal to `array`, whose last axis is stored in panels, below the `outer` first."""
-    *rest, columns = array.shape
-    width = min(width, columns)
-    count = math.ceil(columns / width)
-    panels = np.zeros((*rest[:outer], count, *rest[outer:], width), array.dtype)
-    for panel, start in zip(np.moveaxis(panels, outer, 0), range(0, columns, width), strict=True):
-        panel[..., : columns - start] = array[..., start : start + width]
-    order = (*range(outer), *range(outer + 1, array.ndim), outer, array.ndim)
-    whole = ops.Reshape(ops.Transpose(constant(panels), order).y, (*rest, count * width)).y
-    return (
-        ops.Slice(whole, (0,) * array.ndim, array.shape, (1,) * array.ndim).y
-        if columns % width
-        else whole
+    shape = shape_of(op.u)
+    weights = _packed(
+        op.u,
+        Panels(_width(op)),
+        lambda array: array.reshape(-1, array.shape[-1]),
+        lambda matrix: ops.Reshape(matrix, shape).y,
     )
+    return None if weights is None else replace(op, u=weights).y
+
+
+def _packed(
+    weights: ir.Value,
+    panels: Panels,
+    arrange: Callable[[Array], Array],
+    restore: Callable[[ir.Value], ir.Value],
+) -> ir.Value | None:
+    """`arrange` makes matrices of the weights, and `restore` undoes that."""
+    widening = producer(weights, ops.Widen)
+    array = constant_value(widening.x if widening else weights)
+    if array is not None and array.size:
+        if widening:
+            return ops.Widen(restore(panels.of_codes(arrange(array))), widening.to).y
+        return restore(panels.of(arrange(array)))
+    narrow = NarrowWeights.of(weights)
+    matrices = narrow and panels.of_narrow(narrow.arranged(arrange))
+    return restore(matrices) if matrices else None
 
 
 def _width(op: ops.TensorOp) -> int:
     return panel_width(machine_of(op.operation), working_type(dtype_of(op.y)))
 
 
-def _inverse(order: Sequence[int]) -> tuple[int, ...]:
-    return tuple(map(order.index, range(len(order))))
-
-
 rule_pass(
     "es-pack-weights",
     "Lay constant matrices and filters out in the panels that their kernels read.",
-    pack_matrix,
-    pack_filters,
-    pack_transformed_filters,
+    *(pack_matrix, pack_filters, pack_transformed_filters),
+    once=True,
 )

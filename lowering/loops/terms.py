@@ -194,7 +194,9 @@ class _Terms:
             return emit.value("llvm.bitcast", word, _resized(terms, len(span)))
 
         words = (
-            emit.value("vector.from_elements", self.lanes.type_for(word), *map(terms_of, range(width)))
+            emit.value(
+                "vector.from_elements", self.lanes.type_for(word), *map(terms_of, range(width))
+            )
             if stride != 0
             else self.lanes.splat(terms_of(0))
         )

@@ -15,22 +15,35 @@ from milliner.lowering.scheduling.model.register_tiles import panel_width
 from milliner.lowering.scheduling.steps import Setting, split
 from milliner.lowering.scheduling.tiling import Cut, Tiling
 
+_MOST_FIELDS = 4  # In a byte.
+
 
 def lies_in_panels(stream: Stream, tiling: Tiling) -> bool:
     """Whether the first columns lie together, term after term, as packed weights do."""
     axes = tiling.axes
     assert axes.column is not None
+    if len(stream.subscripts) > 1 or not stream.is_affine or not axes.is_in_vectors(stream):
+        return False
+    row = _row_of_panel(stream, tiling)
     width = min(panel_width(axes.main.machine, axes.dtype), axes.product.columns)
-    *outer, last = axes.summed
-    wanted = zip(outer, dense_strides([*axes.product.summed, width * axes.terms]), strict=False)
+    strides = (each * row for each in dense_strides(axes.product.summed))
     return (
-        len(stream.subscripts) == 1
-        and all(axes.main.is_fixed[loop] for loop in [axes.column, *axes.summed])
-        and stream.is_affine
-        and axes.is_in_vectors(stream)
-        and (stream.stride(last, axes.terms) == width * axes.terms or axes.product.summed[-1] == 1)
-        and all(stream.stride(k) == step or axes.main.extents[k] == 1 for k, step in wanted)
+        all(axes.main.is_fixed[loop] for loop in [axes.column, *axes.summed])
+        and 0 < row <= width * axes.terms
+        and all(
+            stream.stride(k) == step or axes.main.extents[k] == 1
+            for k, step in zip(axes.summed[:-1], strides, strict=False)
+        )
     )
+
+
+def _row_of_panel(stream: Stream, tiling: Tiling) -> float:
+    """How far one instruction of a sum moves it, on average: several may share the same bytes."""
+    axes = tiling.axes
+    if (count := axes.product.summed[-1]) == 1:
+        return min(panel_width(axes.main.machine, axes.dtype), axes.product.columns) * axes.terms
+    count = _MOST_FIELDS if count > _MOST_FIELDS else 1
+    return stream.stride(axes.summed[-1], count * axes.terms) / count
 
 
 def fetching(
@@ -42,7 +55,8 @@ def fetching(
     """
     axes, tile, steps = tiling.axes, tiling.tile, tiling.steps
     in_block, in_chunk = block_rows // tile.rows, [chunk or steps[0], *steps[1:]]
-    size = math.prod(in_chunk) * tiling.unrolled * axes.terms * tile.columns
+    panels = math.ceil(tile.columns / panel_width(axes.main.machine, axes.dtype))
+    size = int(math.prod(in_chunk) * tiling.unrolled * panels * _row_of_panel(stream, tiling))
     share, line = math.ceil(size / in_block / math.prod(in_chunk)), CACHE_LINE // stream.dtype.bytes
     spans = {axes.row: tile.rows, axes.column: tile.columns}
     tiles = [axes.main.extent(loop).ceil_divide(span) for loop, span in spans.items()]

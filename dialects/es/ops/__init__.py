@@ -70,6 +70,7 @@ from milliner.dialects.es.ops.unary import (
     Sqrt,
     Tanh,
     Unary,
+    Widen,
 )
 from milliner.dialects.es.ops.windows import Conv, MaxPool, Pad, Pool, SumPool
 from milliner.dialects.es.ops.winograd import WinogradConv
@@ -160,6 +161,7 @@ __all__ = [
     "Unpack",
     "View",
     "Where",
+    "Widen",
     "WinogradConv",
     "Xor",
 ]

@@ -213,6 +213,11 @@ class Cast(Unary):
 
 
 @op("es")
+class Widen(Cast):
+    """A cast that each kernel does as it reads, so that `x` is never stored in the wider type."""
+
+
+@op("es")
 class Bitcast(Unary):
     """The same bits, read as another type of the same width."""
 

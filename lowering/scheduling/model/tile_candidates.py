@@ -143,7 +143,9 @@ class TileAxes:
             max(self.main.size([self.row]), _OPEN_ROWS * is_open),
             self.main.size([self.column]),
             [*outer, math.ceil(last / (lanes if self.along_sum else self.terms))],
-            Counts(both=self.dot.instruction.instructions) if self.dot else counts(self.main.arithmetic),
+            Counts(both=self.dot.instruction.instructions)
+            if self.dot
+            else counts(self.main.arithmetic),
             counts((each.loops, loads(each)) for each in self.operands),
             counts((each.loops, 1) for each in self.operands if is_streamed(each)),
             len(self.main.writes),

@@ -1,0 +1,1 @@
+"""Turns arithmetic on dequantised numbers into arithmetic on their codes."""

@@ -1,0 +1,131 @@
+"""Keeps tensors as codes through the ops that only move or choose elements, and trims the
+arithmetic that makes them.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from milliner.dialects.es import numerics, ops, shapes
+from milliner.dialects.es.tensor import Tensor
+from milliner.dialects.es.types import Array
+from milliner.dialects.es.values import is_narrow_constant
+from milliner.dialects.navigate import producer as made_by
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.passes import rule_pass
+from milliner.lowering.framework.rules import rule
+from milliner.lowering.framework.scope import Node, constant_of, es, has_one_user, producer
+
+_LEAST_SCALE, _GREATEST_SCALE = 2.0**-100, 2.0**100  # No 16-bit code times these leaves float32.
+
+
+@rule(es.Reshape, es.Transpose, es.Slice, es.Expand)
+def view_codes(op: Node) -> Tensor | None:
+    """A view of a tensor with one scale is a view of its codes."""
+    if not (source := _with_one_scale(op.x)) or is_narrow_constant(op.x.ir_value):
+        return None
+    settings = {k: v for k, v in vars(op).items() if k not in ("function", "x", "y")}
+    return es.Dequantize(op.function(source.x, **settings), source.scale, source.zero_point)
+
+
+@rule(es.MaxPool)
+def pool_codes(op: Node) -> Tensor | None:
+    """The greatest code stands for the greatest number. No window may lie wholly in padding."""
+    pad = producer(op.x, es.Pad)
+    source = _with_one_scale(pad.x if pad else op.x)
+    if not source or source.x.dtype.is_float or not _is_ordinary(source.scale):
+        return None
+    codes = source.x
+    if pad:
+        frame = (*pad.before, *pad.after)
+        if pad.value != -np.inf or not shapes.is_fixed(frame) or {*op.dilations} != {1}:
+            return None
+        if any(np.greater_equal(frame, (1, 1, *op.window) * 2)):
+            return None
+        codes = es.Pad(codes, pad.before, pad.after, numerics.extremes(codes.dtype)[0])
+    pooled = es.MaxPool(codes, op.window, op.strides, op.dilations)
+    return es.Dequantize(pooled, source.scale, source.zero_point)
+
+
+@rule(es.Quantize)
+def keep_codes(op: Node) -> Tensor | None:
+    """To quantise with the scale that dequantised gives the same codes, within the new limits."""
+    source = _with_one_scale(op.x)
+    if not source or source.x.dtype is not op.y.dtype or source.x.shape != op.y.shape:
+        return None
+    zero = 0 if source.zero_point is None else _number(source.zero_point)
+    is_same = _number(op.scale) == _number(source.scale) and _number(op.zero_point) == zero
+    if not is_same or zero is None or not _is_ordinary(op.scale):
+        return None
+    codes, (least, greatest) = source.x, numerics.extremes(op.y.dtype)
+    codes = codes if op.limits[0] == least else es.Max(codes, op.limits[0])
+    return codes if op.limits[1] == greatest else es.Min(codes, op.limits[1])
+
+
+@rule(es.Quantize)
+def saturate_once(op: Node) -> Tensor | None:
+    """A ReLU or a clip before it does nothing, if the codes end there or sooner."""
+    clip = producer(op.x, es.Relu, es.Max, es.Min)
+    if not clip or not _is_ordinary(op.scale) or (zero := _number(op.zero_point)) is None:
+        return None
+    x, bound = (clip.x, 0) if clip.function is es.Relu else (clip.a, _number(clip.b))
+    if bound is None or x.shape != op.x.shape:
+        return None
+    code = np.rint(np.float32(bound) / np.float32(_number(op.scale))) + zero
+    is_idle = code >= op.limits[1] if clip.function is es.Min else code <= op.limits[0]
+    return es.Quantize(x, op.scale, op.zero_point, op.limits) if is_idle else None
+
+
+@rule(es.Quantize)
+def scale_sums_once(op: Node) -> Tensor | None:
+    """Integer sums are scaled straight to the next codes, which saves a division."""
+    add = producer(op.x, es.Add) if has_one_user(op.x) else None
+    scaled, bias = (add.a, constant_of(add.b)) if add else (op.x, np.zeros((), np.float32))
+    mul = producer(scaled, es.Mul) if has_one_user(scaled) else None
+    factor = constant_of(mul.b) if mul else None
+    if not mul or factor is None or bias is None or not _are_sums(mul.a):
+        return None
+    if not _is_ordinary(op.scale) or (scale := _number(op.scale)) == 1:
+        return None
+    with np.errstate(all="ignore"):
+        factor, bias = (np.asarray(each / np.float32(scale)) for each in (factor, bias))
+    if not all(np.isfinite(each).all() for each in (factor, bias)):
+        return None
+    x = mul.a * mul.a.builder.constant(factor)
+    x = x + x.builder.constant(bias) if add else x
+    return es.Quantize(x, np.ones(op.scale.shape, np.float32), op.zero_point, op.limits)
+
+
+def _are_sums(x: Tensor) -> bool:
+    """Whether `x` is a product of codes, perhaps shifted."""
+    while (step := producer(x, es.Cast, es.Add, es.Sub)) is not None:
+        x = step.x if step.function is es.Cast else step.a
+    found = producer(x, es.MatMul, es.Conv)
+    left = found and (found.a if found.function is es.MatMul else found.x)
+    return left is not None and made_by(left.ir_value, ops.Widen) is not None
+
+
+def _with_one_scale(x: Tensor) -> Node | None:
+    op = producer(x, es.Dequantize)
+    return (
+        op
+        if op and all(each is None or not each.ndim for each in (op.scale, op.zero_point))
+        else None
+    )
+
+
+def _number(x: Tensor) -> float | None:
+    array: Array | None = constant_of(x)
+    return array.item() if array is not None and array.size == 1 else None
+
+
+def _is_ordinary(scale: Tensor) -> bool:
+    number = _number(scale) if scale.dtype is ScalarType.float32 else None
+    return number is not None and _LEAST_SCALE < number < _GREATEST_SCALE
+
+
+rule_pass(
+    "es-move-codes",
+    "Keep quantised tensors as codes through views and pools, and requantise in one step.",
+    *(view_codes, pool_codes, keep_codes, saturate_once, scale_sums_once),
+)
