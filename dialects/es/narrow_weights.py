@@ -21,7 +21,7 @@ from milliner.dialects.es.values import (
 
 @dataclass(frozen=True, eq=False)
 class NarrowWeights:
-    """`(codes - zero_point) * scale`. Those two have size 1 on each axis that they are alike along."""
+    """`(codes - zero_point) * scale`. Those two have size 1 where they do not vary."""
 
     codes: Array
     scale: Array

@@ -131,8 +131,6 @@ class Number:
         if source.is_float and dtype.is_float:
             if source.bytes == dtype.bytes:
                 return self.cast(ScalarType.float32).cast(dtype)
-            if (source, dtype) == (ScalarType.float32, ScalarType.bfloat16):
-                return self._upper_half()
             name = "extf" if source.bytes < dtype.bytes else "truncf"
         elif source.is_float:
             return self._saturate(dtype)
@@ -148,13 +146,6 @@ class Number:
 
     def bitcast(self, dtype: ScalarType) -> Number:
         return self._apply("arith.bitcast", dtype, self)
-
-    def _upper_half(self) -> Number:
-        # LLVM would call a function for each lane, or use an instruction that drops subnormals.
-        bits = self.bitcast(ScalarType.uint32)
-        rounded = bits + (bits >> 16 & 1) + 0x7FFF
-        kept = self.compare("==", self).select(rounded, bits | 1 << 22)
-        return (kept >> 16).cast(ScalarType.uint16).bitcast(ScalarType.bfloat16)
 
     def _saturate(self, dtype: ScalarType) -> Number:
         # LLVM's conversion is poison out of range, and that could reach a subscript.

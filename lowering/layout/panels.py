@@ -82,7 +82,7 @@ def bits_for(codes: Array) -> int:
 
 
 def block_length(*arrays: Array) -> int:
-    """The longest blocks of rows within which each array stays the same; 0, if they never change."""
+    """The longest blocks of rows within which no array changes; 0, if none ever does."""
     length = 0
     for array in arrays:
         changes = array[..., 1:, :] != array[..., :-1, :]

@@ -235,8 +235,8 @@ class _Terms:
             counter = (self._start + number).emit()
             self._copies[number] = self.lanes.scalars | {self.loop.counter: counter}
         if number not in self._iterations:
-            own = {"scalars": self._copies[number], "vectors": dict(self.lanes.vectors)}
-            self._iterations[number] = replace(self.lanes, **own)
+            scalars, vectors = self._copies[number], dict(self.lanes.vectors)
+            self._iterations[number] = replace(self.lanes, scalars=scalars, vectors=vectors)
         lanes = self._iterations[number]
         for value in needed:
             source = defining_op(value)

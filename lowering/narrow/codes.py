@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from milliner.dialects.es import ops
+from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.narrow_weights import NarrowWeights
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import dtype_of, tensor_op
 from milliner.dialects.machine import Machine
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import Dim
 from milliner.lowering.framework.scope import constant_of, es, producer
 from milliner.lowering.loops.dot_instructions import Factor, Range, dot_instruction, factor_of
 
@@ -137,9 +138,10 @@ def total(x: Tensor, axes: Iterable[int]) -> Tensor:
     return x.builder.constant(array.sum(tuple(axes), np.int32, keepdims=True))
 
 
-def reshaped(x: Tensor, *shape: int) -> Tensor:
-    array = constant_of(x)
-    return x.reshape(shape) if array is None else x.builder.constant(array.reshape(shape))
+def reshaped(x: Tensor, *shape: Dim) -> Tensor:
+    if (array := constant_of(x)) is None:
+        return x.reshape(shape)
+    return x.builder.constant(array.reshape(shapes.fixed(shape)))
 
 
 def _with_rank(x: Tensor, rank: int) -> Tensor:

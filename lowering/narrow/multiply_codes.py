@@ -55,7 +55,7 @@ def multiply_codes(op: Node) -> Tensor | None:
 def convolve_codes(op: Node) -> Tensor | None:
     """They may differ from image to image, and filter to filter."""
     within = range(1, op.x.ndim)
-    filters, channels, *window = op.w.shape
+    _, channels, *window = op.w.shape
     depth, found = product(op.w.shape[1:]), _operands(op.x, op.w, within, within)
     is_depthwise = op.group > 1 and channels == 1
     if not found or not (found := _prepared(*found, depth, op.y, op.group, is_depthwise)):
@@ -124,8 +124,8 @@ def _is_exact(a: Codes, b: Codes, depth: Dim, dtype: ScalarType) -> bool:
     """Whether `dtype` holds any sum of so many products."""
 
     def reach(each: Codes) -> int:
-        assert isinstance(factor := each.factor, tuple)
-        zero = constant_of(each.zero)
+        factor, zero = each.factor, constant_of(each.zero)
+        assert isinstance(factor, tuple)
         zeros = factor if zero is None else (int(zero.min()), int(zero.max()))
         return max(abs(code - zero) for code in factor for zero in (*zeros, 0))
 
