@@ -33,14 +33,12 @@ class Panels:
             array = np.pad(
                 array, [(0, new - old) for new, old in zip(whole, array.shape, strict=True)]
             )
-        # Of steps, fields, terms, panels and columns.
-        order = (*range(rank), *(rank + axis for axis in (3, 0, 4, 2, 1)))
-        stored = array.reshape(*outer, steps, fields, self.terms, panels, width).transpose(order)
-        value = (
-            constant(np.ascontiguousarray(stored))
-            if fields == 1
-            else ops.Unpack(constant(packed(np.ascontiguousarray(stored), bits)), bits).y
-        )
+        within = [size for size in (fields, self.terms) if size > 1]
+        split = (*outer, steps, *within, panels, width)
+        panel, column = len(split) - 2, len(split) - 1
+        order = (*range(rank), panel, rank, column, *range(panel - 1, rank, -1))
+        stored = np.ascontiguousarray(array.reshape(split).transpose(order))
+        value = ops.Unpack(constant(packed(stored, bits)), bits).y if bits < 8 else constant(stored)
         restored = ops.Reshape(ops.Transpose(value, inverse(order)).y, whole).y
         return _cropped(restored, (*outer, rows, columns))
 

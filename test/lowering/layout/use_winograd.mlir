@@ -6,7 +6,7 @@
 // packed as eight panels of 6x6 positions.
 // CHECK-LABEL: @wide(
 // CHECK-DAG: "es.pad"(%arg0) {after = [0, 0, 3, 3], before = [0, 0, 1, 1]
-// CHECK-DAG: "es.constant"{{.*}} tensor<8x6x6x64x8xf32>
+// CHECK-DAG: "es.constant"{{.*}} tensor<8x2304x8xf32>
 // CHECK: "es.winograd_conv"{{.*}} {size = [14, 14]}
 func.func @wide(%x: tensor<1x64x14x14xf32>) -> tensor<1x64x14x14xf32> {
   %w = "es.constant"() {value = dense<0.5> : !w} : () -> !w
@@ -16,7 +16,7 @@ func.func @wide(%x: tensor<1x64x14x14xf32>) -> tensor<1x64x14x14xf32> {
 
 // Its filters are packed by panel, block of channels, window, channel and filter.
 // CHECK-LABEL: @strided(
-// CHECK: "es.constant"{{.*}} tensor<1x8x8x3x3x8x8xf32>
+// CHECK: "es.constant"{{.*}} tensor<1x8x576x8xf32>
 // CHECK: "es.conv"
 func.func @strided(%x: tensor<1x64x14x14xf32>) -> tensor<1x64x7x7xf32> {
   %w = "es.constant"() {value = dense<0.5> : !w} : () -> !w
