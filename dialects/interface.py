@@ -11,6 +11,7 @@ from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Symbol, from_text, symbols_in
+from milliner.dialects.state import Carried, State
 
 INTERFACE = "milliner.interface"
 
@@ -23,6 +24,8 @@ class Status(IntEnum):
     OUT_OF_MEMORY = 2
     UNSUPPORTED_CPU = 3
     BAD_SIZE = 4
+    STATE_FULL = 5
+    BAD_STATE = 6
 
 
 class Usage(Enum):
@@ -36,6 +39,7 @@ class Form(Enum):
     scalar = auto()  # By value if it is an input; otherwise a pointer, and a memref of rank 0.
     dimension = auto()  # A scalar of type `index` that array shapes may name.
     allocated = auto()  # An array that the function allocates. It takes where to put the address.
+    state = auto()  # A part of a graph's state, as an array; or, where C calls, all of it.
 
 
 @dataclass(frozen=True)
@@ -80,11 +84,19 @@ class Interface:
     conditions: tuple[Condition, ...] | None = None  # For a graph of open sizes, from `nest` on.
     later_conditions: tuple[Condition, ...] | None = None  # Those that its body tests.
     shapes_of: str | None = None  # The graph whose outputs' shapes this function gives.
+    carried: tuple[Carried, ...] | None = None  # Until `es-place-state` turns them into `state`.
+    state: State | None = None
+    state_of: str | None = None  # The graph whose state this function looks after.
 
     @property
     def given_sizes(self) -> list[Symbol]:
         """The named sizes that a graph takes, before its arrays."""
         return symbols_in(*(from_text(x.size) for x in self.parameters if x.size and x.by_value))
+
+    @property
+    def known_sizes(self) -> list[Symbol]:
+        """Those, and the sizes that its state holds."""
+        return [*dict.fromkeys([*self.given_sizes, *(self.state.words if self.state else ())])]
 
     @staticmethod
     def of(function: ir.Operation) -> Interface | None:

@@ -21,8 +21,9 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import descendants, operations, symbol_name
 from milliner.dialects.text import decode
 
-FORMAT_VERSION = 2
-_FIXED_SIZES_VERSION = 1  # Only a module with open sizes needs the later one.
+# A module has the first version that can say all that it does.
+_FIXED_SIZES_VERSION, OPEN_SIZES_VERSION, STATE_VERSION = 1, 2, 3
+FORMAT_VERSION = STATE_VERSION
 BYTECODE_MAGIC = b"ML\xefR"
 CONSTANTS_FOLDER = "constants"
 
@@ -136,8 +137,7 @@ class Program:
     def merge(self, other: Program) -> None:
         """Copy in the functions of `other`, but for those whose name is already here."""
         with self.active(), ir.InsertionPoint(self.module.body):
-            if lookup(other.operation, _VERSION, int) == FORMAT_VERSION:
-                mark_open_sizes(self.operation)
+            require_version(self.operation, lookup(other.operation, _VERSION, int) or 0)
             present = self.functions()
             for name, function in other.functions().items():
                 if name not in present:
@@ -171,9 +171,10 @@ class Program:
                     data.tofile(path)
 
 
-def mark_open_sizes(module: ir.Operation) -> None:
-    """So that a release from before open sizes refuses it, and says why."""
-    module.attributes[_VERSION] = encode(FORMAT_VERSION)
+def require_version(module: ir.Operation, version: int) -> None:
+    """So that a release from before that version refuses it, and says why."""
+    if version > (lookup(module, _VERSION, int) or 0):
+        module.attributes[_VERSION] = encode(version)
 
 
 def machine_of(operation: ir.Operation) -> Machine:

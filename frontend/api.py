@@ -76,6 +76,7 @@ from milliner.package.call import CallError as CallError
 from milliner.package.loader import Library as Library
 from milliner.package.loader import load as load
 from milliner.package.package import Package as Package
+from milliner.package.stateful import State as State
 from milliner.package.toolchain import BuildError as BuildError
 from milliner.tuning.messages import TuningError as TuningError
 from milliner.tuning.result import Tuning as Tuning

@@ -32,6 +32,7 @@ _FAILURES = {
     2: "there is not enough memory",
     3: "this CPU lacks instructions that the package was built for",
     4: "a size that its data decides does not fit",
+    6: "the state is not one of its own",
 }
 
 

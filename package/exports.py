@@ -23,7 +23,12 @@ from milliner.dialects.size import Dim, Size, from_text, spelled, symbols_in
 from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.llvm.random_state import READER
 from milliner.lowering.llvm.temps import SCRATCH_BYTES
-from milliner.package.c_names import can_name_a_function, parameter_names, require_identifier
+from milliner.package.c_names import (
+    can_name_a_function,
+    parameter_names,
+    require_identifier,
+    to_identifier,
+)
 from milliner.package.toolchain import BuildError
 
 MAX_CONSTANT_BYTES = 2_000_000_000  # Code reaches its constants by 32-bit offsets.
@@ -80,10 +85,11 @@ class Export:
         if not self.interface.is_graph:
             return [names[size] if isinstance(size, str) else size for size in parameter.shape]
         given = {from_text(x.size): names[x.name] for x in parameters if x.size and x.by_value}
+        given = {Size.of(x): to_identifier(x.name) for x in self.interface.known_sizes} | given
         measured = (names[x.name] for x in parameters[parameters.index(parameter) + 1 :])
 
         def axis(size: Dim) -> int | str:
-            if not {*symbols_in(size)} <= {*self.interface.given_sizes}:
+            if not {*symbols_in(size)} <= {*self.interface.known_sizes}:
                 return next(measured)
             return size if isinstance(size, int) else spelled(size, lambda x: given[Size.of(x)])
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Form, Parameter
+from milliner.dialects.size import Size, to_text
+from milliner.dialects.state import LENGTH_WORD, WORD_BYTES, State
 from milliner.lowering.llvm.instructions import used_features
 from milliner.package import toml
 from milliner.package.exports import Contents, Export
@@ -52,8 +54,9 @@ def hat_text(
 ) -> str:
     """`libraries` has the files that were built, as `dynamic`, `import` and `static`."""
     is_open = any(export.interface.conditions is not None for export in contents.exports)
+    has_state = any(export.interface.state for export in contents.exports)
     own = {
-        "format": FORMAT_VERSION if is_open else 1,
+        "format": FORMAT_VERSION if has_state else 2 if is_open else 1,
         **{key: service.name for key, service in contents.services.items()},
         "triple": system.triple,
         "cpu": contents.machine.cpu,
@@ -98,9 +101,10 @@ def _function_tables(export: Export) -> list[str]:
         "arguments": [_parameter(each, export) for each in parameters],
         "return": _typed("", result, export.result, export.result, "output"),
     }
+    kind = "graph" if interface.is_graph else "nest"
     # HAT has no place for these. Parameters go by their C names.
     own = {
-        "kind": "shapes" if interface.shapes_of else "graph" if interface.is_graph else "nest",
+        "kind": "shapes" if interface.shapes_of else "state" if interface.state_of else kind,
         "base_name": interface.base_name,
         "scratch_bytes": export.scratch_bytes,
         "source_names": {c: source for source, c in names.items() if c != source} or None,
@@ -109,6 +113,7 @@ def _function_tables(export: Export) -> list[str]:
         "column_major": [names[each.name] for each in parameters if each.column_major] or None,
         "offsets": {names[p.name]: p.offset for p in parameters if p.offset} or None,
         **(_formulas(export) if interface.conditions is not None else {}),
+        "state": interface.state and _state(interface.state),
     }
     try:
         auxiliary = {**json.loads(interface.auxiliary), "milliner": own}
@@ -128,6 +133,29 @@ def _formulas(export: Export) -> dict[str, Any]:
     }
 
 
+def _state(state: State) -> dict[str, Any]:
+    offsets, _, total = state.layout()
+    parts = [
+        {
+            "name": part.name,
+            "type": part.dtype.c_name,
+            "shape": part.shape,
+            "offset": to_text(offsets[part.name]),
+            **({} if part.axis is None else {"axis": part.axis}),
+        }
+        for part in state.parts
+    ]
+    growth = state.growth
+    return {
+        "sizes": [to_text(Size.of(symbol)) for symbol in state.sizes],
+        **({"length": growth.length, "next_length": growth.next_length} if growth else {}),
+        "rewinds": state.rewinds,
+        "length_offset": LENGTH_WORD * WORD_BYTES,
+        "bytes": to_text(total),
+        "parts": parts,
+    }
+
+
 def _typed(name: str, logical: str, declared: str, element: str, usage: str) -> dict[str, Any]:
     return {
         "name": name,
@@ -143,6 +171,8 @@ def _parameter(parameter: Parameter, export: Export) -> dict[str, Any]:
     element, name = parameter.dtype.c_name, export.c_names[parameter.name]
     declared = element + "*" * ((not parameter.by_value) + (parameter.form is Form.allocated))
     entry = _typed(name, "element", declared, element, parameter.usage.name)
+    if parameter.form is Form.state:
+        return _typed(name, "element", "void*", "void", parameter.usage.name)
     if parameter.form in (Form.scalar, Form.dimension):
         return entry
     if any(isinstance(size, str) for size in parameter.shape):

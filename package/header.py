@@ -10,6 +10,12 @@ from milliner.package.c_names import can_be_an_alias
 from milliner.package.exports import Contents, Export
 
 _MOST_SYSTEM_PARAMETERS = 10
+_STATE_SUMMARIES = {
+    "bytes": "The size of a state, or -1 for bad sizes. Allocate it with malloc; memcpy forks it.",
+    "init": "Make a state of zeros, or an empty one. Returns a status.",
+    "length": "How far the state has grown, or -1 if it is not this function's.",
+    "rewind": "Go back to an earlier length; 0 always resets the state. Returns a status.",
+}
 
 
 def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
@@ -20,7 +26,8 @@ def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
         lines += _once(f"MILLINER_TYPE_{name}", f"typedef uint16_t {name};")
     if any(export.interface.is_graph for export in exports):
         lines.append("// What a graph returns.")
-        for status in Status:
+        has_state = any(export.interface.state for export in exports)
+        for status in (x for x in Status if has_state or x < Status.STATE_FULL):
             lines.append(f"#define MILLINER_{status.name} {status.value}")
         lines.append("")
     lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", ""]
@@ -45,6 +52,8 @@ def _prototype(export: Export) -> Iterator[str]:
     parameters, names = export.interface.parameters, export.c_names
     if export.interface.shapes_of:
         yield f"// The output shapes of {export.interface.shapes_of}; -1 where data decides."
+    elif export.interface.state_of:
+        yield f"// {_STATE_SUMMARIES[export.name.rpartition('_')[2]]}"
     elif export.interface.conditions is not None and export.scratch_bytes != UNBOUNDED:
         yield f"// A call borrows at most {export.scratch_bytes} bytes of scratch on each thread."
     yield f"{export.result} {export.name}(" + ("" if parameters else "void);")
@@ -71,7 +80,8 @@ def _c_type(parameter: Parameter) -> str:
     if parameter.by_value:
         return parameter.dtype.c_name
     only_read = parameter.usage is Usage.input and parameter.read_only
-    return f"{'const ' * only_read}{parameter.dtype.c_name}*"
+    element = "void" if parameter.form is Form.state else parameter.dtype.c_name
+    return f"{'const ' * only_read}{element}*"
 
 
 def _aliases(contents: Contents, system_names: Mapping[str, str]) -> Iterator[str]:

@@ -19,6 +19,7 @@ from milliner.package.manifest import Manifest, Signature
 from milliner.package.open_graph import OpenGraphFunction
 from milliner.package.platform import Platform
 from milliner.package.publish import settled
+from milliner.package.stateful import StatefulFunction
 
 _openings = itertools.count(1)
 
@@ -77,6 +78,10 @@ class Library:
 
     def _function(self, signature: Signature) -> NativeFunction:
         symbol, free = self._symbol(signature.name), self._manifest.build.get("free")
+        if "state" in signature.own:
+            return StatefulFunction(
+                signature, self._symbol, self._handle, free and self._symbol(free)
+            )
         if "conditions" in signature.own:
             return OpenGraphFunction(signature, symbol, self._handle, free and self._symbol(free))
         kind = GraphFunction if signature.is_graph else NestFunction

@@ -15,8 +15,10 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.size import from_text
 from milliner.dialects.text import decode
 
-FORMAT_VERSION = 2  # Of what Milliner keeps under `auxiliary`. Only open graphs need the second.
+# Of what Milliner keeps under `auxiliary`. Only open sizes need the second, and states the third.
+FORMAT_VERSION = 3
 
+_HELPERS = "shapes", "state"  # Kinds of function that serve a graph.
 _DTYPES = {
     "bool": "bool",
     "float": "float32",
@@ -42,14 +44,9 @@ class Argument:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        if self.element == "bfloat16_t":
-            from ml_dtypes import bfloat16
-
-            dtype: np.dtype[Any] = np.dtype(bfloat16)
-            return dtype
-        if self.element not in _DTYPES:
+        if self.element not in (*_DTYPES, "bfloat16_t"):
             raise UnsupportedError(f"the type {self.element!r} of '{self.name}' is not supported")
-        return np.dtype(_DTYPES[self.element])
+        return dtype_named(self.element)
 
     def __str__(self) -> str:
         shape = f"[{', '.join(map(str, self.shape))}]" if self.is_array else ""
@@ -79,6 +76,7 @@ class Signature:
             ", ".join(str(each) for each in self.arguments if each.usage == usage and each.is_array)
             for usage in ("input", "output")
         )
+        inputs = ", ".join(filter(None, ["state" * ("state" in self.own), inputs]))
         return f"{self.name}({inputs}) -> ({outputs})"
 
 
@@ -107,6 +105,16 @@ class Manifest:
             raise InputError(f"this is not a HAT file: {error}", str(path)) from None
 
 
+def dtype_named(element: str) -> np.dtype[Any]:
+    """By its name in C."""
+    if element == "bfloat16_t":
+        from ml_dtypes import bfloat16
+
+        dtype: np.dtype[Any] = np.dtype(bfloat16)
+        return dtype
+    return np.dtype(_DTYPES[element])
+
+
 def dense_strides(shape: Sequence[int], column_major: bool) -> list[int]:
     return [math.prod(shape[:n] if column_major else shape[n + 1 :]) for n in range(len(shape))]
 
@@ -123,7 +131,7 @@ def _manifest(tables: dict[str, Any], path: Path) -> Manifest:
     )
     return Manifest(
         library=path.parent / tables["dependencies"]["link_target"],
-        functions=tuple(each for each in signatures if each.own.get("kind") != "shapes"),
+        functions=tuple(each for each in signatures if each.own.get("kind") not in _HELPERS),
         os=required["os"],
         architecture=required["CPU"]["architecture"],
         extensions=tuple(required["CPU"]["extensions"]),

@@ -1,6 +1,7 @@
 """A graph of open sizes, as Python calls it. The arrays give the sizes."""
 
 import ctypes
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from milliner.dialects.errors import MillinerError
 from milliner.dialects.size import Dim, Symbol, evaluate, from_text, symbols_in
 from milliner.package.call import CallError, GraphFunction, remember
 from milliner.package.converters import (
@@ -22,6 +24,7 @@ from milliner.package.manifest import Argument, Signature
 
 _BAD_SIZE = 4
 _MOST_SUSPECTS = 3
+_SURELY_ALLOCATED = 2**24  # Elements of an output.
 
 
 class _Plan(NamedTuple):
@@ -46,18 +49,29 @@ class OpenGraphFunction(GraphFunction):
         return [each for each in self.signature.arguments if each.is_array]
 
     @cached_property
-    def symbols(self) -> list[Symbol]:
+    def _passed(self) -> list[Symbol]:
         """The sizes that C passes, in order."""
         given = (each.name for each in self.signature.arguments if not each.pointers)
         return symbols_in(*(from_text(self.signature.own["sizes"][name]) for name in given))
 
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        """The sizes that are known when a call begins."""
+        return self._passed
+
     def __call__(self, /, *values: Any, **named: Any) -> Any:
+        return self._call(values, named)
+
+    def _call(
+        self, values: tuple[Any, ...], named: dict[str, Any], held: object = (), state: Any = None
+    ) -> Any:
+        """`held` stands for the sizes in `state` that the shapes depend on."""
         if named or len(values) != len(self.inputs):
             values = self._bind(self.inputs, values, named)
-        key = tuple([getattr(value, "shape", None) for value in values])
+        key = held, *[getattr(value, "shape", None) for value in values]
         try:
             if (plan := self._plans.get(key)) is None:
-                remember(self._plans, key, plan := self._plan_for(values))
+                remember(self._plans, key, plan := self._plan_for(values, self._held(state)))
             pointers = [convert(value, {}) for convert, value in zip(plan.converters, values)]  # noqa: B905
         except ArgumentError as error:
             error.locate(self.name)
@@ -70,23 +84,40 @@ class OpenGraphFunction(GraphFunction):
             else:
                 outputs.append(np.empty(shape, dtype))
                 pointers.append(address_of(outputs[-1]))
-        if status := self._symbol(*plan.passed, *pointers):
-            raise CallError(self.name, status, self._misfit(plan.sizes) * (status == _BAD_SIZE))
+        leading = plan.passed if state is None else (state._pointer, *plan.passed)
+        if status := self._symbol(*leading, *pointers):
+            raise self._refuse(status, plan.sizes | self._held(state))
         if self._free:
             outputs = [self._taken(*pair) for pair in zip(outputs, plan.layouts, strict=True)]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def check_sizes(self, sizes: Sizes) -> None:
-        """Raise an error that names the sizes, and the node, if they do not fit each other."""
-        for symbol in self.symbols:
+    def _held(self, state: Any) -> Sizes:
+        return {}
+
+    def _refuse(self, status: int, sizes: Sizes) -> MillinerError:
+        if status != _BAD_SIZE:
+            return CallError(self.name, status)
+        try:
+            self.check_sizes(sizes)
+        except ArgumentError as error:
+            error.locate(self.name)
+            return error
+        return CallError(self.name, status, self._misfit(sizes))
+
+    def _check_bounds(self, symbols: Sequence[Symbol], sizes: Sizes) -> None:
+        for symbol in symbols:
             value, high = sizes[symbol.name], symbol.high
             if value < symbol.low or (high is not None and value > high):
                 bounds = (
                     f"at least {symbol.low}" if high is None else f"from {symbol.low} to {high}"
                 )
                 raise ArgumentError(f"{symbol.name} must be {bounds}, not {value}")
+
+    def check_sizes(self, sizes: Sizes) -> None:
+        """Raise an error that names the sizes, and the node, if they do not fit each other."""
+        self._check_bounds(self.symbols, sizes)
         for condition in self.signature.own["conditions"]:
-            if _value(size := from_text(condition["size"]), sizes) < 0:
+            if value_of(size := from_text(condition["size"]), sizes) < 0:
                 raise ArgumentError(_failure(symbols_in(size), sizes, _place(condition)))
 
     def _misfit(self, sizes: Sizes) -> str:
@@ -95,7 +126,7 @@ class OpenGraphFunction(GraphFunction):
         for condition in self.signature.own["later_conditions"]:
             if not {*symbols_in(size := from_text(condition["size"]))} <= {*self.symbols}:
                 unknown.append(condition)
-            elif _value(size, sizes) < 0:
+            elif value_of(size, sizes) < 0:
                 false.append(condition)
         suspects = [*map(_place, false + unknown)]
         places = suspects[:_MOST_SUSPECTS] + ["another node"] * bool(suspects[_MOST_SUSPECTS:])
@@ -107,18 +138,20 @@ class OpenGraphFunction(GraphFunction):
             from_text(x) if isinstance(x, str) else x
             for x in self.signature.own["shapes"][argument.name]
         )
-        return [_value(x, sizes) if {*symbols_in(x)} <= {*self.symbols} else None for x in axes]
+        return [value_of(x, sizes) if {*symbols_in(x)} <= {*self.symbols} else None for x in axes]
 
-    def _plan_for(self, values: Sequence[Any]) -> _Plan:
-        sizes: Sizes = {}
+    def _plan_for(self, values: Sequence[Any], sizes: Sizes) -> _Plan:
         for argument, value in zip(self.inputs, values, strict=True):
             converter(argument)(value, sizes)
-        self.check_sizes(sizes)
+        layouts = [(self.shape_of(argument, sizes), argument.dtype) for argument in self.outputs]
+        shapes = ([size for size in shape if size] for shape, _ in layouts)
+        if any(min(x, default=0) < 0 or math.prod(x) > _SURELY_ALLOCATED for x in shapes):
+            self.check_sizes(sizes)  # Otherwise the library tests them, and far sooner.
         return _Plan(
             sizes,
-            [ctypes.c_int64(sizes[symbol.name]) for symbol in self.symbols],
+            [ctypes.c_int64(sizes[symbol.name]) for symbol in self._passed],
             [converter(at_sizes(argument, sizes)) for argument in self.inputs],
-            [(self.shape_of(argument, sizes), argument.dtype) for argument in self.outputs],
+            layouts,
         )
 
     def _taken(self, output: Any, layout: tuple[list[int | None], np.dtype[Any]]) -> NDArray[Any]:
@@ -145,5 +178,5 @@ def _failure(symbols: Sequence[Symbol], sizes: Sizes, place: str) -> str:
     return f"with {listed}, " * bool(listed) + f"the sizes do not fit {place}"
 
 
-def _value(size: Dim, sizes: Sizes) -> int:
+def value_of(size: Dim, sizes: Sizes) -> int:
     return int(evaluate(size, lambda symbol: sizes[symbol.name]))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from milliner.dialects.es.coercion import DType
-from milliner.dialects.es.draft import Axis, Draft, check_name
+from milliner.dialects.es.draft import Axis, Draft, NextValues, check_name
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.tensor import Constant, Tensor, TensorLike
 from milliner.dialects.size import TYPICAL, Dim, Size
@@ -45,13 +45,21 @@ class GraphBuilder:
         """The one integer in `x`, as a new open size. The call fails if it is out of bounds."""
         return self.emitter.measure(x, name, low, high, typical)
 
-    def build(self, outputs: Mapping[str, TensorLike], *, keep_order: bool = False) -> Graph:
+    def build(
+        self,
+        outputs: Mapping[str, TensorLike],
+        *,
+        keep_order: bool = False,
+        state: NextValues | None = None,
+    ) -> Graph:
         """The graph that computes `outputs`. The builder can go on, and build others.
 
         Its ops are in an order that follows from the graph, or with `keep_order`, from the calls.
+        `state` gives some inputs the values that they have in the next call.
         """
         with self.emitter.building():
-            return Graph(self.name, self.emitter.extract(self.name, outputs, keep_order))
+            carried = {} if state is None else state
+            return Graph(self.name, self.emitter.extract(self.name, outputs, keep_order, carried))
 
     def named(self, name: str) -> AbstractContextManager[None]:
         """Within this block, errors and the IR give `name` in place of the Python line."""

@@ -13,6 +13,7 @@ from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.canonical_order import sort_operations
+from milliner.dialects.es.carrying import carry
 from milliner.dialects.es.coercion import DType, as_dtype, as_sizes
 from milliner.dialects.es.emitter import Emitter
 from milliner.dialects.es.liveness import dependencies, effects, erase_dead_ops
@@ -25,12 +26,14 @@ from milliner.dialects.es.tensor import (
 from milliner.dialects.es.types import is_unshaped, known_dtype
 from milliner.dialects.es.values import shape_of, tensor_type
 from milliner.dialects.interface import Interface, Parameter, Usage
+from milliner.dialects.naming import unused_name
 from milliner.dialects.navigate import body, descendants, operations
-from milliner.dialects.program import Program
+from milliner.dialects.program import STATE_VERSION, Program, require_version
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import TYPICAL, Dim, Size, Symbol, symbols_in, to_text
 
 Axis: TypeAlias = Dim | str | None  # Text names an open size.
+NextValues: TypeAlias = Mapping[Any, TensorLike | str]  # By input. Text names an input or output.
 
 _TYPICAL_BATCH = 2
 _TYPICAL_PIXELS = 224
@@ -88,15 +91,18 @@ class Draft(Emitter):
         self._axes.update((symbol.name, symbol) for symbol in symbols_of(type_))
         return self.borrowed(self._top.add_argument(type_, ir.Location.current))
 
-    def extract(self, name: str, outputs: Mapping[str, TensorLike], keep_order: bool) -> Program:
+    def extract(
+        self, name: str, outputs: Mapping[str, TensorLike], keep_order: bool, state: NextValues
+    ) -> Program:
         """Copy what `outputs` need into a program of its own, which passes are free to rewrite."""
-        if not isinstance(outputs, Mapping) or not outputs:
+        if not isinstance(outputs, Mapping) or not (outputs or state):
             raise InputError("name at least one output, as in build(outputs={'y': y})")
         for key in outputs:
             check_name(key, "an output")
             if key in self._inputs:
                 raise InputError(f"{key!r} names both an input and an output")
         results = {key: self.operand(given, None) for key, given in outputs.items()}
+        pairs = self._add_next_values(results, state)
         tests = effects(self._top)
         _, live = dependencies([*results.values(), *(x for each in tests for x in each.operands)])
         live.update(tests)
@@ -109,8 +115,8 @@ class Draft(Emitter):
             for operation in filter(live.__contains__, operations(self._top)):
                 copy = emit.clone(operation, copies)
                 if len(copy.regions):
-                    pairs = zip(descendants(operation), descendants(copy), strict=True)
-                    for dead in reversed([twin for each, twin in pairs if each not in live]):
+                    twins = zip(descendants(operation), descendants(copy), strict=True)
+                    for dead in reversed([twin for each, twin in twins if each not in live]):
                         dead.erase()
             emit.operation("func.return", [copies[value] for value in results.values()])
         if descendants(function, ops.Measure.NAME):
@@ -123,9 +129,35 @@ class Draft(Emitter):
         )
         Interface(parameters, is_graph=True).attach(function)
         settle_sizes(function)
+        if pairs:
+            Interface(parameters, is_graph=True, carried=carry(function, pairs)).attach(function)
+            require_version(program.operation, STATE_VERSION)
         update_signature(function)
         program.constants.share(self.program.constants, program.digests())
         return program
+
+    def _add_next_values(self, results: dict[str, ir.Value], state: NextValues) -> dict[str, str]:
+        """Returns the name of the result that follows each carried input."""
+        if not isinstance(state, Mapping):
+            raise InputError("the state must map inputs to their next values, as in state={x: y}")
+        names, outputs = {id(x): name for name, x in self._inputs.items()}, [*results]
+        pairs: dict[str, str] = {}
+        for held, following in state.items():
+            name = held if isinstance(held, str) else names.get(id(held))
+            if name not in self._inputs:
+                listed = ", ".join(map(repr, self._inputs))
+                raise InputError(f"a state is an input, and {held!r} is not one of {listed}")
+            if name in pairs:
+                raise InputError(f"the state {name!r} is given twice")
+            if not isinstance(following, str):
+                pairs[name] = unused_name(f"{name}_next", {*results, *self._inputs}, "_", 1)
+                results[pairs[name]] = self.operand(following, self._inputs[name].dtype)
+            elif following in outputs:
+                pairs[name] = following
+            else:
+                listed = ", ".join(map(repr, outputs)) or "none"
+                raise InputError(f"no output is named {following!r}; there are {listed}")
+        return pairs
 
 
 def typical_size(axis: int, rank: int) -> int:

@@ -15,7 +15,10 @@ from milliner.dialects.es.tensor import Tensor, tensors_in
 from milliner.dialects.kit import OPS, Field, Kind
 from milliner.dialects.locations import user_line
 
-_MADE_OTHERWISE = ops.Constant, ops.Custom, ops.Iota, ops.SizeValue, ops.Widen, ops.WinogradConv
+_MADE_OTHERWISE = (
+    *(ops.Append, ops.Constant, ops.Custom, ops.Iota, ops.SizeValue),
+    *(ops.Widen, ops.WinogradConv),
+)
 _ONLY_IMPORTED = ops.Accumulate, ops.RandomState, ops.Suppress, ops.Threefry
 
 

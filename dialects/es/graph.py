@@ -16,6 +16,7 @@ from milliner.dialects.es.types import is_unshaped, shape_in
 from milliner.dialects.interface import Interface, Parameter, Usage
 from milliner.dialects.navigate import symbol_name
 from milliner.dialects.program import Program
+from milliner.dialects.state import Carried
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,15 +39,34 @@ class Graph:
 
     @property
     def inputs(self) -> tuple[Parameter, ...]:
-        return self._parameters(Usage.input)
+        carried = {each.input for each in self.carried}
+        return tuple(x for x in self._parameters(Usage.input) if x.name not in carried)
 
     @property
     def outputs(self) -> tuple[Parameter, ...]:
-        return self._parameters(Usage.output)
+        carried = {each.output for each in self.carried}
+        return tuple(x for x in self._parameters(Usage.output) if x.name not in carried)
+
+    @property
+    def carried(self) -> tuple[Carried, ...]:
+        """Its state: the inputs and outputs that the compiled function does not have."""
+        with self.program.active():
+            (function,) = self.program.functions().values()
+            return Interface.required(function).carried or ()
+
+    def without_state(self) -> "Graph":
+        """The plain function, which takes the state as inputs and returns it as outputs."""
+        with (program := self.program.copy()).active():
+            (function,) = program.functions().values()
+            replace(Interface.required(function), carried=None).attach(function)
+        return Graph(self.name, program)
 
     def evaluate(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
-        """Compute with NumPy, without compiling. Gives an array, or a tuple of several."""
-        names = [parameter.name for parameter in self.inputs]
+        """Compute with NumPy, without compiling. Gives an array, or a tuple of several.
+
+        A state is among the inputs and outputs here.
+        """
+        names = [parameter.name for parameter in self._parameters(Usage.input)]
         if len(arrays) > len(names) or set(named) != set(names[len(arrays) :]):
             raise InputError(f"{self.name} takes each of these inputs once: {', '.join(names)}")
         given = [*arrays, *(named[name] for name in names[len(arrays) :])]

@@ -34,6 +34,11 @@ class Knowledge:
     tested: set[Dim] = field(default_factory=set)  # None of these is negative.
     narrower: dict[Symbol, Dim] = field(default_factory=dict)
 
+    @property
+    def zeros(self) -> list[Size]:
+        """The differences between sizes that must be equal."""
+        return [x for x in self.tested if isinstance(x, Size) and -x in self.tested]
+
     def copy(self) -> Knowledge:
         return Knowledge(set(self.tested), dict(self.narrower))
 

@@ -1,6 +1,6 @@
 """Simplifying a graph's sizes by the conditions that it tests."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 
 from mlir import ir
@@ -19,7 +19,7 @@ from milliner.dialects.es.types import shape_in, tensor_type, types_in
 from milliner.dialects.es.values import retyped
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import blocks, body, descendants, find_all, operations
-from milliner.dialects.program import blaming, mark_open_sizes
+from milliner.dialects.program import OPEN_SIZES_VERSION, blaming, require_version
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, Size, Symbol, always, evaluate, symbols_in
 
@@ -33,7 +33,7 @@ def settle_sizes(function: ir.Operation) -> None:
     if descendants(function, ops.Require.NAME):
         _narrow(function)
     if input_symbols(function) or descendants(function, ops.Measure.NAME):
-        mark_open_sizes(function.parent)
+        require_version(function.parent, OPEN_SIZES_VERSION)
 
 
 def _narrow(function: ir.Operation) -> None:
@@ -48,6 +48,24 @@ def _narrow(function: ir.Operation) -> None:
         op.operation.attributes["size"] = encode(size)
     _drop_repeats(block, set())
     _retype(block, _simplifier(known, inputs), {})
+
+
+def rename_sizes(function: ir.Operation, names: Mapping[Symbol, Symbol]) -> None:
+    """Put other names for some of the inputs' sizes. The old ones' bounds are still tested."""
+
+    @cache
+    def renamed(size: Dim) -> Dim:
+        changed: Dim = evaluate(size, lambda symbol: Size.of(names.get(symbol, symbol)))
+        return changed
+
+    for op in find_all(function, ops.Require):
+        op.operation.attributes["size"] = encode(renamed(op.size))
+    _retype(body(function), renamed, {})
+    with ir.InsertionPoint.at_block_begin(body(function)):
+        for old, new in names.items():
+            ops.Require(Size.of(new) - old.low, f"{old.name} must be {old.low} or more")
+            if old.high is not None:
+                ops.Require(old.high - Size.of(new), f"{old.name} must be {old.high} or less")
 
 
 def respell_sizes(function: ir.Operation) -> None:
@@ -70,7 +88,7 @@ def _drop_repeats(block: ir.Block, tested: set[Dim]) -> None:
 
 def _simplifier(known: Knowledge, inputs: set[Symbol]) -> Callable[[Dim], Dim]:
     """A formula gives way to a simpler one that must equal it, and needs no later name."""
-    differences = [x for x in known.tested if isinstance(x, Size) and -x in known.tested]
+    differences = known.zeros
 
     @cache
     def simplified(size: Dim) -> Dim:

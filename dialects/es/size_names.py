@@ -53,8 +53,8 @@ def check_names(function: ir.Operation) -> None:
     _check_block(body(function), scope)
 
 
-def as_symbol(size: Size) -> Symbol:
-    if not isinstance(size.atom, Symbol):
+def as_symbol(size: Dim) -> Symbol:
+    if not isinstance(size, Size) or not isinstance(size.atom, Symbol):
         raise InputError(f"an input's axis is a number or one name, not {size}")
     if size.atom.low < 0:
         raise InputError(f"the axis {size} cannot be negative, as its bounds would let it be")

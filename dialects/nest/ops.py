@@ -121,6 +121,18 @@ class HandOver(Op):
 
 
 @op("nest")
+class Commit(Op):
+    """Unless the call has failed, copy a flat `buffer` into a flat `part` of its state.
+
+    Both are cut into so many `rows`, and each goes to the start of its like.
+    """
+
+    buffer: Value = operand(BUFFER)
+    part: Value = operand(BUFFER)
+    rows: Value = operand(INDEX)
+
+
+@op("nest")
 class Require(Op):
     """Unless `condition` holds, the call from C ends with `status`.
 

@@ -24,9 +24,10 @@ from milliner.onnx import contrib, custom, legacy, operators, schemas
 from milliner.onnx.inputs import Dims, Shapes, input_constants, input_shapes
 from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
 from milliner.onnx.node import Context, Node
-from milliner.onnx.order import in_order
+from milliner.onnx.order import in_order, needed
 from milliner.onnx.random_keys import RandomKeys
 from milliner.onnx.refusals import Refusal, RefusalError, refusals_in, report, undecided
+from milliner.onnx.selection import carried_values, chosen_outputs
 from milliner.onnx.sizes import Sizes
 
 MAX_DEPTH = 64
@@ -39,6 +40,8 @@ def import_model(
     dims: Dims,
     constants: Mapping[str, ArrayLike],
     fixable: Collection[str] = (),
+    state: Mapping[str, str] = {},
+    outputs: Sequence[str] | None = None,
 ) -> Graph:
     """An input that is given a shape or a constant overrides its initializer.
 
@@ -55,7 +58,7 @@ def import_model(
         while True:
             importer = _Importer(model, origin)
             try:
-                return importer.run(shapes, dims, constants, fixable)
+                return importer.run(shapes, dims, constants, fixable, state, outputs)
             except UnsupportedError:  # A later node may force the size that an earlier one needs.
                 if not (forced := importer.forced_sizes()):
                     raise
@@ -105,13 +108,16 @@ class _Importer:
         dims: Dims,
         constants: Mapping[str, ArrayLike],
         fixable: Collection[str],
+        state: Mapping[str, str],
+        outputs: Sequence[str] | None,
     ) -> Graph:
         graph, scope = self.model.graph, _Scope(schemas.opsets_of(self.model.opset_import))
         weights = {each.name for each in graph.initializer} - shapes.keys() - constants.keys()
         inputs = [each for each in graph.input if each.name not in weights]
         values = input_constants(inputs, shapes, dims, constants)
         fixed = input_shapes(inputs, {**shapes, **{x: values[x].shape for x in values}}, dims)
-        names = {}
+        carried = carried_values(graph, [x for x in fixed if x not in values], state)
+        wanted, names = chosen_outputs(graph, outputs, carried.values()), {}
         for each in inputs:
             with self.builder.named(each.name):
                 if each.name in values:
@@ -123,17 +129,23 @@ class _Importer:
                 scope.values[each.name], names[tensor.ir_value] = tensor, each.name
         try:
             with self.sizes.fixing(value for value, name in names.items() if name in fixable):
-                results = self.graph(graph, scope)
+                asked = [each.value for each in wanted]
+                only = None if outputs is None else needed(graph.node, asked)
+                results = self.graph(graph, scope, asked, only)
         except RefusalError as error:
             raise report(error.refusals, names) from None
-        outputs: dict[str, Tensor] = {}
-        for each, result in zip(graph.output, results, strict=True):
-            name = each.name
-            while name in outputs or name in fixed:  # ONNX may return an input, or a value twice.
+        named, following = dict[str, Tensor](), dict[str, str]()
+        for output, result in zip(wanted, results, strict=True):
+            name = output.value
+            while name in named or name in fixed:  # ONNX may return an input, or a value twice.
                 name += "_out"
-            outputs[name] = result
+            with self.builder.named(output.text):
+                named[name] = result if output.key is ... else result[output.key]
+            if output.is_carried:
+                following[output.value] = name
         with self.builder.named(self.builder.name):
-            return self.builder.build(outputs, keep_order=True)
+            pairs = {name: following[value] for name, value in carried.items()}
+            return self.builder.build(named, keep_order=True, state=pairs)
 
     def forced_sizes(self) -> dict[str, int]:
         """The inputs' open sizes that the nodes allow only one value."""
@@ -141,21 +153,29 @@ class _Importer:
         takes = self.builder.emitter.takes
         return {x.name: size for x, size in known.items() if isinstance(size, int) and takes([x])}
 
-    def graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Tensor]:
+    def graph(
+        self,
+        graph: onnx.GraphProto,
+        scope: _Scope,
+        outputs: Sequence[str] = (),
+        only: Collection[str] | None = None,
+    ) -> list[Tensor]:
+        """Its outputs, or else `outputs`. With `only`, it skips the nodes of other values."""
         if graph.sparse_initializer:
             raise UnsupportedError("sparse tensors are not supported")
         for each in graph.initializer:
             scope.values.maps[0].setdefault(each.name, each)
         with self.collecting() as refusals:
-            self.nodes(graph.node, scope)
+            nodes = [x for x in graph.node if only is None or any(y in only for y in x.output)]
+            self.nodes(nodes, scope)
         if refusals:
             raise RefusalError(*refusals)
         results = []
-        for output in graph.output:
-            if (result := self.lookup(output.name, scope)) is _Lost.LOST:
+        for name in outputs or [each.name for each in graph.output]:
+            if (result := self.lookup(name, scope)) is _Lost.LOST:
                 raise RefusalError()
             if result is None:
-                raise InputError(f"nothing makes the output {output.name!r}")
+                raise InputError(f"nothing makes the output {name!r}")
             results.append(result)
         return results
 

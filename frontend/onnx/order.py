@@ -1,7 +1,7 @@
 """Putting nodes in an order in which each follows those that it reads."""
 
 import graphlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import onnx
 
@@ -30,6 +30,17 @@ def in_order(nodes: Sequence[onnx.NodeProto]) -> Iterator[tuple[str, onnx.NodePr
             cycle = " -> ".join(names[at] for at in error.args[1])
             raise InputError(f"the graph has a cycle: {cycle}") from None
     return ((names[at], nodes[at]) for at in order)
+
+
+def needed(nodes: Sequence[onnx.NodeProto], values: Iterable[str]) -> set[str]:
+    """The values that `values` are computed from, themselves included."""
+    makers = {name: node for node in nodes for name in node.output if name}
+    found, pending = set[str](), list(values)
+    while pending:
+        if (name := pending.pop()) and name not in found:
+            found.add(name)
+            pending += _reads(makers[name]) if name in makers else ()
+    return found
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -13,14 +13,16 @@ import numpy as np
 from milliner._units import duration
 from milliner.dialects.errors import InputError
 from milliner.package.manifest import Argument
+from milliner.package.stateful import StatefulFunction
 from milliner.tools.call_inputs import (
     call_arguments,
+    call_sizes,
     chosen_functions,
     declare_call,
     open_library,
-    sizes_from,
 )
 from milliner.tools.kernel_report import counted, is_profile, report
+from milliner.tools.states import with_state
 
 _MIN_CALLS = 3
 
@@ -43,14 +45,18 @@ def run(options: argparse.Namespace) -> None:
     print(f"{'function':<{width}}  {'median':>10}  {'fastest':>10}  {'calls':>8}")
     for function in functions:
         arguments = call_arguments(function.signature, options, _example)
-        times = _time(partial(function, *arguments.values()), options.seconds)
+        ready = with_state(function, call_sizes(function.signature, arguments, options))
+        times = _time(partial(ready, *arguments.values()), options.seconds)
         median, fastest = duration(statistics.median(times)), duration(min(times))
         print(f"{function.name:<{width}}  {median:>10}  {fastest:>10}  {len(times):>8}")
     for function in profiled:
         arguments = call_arguments(function.signature, options, _example)
-        values, sizes = arguments.values(), sizes_from(function.signature.arguments, arguments)
-        runs = counters[function.name](*values)[-1] if function.name in counters else 1
-        call = partial(function, *values)
+        values, sizes = arguments.values(), call_sizes(function.signature, arguments, options)
+        counter = counters.get(function.name)
+        runs = with_state(counter, sizes)(*values)[-1] if counter else 1
+        call = partial(with_state(function, sizes), *values)
+        if isinstance(function, StatefulFunction) and function.length_name:
+            sizes = {function.length_name: 0, **sizes}
         report(function.signature, call, runs, sizes, options.seconds, options.threads)
 
 

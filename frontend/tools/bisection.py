@@ -20,9 +20,11 @@ from milliner.package.call import CallError
 from milliner.package.converters import ArgumentError
 from milliner.package.loader import load
 from milliner.package.package import Package
+from milliner.package.stateful import StatefulFunction
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import OPTIONAL, STANDARD
 from milliner.tools.example_inputs import sizes_of
+from milliner.tools.states import state_for
 from milliner.tuning.mismatch import TOLERANCES
 
 _Run = Callable[[Sequence[Array]], Sequence[Array]]
@@ -45,14 +47,21 @@ class Difference:
         return self.text
 
 
+def _listed(results: Array | tuple[Array, ...]) -> Sequence[Array]:
+    return results if isinstance(results, tuple) else (results,)
+
+
 class Verifier:
     """A graph, some sets of inputs, and the results that NumPy gives before any pass."""
 
     def __init__(
         self, graph: Graph, examples: Sequence[Sequence[Array]], tolerance: float | None
     ) -> None:
-        """Examples whose sizes do not fit the graph are left out, unless none fits."""
-        self.graph, self.tolerance = graph, tolerance
+        """Examples whose sizes do not fit the graph are left out, unless none fits.
+
+        They have any state among their inputs.
+        """
+        self.source, self.graph, self.tolerance = graph, graph.without_state(), tolerance
         self.cases: list[tuple[Sequence[Array], Sequence[Array]]] = []
         misfits = []
         for inputs in examples:
@@ -117,17 +126,29 @@ class Verifier:
 
     def _compiled(self, pipeline: Pipeline) -> _Run:
         package = Package()
-        name = package.add(self.graph).name
+        name = package.add(self.source).name
         with tempfile.TemporaryDirectory() as folder:
             dynamic = Package.Format.HAT_DYNAMIC
             package.build("verify", dynamic, output_dir=folder, pipeline=pipeline)
             function = load(Path(folder) / "verify.hat")[name]
 
         def run(inputs: Sequence[Array]) -> Sequence[Array]:
-            results = function(*inputs)
-            return results if isinstance(results, tuple) else (results,)
+            if isinstance(function, StatefulFunction):
+                return self._step(function, inputs)
+            return _listed(function(*inputs))
 
         return run
+
+    def _step(self, function: StatefulFunction, inputs: Sequence[Array]) -> Sequence[Array]:
+        """One call, with the state taken from the inputs and put among the outputs."""
+        given = dict(zip((each.name for each in self.graph.inputs), inputs, strict=True))
+        state = state_for(function, sizes_of(self.graph, inputs))
+        state.assign({each.input: given[each.input] for each in self.source.carried})
+        outputs = _listed(function(state, *(given[each.name] for each in self.source.inputs)))
+        results = dict(zip((each.name for each in self.source.outputs), outputs, strict=True))
+        parts = state.arrays()
+        results |= {each.output: parts[each.input] for each in self.source.carried}
+        return [results[each.name] for each in self.graph.outputs]
 
     def _judge(self, run: _Run) -> Difference:
         def at_sizes(inputs: Sequence[Array], expected: Sequence[Array]) -> Difference:

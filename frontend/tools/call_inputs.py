@@ -106,6 +106,12 @@ def call_arguments(
     return {each.name: values[each.name] for each in wanted}
 
 
+def call_sizes(
+    signature: Signature, arguments: Mapping[str, Any], options: argparse.Namespace
+) -> dict[str, int]:
+    return dict(options.dim) | sizes_from(signature.arguments, arguments)
+
+
 def sizes_from(arguments: Sequence[Argument], values: Mapping[str, Any]) -> dict[str, int]:
     """Each named size, as the first array that has it gives it."""
     sizes: dict[str, int] = {}

@@ -13,6 +13,7 @@ from milliner.tools.models import declare_model, is_ir, pipeline_for, read_onnx,
 from milliner.tools.options import positive, seconds
 
 if TYPE_CHECKING:
+    from milliner.dialects.es.graph import Graph
     from milliner.dialects.machine import Machine
     from milliner.dialects.program import Program
     from milliner.pipeline import Pipeline
@@ -78,6 +79,7 @@ def run(options: argparse.Namespace) -> None:
         ).run(program)
     else:
         package, graph = Package(), read_onnx(options.file, options)
+        _suggest_state(graph)
         if is_tuned:
             machine = machine_for(target or Target.HOST, platform or Platform.HOST)
             graph = Graph(graph.name, _tuned(graph.program, machine, pipeline, name, options))
@@ -94,6 +96,13 @@ def run(options: argparse.Namespace) -> None:
             pipeline=pipeline,
         )
     print(f"Wrote {folder / name}.hat")
+
+
+def _suggest_state(graph: Graph) -> None:
+    from milliner.onnx.selection import suggested_flags
+
+    if flags := suggested_flags(graph.inputs, graph.outputs):
+        print(f"This model seems to carry a state. To keep that in place, add {flags}")
 
 
 def _tuned(

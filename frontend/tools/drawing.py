@@ -11,7 +11,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--graph", action="store_true", help="draw a .onnx or .mlir file with its fused groups")
     add("-o", "--output", type=Path, metavar="FILE", help="write the drawing; .dot is for Graphviz")
-    declare_model(parser)
+    declare_model(parser, outputs_flag="--only")
 
 
 def refuse_options(options: argparse.Namespace) -> None:
@@ -19,6 +19,8 @@ def refuse_options(options: argparse.Namespace) -> None:
         getattr(options, x) for x in ("output", "shape", "dim", "constant", "plugin", "disable")
     ):
         raise InputError("-o, --shape, --dim, --constant, --plugin and --disable are for --graph")
+    if options.state or options.outputs:
+        raise InputError("--state and --only are for --graph")
 
 
 def run(file: Path, options: argparse.Namespace) -> None:

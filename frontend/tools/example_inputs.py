@@ -1,14 +1,14 @@
 """The inputs on which `milliner verify` runs a graph."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.types import Array
-from milliner.dialects.size import Dim, Size, Symbol, value_at
+from milliner.dialects.size import Dim, Size, Symbol, symbols_in, value_at
 from milliner.package.array_layout import in_type
 from milliner.tools.call_inputs import read_values
 
@@ -21,7 +21,9 @@ _CHOICES: Sequence[Callable[[Symbol], int]] = (
 
 
 def example_inputs(graph: Graph, given: Sequence[str], seed: int) -> list[list[Array]]:
-    """One set of inputs, or several if `given` leaves a size open."""
+    """One set of inputs, or several if `given` leaves a size open. Any state is among them."""
+    choices = [*_CHOICES, *_steps(graph)]
+    graph = graph.without_state()
     named = _named(graph, given)
     known = sizes_of(graph, [named.get(each.name) for each in graph.inputs])
     shapes = cast(list[Sequence[Dim]], [each.shape for each in graph.inputs])
@@ -32,7 +34,23 @@ def example_inputs(graph: Graph, given: Sequence[str], seed: int) -> list[list[A
 
         return tuple(tuple(value_at(x, size) for x in shape) for shape in shapes)
 
-    return [_filled(graph, named, x, seed) for x in dict.fromkeys(map(shapes_by, _CHOICES))]
+    return [_filled(graph, named, x, seed) for x in dict.fromkeys(map(shapes_by, choices))]
+
+
+def _steps(graph: Graph) -> list[Callable[[Symbol], int]]:
+    """For a state that grows: sizes at which others, such as a mask's, equal its next length."""
+    growing = next((each for each in graph.carried if each.axis is not None), None)
+    if growing is None or growing.axis is None:
+        return []
+    plain = graph.without_state()
+    shapes: dict[str, Any] = {each.name: each.shape for each in (*plain.inputs, *plain.outputs)}
+    following = shapes[growing.output][growing.axis]
+    own = symbols_in(following, *shapes[growing.input])
+
+    def step(size: int) -> Callable[[Symbol], int]:
+        return lambda symbol: size if symbol in own else value_at(following, lambda _: size)
+
+    return [step(1), step(5)]
 
 
 def sizes_of(graph: Graph, inputs: Sequence[Array | None]) -> dict[str, int]:

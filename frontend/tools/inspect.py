@@ -2,9 +2,10 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from milliner.dialects.size import from_text, symbols_in
-from milliner.package.manifest import Manifest, Signature
+from milliner.package.manifest import Manifest, Signature, dtype_named
 from milliner.tools import drawing
 
 
@@ -48,7 +49,9 @@ def _describe(function: Signature, has_alias: bool) -> None:
     alias = f" (also {function.base_name})" if has_alias and function.base_name else ""
     print(f"\n{'graph' if function.is_graph else 'function'} {function.name}{alias}")
     formulas = function.own.get("sizes", {})
-    for argument in function.arguments:
+    if state := function.own.get("state"):
+        _describe_state(state)
+    for argument in function.arguments[bool(state) :]:
         if argument.name not in formulas:
             note = ", allocated by the library" * (argument.pointers > 1)
             print(f"  {argument.usage:<12} {argument}{note}")
@@ -61,6 +64,22 @@ def _describe(function: Signature, has_alias: bool) -> None:
     elif function.scratch_bytes:
         most = "at most " * bool(formulas)
         print(f"  {'scratch':<12} {most}{_size(function.scratch_bytes)} with one thread")
+
+
+def _describe_state(state: dict[str, Any]) -> None:
+    """A decoder has dozens of parts, so those that are alike share a line."""
+    sizes = ", ".join(str(from_text(size)) for size in state["sizes"])
+    print(f"  {'state':<12} {from_text(state['bytes'])} bytes, from new_state({sizes})")
+    alike: dict[str, list[str]] = {}
+    for part in state["parts"]:
+        shape = ", ".join(str(from_text(str(size))) for size in part["shape"])
+        growth = f", grows along axis {part['axis']}" if "axis" in part else ""
+        alike.setdefault(f"{dtype_named(part['type'])}[{shape}]{growth}", []).append(part["name"])
+    for kind, (first, *others) in alike.items():
+        print(f"  {'':<12} {first}" + f" and {len(others)} more" * bool(others) + f": {kind}")
+    if "length" in state:
+        before, after = (from_text(state[key]) for key in ("length", "next_length"))
+        print(f"  {'':<12} a call takes its length from {before} to {after}")
 
 
 def _size(count: int) -> str:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from milliner.pipeline import Pipeline
 
 
-def declare_model(parser: argparse.ArgumentParser) -> None:
+def declare_model(parser: argparse.ArgumentParser, outputs_flag: str = "--output") -> None:
     add = parser.add_argument
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add(
@@ -40,6 +40,20 @@ def declare_model(parser: argparse.ArgumentParser) -> None:
         type=_named_constant,
         metavar="INPUT=VALUE",
         help="make an input a constant: numbers such as 1,2,3, or FILE.npy",
+    )
+    add(
+        "--state",
+        **repeated,
+        type=_named_state,
+        metavar="INPUT=OUTPUT",
+        help="keep an output as an input of the next call; a * stands for the same text in both",
+    )
+    add(
+        outputs_flag,
+        **repeated,
+        dest="outputs",
+        metavar="NAME",
+        help="give only these values of the model, perhaps indexed, as in 'logits[:, -1]'",
     )
     add("--plugin", **repeated, metavar="FILE.py", help="add a file's rules, passes and operators")
     add("--disable", **repeated, metavar="NAME,...", help="switch off rules or passes")
@@ -70,6 +84,13 @@ def _named_constant(text: str) -> tuple[str, str]:
     if not name or not equals:
         raise argparse.ArgumentTypeError(f"expected INPUT=1,2,3 or INPUT=FILE.npy, not {text!r}")
     return name, source
+
+
+def _named_state(text: str) -> tuple[str, str]:
+    name, _, following = text.partition("=")
+    if not name or not following:
+        raise argparse.ArgumentTypeError(f"expected INPUT=OUTPUT, as in h=h_next, not {text!r}")
+    return name, following
 
 
 def _read_constant(name: str, source: str) -> Any:
@@ -103,12 +124,15 @@ def read_onnx(file: Path, options: argparse.Namespace) -> Graph:
     sources = unique(options.constant, "--constant")
     constants = {name: _read_constant(name, source) for name, source in sources.items()}
     shapes, dims = unique(options.shape, "--shape"), unique(options.dim, "--dim")
-    return from_onnx(file, shapes, dims, constants)
+    state = unique(options.state, "--state")
+    return from_onnx(file, shapes, dims, constants, state, options.outputs or None)
 
 
 def refuse_sizes(options: argparse.Namespace) -> None:
     if options.shape or options.dim or options.constant:
         raise InputError("--shape, --dim and --constant are for ONNX models, not for IR")
+    if options.state or options.outputs:
+        raise InputError("--state and --output are for ONNX models, not for IR")
 
 
 def read_graphs(file: Path, options: argparse.Namespace) -> list[Graph]:

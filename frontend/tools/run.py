@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from milliner.dialects.errors import InputError
-from milliner.tools.call_inputs import call_arguments, chosen_functions, declare_call, open_library
+from milliner.tools.call_inputs import (
+    call_arguments,
+    call_sizes,
+    chosen_functions,
+    declare_call,
+    open_library,
+)
+from milliner.tools.states import with_state
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +42,7 @@ def run(options: argparse.Namespace) -> None:
         )
 
     arguments = call_arguments(signature, options)
-    returned = function(**arguments)
+    returned = with_state(function, call_sizes(signature, arguments, options))(**arguments)
     if signature.is_graph:
         values = returned if isinstance(returned, tuple) else (returned,)
     else:

@@ -12,6 +12,7 @@ from mlir import ir
 from milliner.dialects.es import ops
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.values import constant_value, dtype_of, shape_of
+from milliner.dialects.interface import Form, Interface
 from milliner.dialects.kit import PACK
 from milliner.dialects.locations import describe
 from milliner.dialects.navigate import blocks, body, operations
@@ -45,12 +46,17 @@ class Sketch:
             (function,) = graphs_in(fused.operation)
             block = body(function)
             self._contents: list[_Step | _Box] = []
-            for each, value in zip(graph.inputs, block.arguments, strict=True):
+            interface = Interface.required(function)
+            for each, value in zip(interface.parameters, block.arguments, strict=False):
+                if each.form is Form.state and each.read_only:  # It only gives the length.
+                    continue
                 self._names[value] = f"%{each.name}"
                 self._contents.append(_Step([self._names[value]], "input", [], _type(value)))
             self._contents += self._read(block)
-            for each, value in zip(graph.outputs, block.operations[-1].operands, strict=True):
-                made = _Step([f"%{each.name}"], "output", [self._operand(value)], _type(value))
+            parts = interface.state.parts if interface.state else ()
+            names = [*(each.name for each in graph.outputs), *(each.name for each in parts)]
+            for name, value in zip(names, block.operations[-1].operands, strict=True):
+                made = _Step([f"%{name}"], "output", [self._operand(value)], _type(value))
                 self._contents.append(made)
 
     def text(self) -> str:

@@ -52,6 +52,8 @@ class Model:
         with program.active():
             functions = program.functions()
             graphs = _graphs(program).values()
+            if any(Interface.required(graph).state for graph in graphs):
+                raise UnsupportedError("a graph with a state cannot be tuned")
             if any(Interface.required(graph).conditions is not None for graph in graphs):
                 raise UnsupportedError(
                     "a graph with open sizes cannot be tuned: fix them, as with --dim NAME=SIZE"

@@ -10,7 +10,7 @@ from milliner.lowering.kernels.anchor import Anchor, Vectors
 from milliner.lowering.kernels.attention import attention
 from milliner.lowering.kernels.convolution import convolution, pool
 from milliner.lowering.kernels.matmul import matmul
-from milliner.lowering.kernels.pointwise import concat, pad
+from milliner.lowering.kernels.pointwise import append, concat, pad
 from milliner.lowering.kernels.reductions import layer_norm, reduction, rms_norm, softmax
 from milliner.lowering.kernels.scatter import scatter
 from milliner.lowering.kernels.sequential import accumulate, suppress
@@ -20,7 +20,7 @@ from milliner.lowering.kernels.winograd import winograd
 
 ANCHORS = (
     *(matmul, attention, convolution, winograd, pool, reduction, softmax, layer_norm, rms_norm),
-    *(concat, pad, scatter, top_k, accumulate, suppress, users_nest),
+    *(concat, append, pad, scatter, top_k, accumulate, suppress, users_nest),
 )
 
 

@@ -32,6 +32,13 @@ def concat(kernel: Kernel, op: ops.Concat) -> None:
         start[axis] += shape_of(part)[axis]
 
 
+@anchor(ops.Append, reads_once=lambda op, operand: operand == op.new)
+def append(kernel: Kernel, op: ops.Append) -> None:
+    """The kernel's output is the buffer of `x`."""
+    start = shapes.resized((0,) * rank_of(op.y), op.axis, op.start)
+    _fill(kernel, op.y, start, shape_of(op.new), op.new)
+
+
 @anchor(ops.Pad, reads_once=lambda op, operand: True)
 def pad(kernel: Kernel, op: ops.Pad) -> None:
     _fill(kernel, op.y, op.before, shape_of(op.x), op.x)

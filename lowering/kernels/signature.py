@@ -17,7 +17,8 @@ from milliner.dialects.navigate import body, producer, symbol_name
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
-from milliner.dialects.size import Dim, Size, Symbol, symbols_in, to_text
+from milliner.dialects.size import Dim, Size, Symbol, product, symbols_in, to_text
+from milliner.dialects.state import Part
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.kernels.addressing import size_of
@@ -41,6 +42,12 @@ def arguments_to_buffers(function: ir.Operation) -> Replacement:
         isinstance(x, ir.RankedTensorType) and (x.has_static_shape or x.encoding) for x in types
     ):
         raise InputError("a graph takes and returns only tensors of fixed or named sizes")
+    interface = Interface.of(function)
+    if interface and interface.carried:
+        raise InputError("its state has no place yet: run es-place-state first")
+    state = interface and interface.state
+    results = signature.results[: len(signature.results) - len(state.parts if state else ())]
+    types = [*signature.inputs, *results]
     block, given = body(function), symbols_in(*(n for x in signature.inputs for n in shape_in(x)))
     for _ in given:
         block.add_argument(ir.IndexType.get(), function.location)
@@ -51,12 +58,12 @@ def arguments_to_buffers(function: ir.Operation) -> Replacement:
             with ir.InsertionPoint.at_block_begin(block):
                 old.replace_all_uses_with(as_tensor(flattened(new, size_of(old)), tensor))
         block.erase_argument(0)
-    for tensor in signature.results:
+    for tensor in results:
         for each in _output_types(tensor, given):
             block.add_argument(each, function.location)
     function.attributes["function_type"] = encode(ir.FunctionType.get([*block.arguments.types], []))
-    if not all(each.has_static_shape for each in types):
-        if (interface := Interface.of(function)) is None:
+    if state or not all(each.has_static_shape for each in types):
+        if interface is None:
             raise InputError(f"'{symbol_name(function)}' has open sizes, and so needs an interface")
         shapes = [shape_in(each) for each in types]
         parameters = _with_sizes(interface.parameters, shapes, given)
@@ -129,11 +136,14 @@ def keep_requirement(op: ops.Require) -> Replacement:
 @rule("func.return")
 def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
     """The kernel that makes a result writes it straight into the caller's buffer, if it has one."""
-    results = list(terminator.operands)
-    temps = [producer(buffer_of(value), nest.Temp) for value in results]
-    if not temps or None in temps:
+    results, interface = list(terminator.operands), Interface.of(terminator.parent)
+    if not results or not all(map(buffer_of, results)):
         return None
-    interface = Interface.of(terminator.parent)
+    parts = interface.state.parts if interface and interface.state else ()
+    results, following = results[: len(results) - len(parts)], results[len(results) - len(parts) :]
+    temps = [producer(buffer_of(value), nest.Temp) for value in results]
+    if None in temps:
+        return None
     given = interface.given_sizes if interface else []
     count = sum(len(_output_types(each.type, given)) for each in results)
     outputs = iter(list(terminator.block.arguments)[-count:])
@@ -147,5 +157,17 @@ def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
         with ir.InsertionPoint(temp.operation):
             temp.buffer.replace_all_uses_with(flattened(output, size_of(result)))
         erase(temp.operation)
+    for part, value in zip(parts, following, strict=True):
+        _commit(terminator.parent, part, value)
     emit.operation("func.return")
     return []
+
+
+def _commit(function: ir.Operation, part: Part, following: ir.Value) -> None:
+    """A next value that was not written in place waits, so that a failed call changes nothing."""
+    if temp := producer(buffer_of(following), nest.Temp):
+        names = [each.name for each in Interface.required(function).parameters]
+        room = flattened(body(function).arguments[names.index(part.name)], product(part.sizes))
+        rows = product(part.sizes[: part.axis or 0])
+        count = nest.OpenSize(rows).value if isinstance(rows, Size) else emit.index_constant(rows)
+        nest.Commit(temp.buffer, room, count)

@@ -59,7 +59,8 @@ def group_to_call(group: ir.Operation) -> Replacement:
     for (member, number), value in zip(uses, inputs, strict=True):
         member.operands[number] = value
     anchor = anchor_of(group)
-    if isinstance(anchor, ops.Scatter) and bufferize_scf.OVERWRITES in group.attributes:
+    overwrites = bufferize_scf.OVERWRITES in group.attributes
+    if isinstance(anchor, ops.Append) or (isinstance(anchor, ops.Scatter) and overwrites):
         output = anchor.x.owner.operands[0]
     else:
         output = new_buffer(group.result.type)
@@ -141,14 +142,18 @@ def _unless_indexing_nothing(group: ir.Operation) -> AbstractContextManager[obje
 
 
 def _work_of(group: ir.Operation) -> marks.Work:
-    traffic = size_of(group.result) * dtype_of(group.result).bytes
+    anchor = anchor_of(group)
+    written = anchor.new if isinstance(anchor, ops.Append) else group.result
+    traffic = size_of(written) * dtype_of(written).bytes
     for member in operations(body(group)):
         op = view(member)
         for used in member.operands:
-            if not defined_within(used, group):
+            if not defined_within(used, group) and not (
+                isinstance(op, ops.Append) and used == op.x
+            ):
                 most = size_of(op.y if isinstance(op, ops.Gather | ops.Slice) else used)
                 traffic += min(size_of(used), most, key=typical) * dtype_of(used).bytes
-    kind = kind_of(anchor := anchor_of(group))
+    kind = kind_of(anchor)
     flops = 2 * kind.multiply_adds(anchor) if kind else 0
     formulas = (to_text(flops), to_text(traffic)) if symbols_in(flops, traffic) else None
     return marks.Work(typical(flops), typical(traffic), formulas)

@@ -1,11 +1,13 @@
 """Pointers, memrefs and calls into the runtime, as the passes of this level build them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import lookup
+from milliner.dialects.interface import Status
 from milliner.dialects.navigate import ancestors, body, operations
 from milliner.dialects.scalar_type import ScalarType
 
@@ -128,6 +130,19 @@ def guard_rest_of_block(holds: ir.Value) -> None:
         operation.move_before(end)
     for position, result in enumerate(branch.results):
         terminator.operands[position] = result
+
+
+@contextmanager
+def requiring(holds: ir.Value, failure: Status, status: ir.Value) -> Iterator[None]:
+    """For an entry: the block runs, with the status OK, only if `holds`."""
+    emit.operation("llvm.store", [constant(failure, 32), status])
+    with emit.when(holds):
+        emit.operation("llvm.store", [constant(Status.OK, 32), status])
+        yield
+
+
+def is_ok(status: ir.Value) -> ir.Value:
+    return compare("eq", emit.value("llvm.load", integer(32), status), constant(Status.OK, 32))
 
 
 def address_of(symbol: str) -> ir.Value:

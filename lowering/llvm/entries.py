@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from mlir import ir
 
@@ -17,12 +18,11 @@ from milliner.dialects.interface import (
     interface_from_types,
 )
 from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
-from milliner.dialects.nest.number import Number
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, from_text, symbols_in
 from milliner.lowering.framework.passes import module_pass
-from milliner.lowering.llvm import abi
+from milliner.lowering.llvm import abi, state
 from milliner.lowering.llvm.instructions import feature_masks
 from milliner.lowering.llvm.size_arithmetic import SizeArithmetic
 
@@ -49,7 +49,9 @@ def add_entries(module: ir.Operation) -> None:
                     if interface := Interface.of(function) or _implied_interface(function):
                         _entry(function, interface, renamed[name], symbols)
                         if interface.conditions is not None:
-                            _shapes_entry(name, interface)
+                            _shapes_entry(name, state.as_called(interface))
+                        if interface.state:
+                            state.add_functions(name, interface, interface.state, symbols)
                     else:
                         _mlir_entry(function, renamed[name], symbols)
             if INTERFACE in function.attributes:
@@ -123,25 +125,24 @@ def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: a
     if results and str(returned) not in _RETURNED:
         raise UnsupportedError(f"'{name}' cannot return {returned} to C")
     result = abi.integer(32) if interface.is_graph else returned
-    entry = abi.llvm_function(name, [_c_type(each) for each in interface.parameters], result)
-    interface.attach(entry)
+    outer = state.as_called(interface)
+    entry = abi.llvm_function(name, [_c_type(each) for each in outer.parameters], result)
+    outer.attach(entry)
     status = abi.stack_slot(entry, abi.integer(32), 4)
     with ir.InsertionPoint(body(entry)):
-        given = list(body(entry).arguments)
-        sizes = SizeArithmetic(dict(zip(interface.given_sizes, given, strict=False)))
-        arguments = _arguments(interface, given, signature.inputs, sizes)
-        slots = [
-            x for x, p in zip(given, interface.parameters, strict=True) if p.form is Form.allocated
-        ]
+        passed = list(body(entry).arguments)
+        pairs = list(zip(outer.parameters, passed, strict=True))
         answer = abi.stack_slot(entry, returned, 8) if results else None
         with ExitStack() as tests:
-            if interface.conditions is not None:
-                emit.operation("llvm.store", [abi.constant(Status.BAD_SIZE, 32), status])
-                tests.enter_context(emit.when(_sizes_fit(interface, given)))
-                tests.enter_context(_freeing_on_failure(slots, status, symbols))
-            emit.operation("llvm.store", [abi.constant(Status.UNSUPPORTED_CPU, 32), status])
-            tests.enter_context(emit.when(_cpu_suffices(function, symbols)))
-            emit.operation("llvm.store", [abi.constant(Status.OK, 32), status])
+            sizes = tests.enter_context(_with_sizes(outer, passed, status))
+            slots = [x for each, x in pairs if each.form is Form.allocated]
+            tests.enter_context(_freeing_on_failure(slots, status, symbols))
+            if kept := interface.state:
+                tests.enter_context(state.stepping(kept, passed[0], sizes, status))
+                passed = state.spread(interface, kept, passed, sizes)
+            suffices = _cpu_suffices(function, symbols)
+            tests.enter_context(abi.requiring(suffices, Status.UNSUPPORTED_CPU, status))
+            arguments = _arguments(interface, passed, signature.inputs, sizes)
             call = emit.call(callee, [*arguments, status], results)
             if answer is not None:
                 emit.operation("llvm.store", [abi.cast(call.result, returned), answer])
@@ -168,18 +169,28 @@ def _freeing_on_failure(
             symbols.call_runtime("take_back", [slot])
 
 
-def _sizes_fit(interface: Interface, given: Sequence[ir.Value]) -> ir.Value:
-    sizes = SizeArithmetic(dict(zip(interface.given_sizes, given, strict=False)), is_checked=True)
-    for symbol in interface.given_sizes:
-        sizes.require_bounds(symbol)
-    for condition in interface.conditions or ():
-        sizes.require(from_text(condition.size))
-    return sizes.verdict()
+@contextmanager
+def _with_sizes(
+    interface: Interface, passed: Sequence[ir.Value], status: ir.Value
+) -> Iterator[SizeArithmetic]:
+    """The block runs only if the sizes that C passes fit the graph, with those in its state."""
+    with ExitStack() as tests:
+        values = passed[1:] if interface.state else passed
+        given = dict(zip(interface.given_sizes, values, strict=False))
+        if interface.state:
+            given |= tests.enter_context(state.opened(interface.state, passed[0], status))
+        if interface.conditions is not None:
+            checked = SizeArithmetic(given, is_checked=True)
+            for symbol in given:
+                checked.require_bounds(symbol)
+            for condition in interface.conditions:
+                checked.require(from_text(condition.size))
+            tests.enter_context(abi.requiring(checked.verdict(), Status.BAD_SIZE, status))
+        yield SizeArithmetic(given)
 
 
 def _shapes_entry(graph: str, interface: Interface) -> None:
     """`int32_t f_shapes(sizes..., int64_t* y_shape, ...)`. A size that the data decides is -1."""
-    known = interface.given_sizes
     outputs = [
         x for x in interface.parameters if x.usage is Usage.output and x.form is not Form.dimension
     ]
@@ -193,24 +204,27 @@ def _shapes_entry(graph: str, interface: Interface) -> None:
         )
         for x in outputs
     )
-    parameters = (*interface.parameters[: len(known)], *shapes)
+    leading = [
+        replace(x, usage=Usage.input, read_only=True)
+        for x in interface.parameters
+        if x.by_value or x.form is Form.state
+    ]
+    parameters = (*leading, *shapes)
     entry = abi.llvm_function(f"{graph}_shapes", [*map(_c_type, parameters)], abi.integer(32))
     alias = interface.base_name and f"{interface.base_name}_shapes"
     Interface(parameters, True, alias, shapes_of=graph).attach(entry)
+    status = abi.stack_slot(entry, abi.integer(32), 4)
     with ir.InsertionPoint(body(entry)):
-        given = list(body(entry).arguments)
-        fits = Number(_sizes_fit(interface, given), ScalarType.bool)
-        with emit.when(fits.value):
-            sizes = SizeArithmetic(dict(zip(known, given, strict=False)))
-            for output, address in zip(outputs, given[len(known) :], strict=True):
+        passed = list(body(entry).arguments)
+        with _with_sizes(interface, passed, status) as sizes:
+            for output, address in zip(outputs, passed[len(leading) :], strict=True):
                 shape = abi.memref_at(
                     address, ir.MemRefType.get([len(output.shape)], abi.integer(64))
                 )
                 for axis, size in enumerate(map(_formula, output.shape)):
-                    is_known = {*symbols_in(size)} <= {*known}
+                    is_known = {*symbols_in(size)} <= {*sizes.given}
                     sizes.value(size if is_known else -1).store(shape, [emit.index_constant(axis)])
-        code = fits.select(Number.constant(Status.OK, ScalarType.int32), Status.BAD_SIZE)
-        emit.operation("llvm.return", [code.value])
+        emit.operation("llvm.return", [emit.value("llvm.load", abi.integer(32), status)])
 
 
 def _formula(size: int | str) -> Dim:
@@ -240,7 +254,7 @@ def _arguments(
     """The values that the function takes, from those that C passes."""
     parameters = interface.parameters
     if interface.is_graph:
-        axes = (size for x in parameters if x.form is Form.array for size in x.shape)
+        axes = (size for x in parameters if x.form is not Form.allocated for size in x.shape)
         dimensions = {x: sizes.value(from_text(x)).value for x in axes if isinstance(x, str)}
     else:
         dimensions = {

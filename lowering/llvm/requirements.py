@@ -4,7 +4,6 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.errors import InputError
-from milliner.dialects.interface import Status
 from milliner.dialects.nest import ops
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
@@ -26,8 +25,7 @@ def record_failure(op: ops.Require) -> Replacement:
 @rule(ops.IsWell)
 def read_status(op: ops.IsWell) -> Replacement:
     """All is well while the status is still OK."""
-    code = emit.value("llvm.load", abi.integer(32), _status_at(op.operation))
-    return abi.compare("eq", code, abi.constant(Status.OK, 32))
+    return abi.is_ok(_status_at(op.operation))
 
 
 def _status_at(operation: ir.Operation) -> ir.Value:

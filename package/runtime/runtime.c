@@ -29,6 +29,7 @@ _Noreturn void abort(void);
 #include "random.h"
 #include "report.h"
 #include "scratch.h"
+#include "state.h"
 #include "debug.h"
 
 static void unload(void) {

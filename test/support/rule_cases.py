@@ -214,6 +214,39 @@ CASES = {
             lambda a, b: both(a @ b.T, lambda y: y.T),
         ],
     ),
+    "slice_operands": Cases(
+        [
+            lambda x, row: (es.RmsNorm(x, row) @ W + row)[:, -1],
+            lambda x: (x + es.Tanh(es.LayerNorm(x) @ W))[1:3, ::-3, 1:],
+            lambda x, a: (a @ x)[:1, :, ::2],
+            lambda a: (a @ a)[3:, :2],
+            lambda x, flag: es.Where(flag, es.Softmax(x, 1), 0.0)[:, :2, 2:],
+            lambda q, k, v, a: es.Attention(q, k, v, a, scale=0.5)[:, -1],
+            lambda x: (-x).transpose(2, 0, 1)[:, :, 1],
+            lambda x: (-x).reshape(-1, 4, 2, 2)[:, 2:, 1],
+        ],
+        [
+            lambda x: (x @ W)[:, 1:],
+            lambda x: both(x @ W, lambda y: y[:, -1]),
+            lambda x: es.LayerNorm(x)[..., :1],
+            lambda x: es.Softmax(x, 1)[:, 0],
+            lambda x: (-x).reshape(8, 8)[:, :2],
+            lambda x, row: (x @ row)[:1],
+            lambda x: halves(-x),
+        ],
+    ),
+    "regroup_rows_first": Cases(
+        [
+            lambda x, row: (x.reshape(-1, 4) @ W + row).reshape(x.shape)[:, -1],
+            lambda x: es.LayerNorm(x.reshape(-1, 4), axis=1).reshape(x.shape)[:, :2],
+        ],
+        [
+            lambda x: es.Softmax(x.reshape(-1, 4), 0).reshape(x.shape)[:, -1],
+            lambda x: (x.reshape(-1, 4) @ W).reshape(x.shape)[..., -1],
+            lambda x: (x.reshape(-1, 4) @ W).reshape(2, 4, 8)[:, -1],
+            lambda x: both((x.reshape(-1, 4) @ W).reshape(x.shape), lambda y: y[:, -1]),
+        ],
+    ),
     "whole_slice": Cases([lambda a: es.Slice(a, (0, 0), (4, 4), (1, 1))], [lambda a: a[::-1]]),
     "merge_slices": Cases([lambda wide: wide[::-1, 4::-2][1:, ::-1]], [lambda a: a[1:].T[1:]]),
     "slice_of_one_part": Cases(

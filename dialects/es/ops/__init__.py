@@ -25,6 +25,7 @@ from milliner.dialects.es.ops.binary import (
 from milliner.dialects.es.ops.custom import Custom, Literal, Output, Subgraph
 from milliner.dialects.es.ops.layers import Attention, LayerNorm, MatMul, RmsNorm, Softmax
 from milliner.dialects.es.ops.movement import (
+    Append,
     Concat,
     Constant,
     Expand,
@@ -80,6 +81,7 @@ __all__ = [
     "Accumulate",
     "Add",
     "And",
+    "Append",
     "ArgTopK",
     "Atan",
     "Attention",

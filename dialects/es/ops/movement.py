@@ -148,6 +148,28 @@ class Concat(TensorOp):
 
 
 @op("es")
+class Append(TensorOp):
+    """`x`, with `new` in it from `start` on along `axis`.
+
+    `x` is a part of a state, and is written in place: nothing else may read it from `start` on.
+    """
+
+    x: Value = operand(TENSOR)
+    new: Value = operand(TENSOR)
+    axis: int
+    start: Dim
+
+    def result_shape(self) -> Shape:
+        shapes.concat([shape_of(self.x), shape_of(self.new)], self.axis)
+        return shape_of(self.x)
+
+    def evaluate(self, x: Array, new: Array) -> Array:
+        y = x.copy()
+        y.swapaxes(0, self.axis)[self.start :][: new.shape[self.axis]] = new.swapaxes(0, self.axis)
+        return y
+
+
+@op("es")
 class Gather(TensorOp):
     """The slices of `x` at `indices` along `axis`, as `np.take`.
 

@@ -3,8 +3,8 @@
 // A graph checks the CPU, then returns the status that it hands to everything it calls.
 // CHECK-LABEL: llvm.func @graph(%arg0: !llvm.ptr) -> i32 attributes {milliner.interface
 // CHECK: %[[STATUS:.*]] = llvm.alloca
-// CHECK: llvm.store %c3_i32, %[[STATUS]]
 // CHECK: func.call @milliner_cpu_has(%c1_i32{{.*}}, %c32_i32)
+// CHECK: llvm.store %c3_i32, %[[STATUS]]
 // CHECK: scf.if
 // CHECK: func.call @graph.body(%{{.*}}, %[[STATUS]])
 // CHECK: %[[CODE:.*]] = llvm.load %[[STATUS]]

@@ -1,0 +1,13 @@
+// RUN: milliner-opt %s --llvm-commit-state | FileCheck %s
+
+// CHECK-LABEL: @f(
+// CHECK: %[[WELL:.*]] = "nest.is_well"
+// CHECK-NEXT: scf.if %[[WELL]] {
+// CHECK: memref.dim %arg1
+// CHECK: memref.dim %arg0
+// CHECK: call @milliner_copy_rows(
+// CHECK-NOT: nest.commit
+func.func @f(%buffer: memref<?xf32>, %part: memref<?xf32>, %rows: index) {
+  "nest.commit"(%buffer, %part, %rows) : (memref<?xf32>, memref<?xf32>, index) -> ()
+  return
+}
