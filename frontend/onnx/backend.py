@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,7 +16,8 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.types import Array
 from milliner.es import Graph
 from milliner.onnx.importer import import_model
-from milliner.onnx.model import check_complete, dtype_from_onnx
+from milliner.onnx.model import check_complete, element_type
+from milliner.onnx.narrow import NarrowType, from_codes, to_codes
 from milliner.onnx.refusals import UnknownValueError
 from milliner.package.loader import load
 from milliner.package.package import Package
@@ -49,9 +51,17 @@ class BackendRep(base.BackendRep):
             graph = self.graph_for(arrays)
             self._functions[self._key(arrays)] = _compile(graph), [x.name for x in graph.inputs]
         function, names = self._functions[self._key(arrays)]
-        results = function(*(arrays[name] for name in names))
+        results = function(*(to_codes(arrays[name]) for name in names))
         outputs = base.namedtupledict("Outputs", [each.name for each in self._model.graph.output])
-        return outputs(*results) if isinstance(results, tuple) else outputs(results)
+        listed = results if isinstance(results, tuple) else (results,)
+        return outputs(*map(_as_declared, listed, self._output_types))
+
+    @cached_property
+    def _output_types(self) -> list[int]:
+        model = self._model
+        if not all(each.type.tensor_type.elem_type for each in model.graph.output):
+            model = onnx.shape_inference.infer_shapes(model)
+        return [each.type.tensor_type.elem_type for each in model.graph.output]
 
     def graph_for(self, inputs: Any) -> Graph:
         """The graph that `run` compiles. Lists and numbers that give a shape are its constants."""
@@ -140,10 +150,16 @@ def _checked(name: str, given: Any, declared: onnx.TypeProto | None) -> Array:
         raise InputError(f"no input is named {name!r}")
     if not declared.HasField("tensor_type"):
         raise UnsupportedError(f"the input {name!r} is not a tensor")
-    dtype, array = dtype_from_onnx(declared.tensor_type.elem_type), np.asarray(given, order="C")
+    dtype, array = element_type(declared.tensor_type.elem_type), np.asarray(given, order="C")
     if array.dtype != dtype.numpy:
         raise InputError(f"the input {name!r} must be {dtype.name}, not {array.dtype}")
     return array
+
+
+def _as_declared(result: Array, code: int) -> Array:
+    """Compiled code gives the codes of a narrow type."""
+    kind = element_type(code) if code and result.dtype in (np.int8, np.uint8) else None
+    return from_codes(result, kind) if isinstance(kind, NarrowType) else result
 
 
 def _compile(graph: Graph) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ import onnx
 from onnx.defs import OpSchema
 
 from milliner.dialects.errors import UnsupportedError
-from milliner.onnx.node import CONVERTERS, Converter
+from milliner.onnx.node import Converter, converts
 
 DOMAIN = "com.microsoft"
 SCHEMAS: dict[str, OpSchema] = {}  # By qualified name, as in `CONVERTERS`.
@@ -25,7 +25,7 @@ _KINDS: dict[Any, OpSchema.AttrType] = {
 
 
 def converts_contrib(
-    op_types: str, signature: str, /, **attributes: Any
+    op_types: str, signature: str, /, *, narrow: bool = False, **attributes: Any
 ) -> Callable[[Converter], Converter]:
     """Declare the schema of these operators, and how they are built from `es`.
 
@@ -36,7 +36,7 @@ def converts_contrib(
     def declare(converter: Converter) -> Converter:
         inputs, outputs = (list(map(_parameter, x.split())) for x in signature.split("->"))
         for op_type in op_types.split():
-            CONVERTERS[f"{DOMAIN}.{op_type}"] = converter
+            converts(f"{DOMAIN}.{op_type}", narrow=narrow)(converter)
             SCHEMAS[f"{DOMAIN}.{op_type}"] = OpSchema(
                 op_type,
                 DOMAIN,

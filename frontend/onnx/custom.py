@@ -9,12 +9,14 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.custom.operators import Operator
 from milliner.dialects.es.prototypes.model import BUILDER, AttributeKind, Prototype
 from milliner.es import GraphBuilder, Tensor
+from milliner.onnx.narrow import refuse
 
 
 def apply_operator(
     operator: Operator, node: onnx.NodeProto, inputs: Sequence[Tensor | None], builder: GraphBuilder
 ) -> list[Tensor]:
     """Inputs and outputs go by position. A dynamic one takes those that the others leave."""
+    refuse(inputs)
     prototype = operator.prototype
     lists = [sum(x.is_dynamic for x in ports) for ports in (prototype.inputs, prototype.outputs)]
     if max(lists) > 1 or prototype.subgraphs:

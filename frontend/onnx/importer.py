@@ -20,9 +20,9 @@ from milliner.dialects.es.custom.declarations import facts_about
 from milliner.dialects.size import UndecidedError
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
-from milliner.onnx import contrib, custom, legacy, operators, schemas
+from milliner.onnx import contrib, custom, legacy, narrow, operators, schemas
 from milliner.onnx.inputs import Dims, Shapes, input_constants, input_shapes
-from milliner.onnx.model import check_complete, dtype_from_onnx, read_model, read_tensor
+from milliner.onnx.model import check_complete, element_type, read_model, read_tensor
 from milliner.onnx.node import Context, Node
 from milliner.onnx.order import in_order, needed
 from milliner.onnx.random_keys import RandomKeys
@@ -121,12 +121,13 @@ class _Importer:
         for each in inputs:
             with self.builder.named(each.name):
                 if each.name in values:
-                    tensor = self.builder.constant(values[each.name])
+                    tensor = narrow.constant(self.builder, values[each.name])
                 else:
-                    dtype = dtype_from_onnx(each.type.tensor_type.elem_type)
-                    tensor = self.builder.input(each.name, fixed[each.name], dtype)
-                    self.sizes.declare(tensor.shape)
-                scope.values[each.name], names[tensor.ir_value] = tensor, each.name
+                    kind = element_type(each.type.tensor_type.elem_type)
+                    given = self.builder.input(each.name, fixed[each.name], narrow.storage_of(kind))
+                    self.sizes.declare(given.shape)
+                    tensor, names[given.ir_value] = narrow.from_low_bits(given, kind), each.name
+                scope.values[each.name] = tensor
         try:
             with self.sizes.fixing(value for value, name in names.items() if name in fixable):
                 asked = [each.value for each in wanted]
@@ -191,7 +192,9 @@ class _Importer:
         values = scope.values.new_child(dict(zip(names, inputs, strict=True)))
         steps = scope.steps if step is None else (*scope.steps, step)
         with self.builder.named(scope.prefix.removesuffix("/")):
-            return self.graph(graph, replace(scope, values=values, steps=steps))
+            results = self.graph(graph, replace(scope, values=values, steps=steps))
+        narrow.refuse(results, "the outputs of its graph")
+        return results
 
     def nodes(self, nodes: Sequence[onnx.NodeProto], scope: _Scope) -> None:
         for place, (own_name, node) in enumerate(in_order(nodes)):
@@ -300,5 +303,7 @@ class _Importer:
         if name not in scope.values:
             raise InputError(f"nothing makes the value {name!r}")
         if isinstance(value := scope.values[name], onnx.TensorProto):
-            value = scope.values[name] = self.builder.constant(read_tensor(value, self.origin))
+            value = scope.values[name] = narrow.constant(
+                self.builder, read_tensor(value, self.origin)
+            )
         return value

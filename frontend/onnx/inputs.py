@@ -16,8 +16,10 @@ from milliner.dialects.es.coercion import as_array, as_integers
 from milliner.dialects.es.draft import typical_size
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.types import Array
+from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, named
-from milliner.onnx.model import dtype_from_onnx
+from milliner.onnx.model import element_type
+from milliner.onnx.narrow import ElementType, NarrowType
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
 Dims: TypeAlias = Mapping[str, int | tuple[int, int]]
@@ -115,16 +117,29 @@ def input_constants(
         if name not in by_name:
             raise InputError(f"no input is named {name!r}; {_offer(by_name)}")
         pattern = _pattern(shapes[name]) if name in shapes else _declared(by_name[name])
-        dtype = dtype_from_onnx(by_name[name].type.tensor_type.elem_type)
+        dtype = element_type(by_name[name].type.tensor_type.elem_type)
         try:
-            array = as_array(given, dtype)
-            if dtype.is_float and (np.isinf(array) & np.isfinite(given)).any():
-                raise InputError(f"a number is too large for {dtype.name}")
-            arrays[name] = _shaped(array, _filled(pattern, dims))
+            arrays[name] = _shaped(_converted(given, dtype), _filled(pattern, dims))
         except InputError as error:
             cause = error.message.removesuffix(": cast the tensor first")
             raise InputError(f"the constant for the input {name!r}: {cause}") from None
     return arrays
+
+
+def _converted(given: ArrayLike, dtype: ElementType) -> Array:
+    if not isinstance(dtype, NarrowType):
+        array = as_array(given, dtype)
+        if dtype.is_float and (np.isinf(array) & np.isfinite(given)).any():
+            raise InputError(f"a number is too large for {dtype.name}")
+        return array
+    if isinstance(given, np.ndarray | np.generic) and given.dtype == dtype.numpy:
+        return np.array(given)
+    values = as_array(given, ScalarType.float64)
+    with np.errstate(all="ignore"):
+        array = values.astype(dtype.numpy)
+    if not np.array_equal(array.astype(np.float64), values, equal_nan=True):
+        raise InputError(f"a number is not a value of {dtype.name}")
+    return array
 
 
 def _shaped(array: Array, pattern: _Declared) -> Array:

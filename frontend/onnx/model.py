@@ -12,6 +12,7 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import shapes
 from milliner.dialects.es.types import Array
 from milliner.dialects.scalar_type import ScalarType
+from milliner.onnx.narrow import NARROW_TYPES, ElementType, bits_of
 
 _DTYPES: dict[int, ScalarType] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy): dtype
@@ -67,20 +68,33 @@ def dtype_from_onnx(code: int) -> ScalarType:
     raise InputError(f"{code} is not an ONNX element type")
 
 
-def dtype_to_onnx(dtype: ScalarType) -> int:
+def element_type(code: int) -> ElementType:
+    """As `dtype_from_onnx`, where a narrow type will do."""
+    names = onnx.TensorProto.DataType
+    narrow = NARROW_TYPES.get(names.Name(code).lower()) if code in names.values() else None
+    return narrow or dtype_from_onnx(code)
+
+
+def dtype_to_onnx(dtype: ElementType) -> int:
     return onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy)
 
 
 def read_tensor(tensor: onnx.TensorProto, origin: Path | None) -> Array:
     """A tensor of the model at `origin`. Raw data stays in `bytes`, which need no copy."""
-    dtype, shape = dtype_from_onnx(tensor.data_type), shapes.fixed(shapes.checked(tensor.dims))
+    dtype, shape = element_type(tensor.data_type), shapes.fixed(shapes.checked(tensor.dims))
+    size = -(-math.prod(shape) * bits_of(dtype) // 8)
     try:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            data = _external_data(tensor, origin, math.prod(shape) * dtype.bytes)
+            data = _external_data(tensor, origin, size)
         elif tensor.HasField("raw_data"):
             data = tensor.raw_data
         else:
             return onnx.numpy_helper.to_array(tensor)
+        if bits_of(dtype) < 8:
+            if len(data) != size:
+                raise ValueError
+            loaded = onnx.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data)
+            return onnx.numpy_helper.to_array(loaded)
         if dtype is ScalarType.bool:  # Compiled code counts on each byte being 0 or 1.
             return np.frombuffer(data, np.uint8).astype(bool).reshape(shape)
         return np.frombuffer(data, dtype.numpy).reshape(shape)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,6 +22,7 @@ from milliner.dialects.size import (
 from milliner.es import GraphBuilder, Tensor
 from milliner.onnx.formulas import is_followed
 from milliner.onnx.model import read_tensor
+from milliner.onnx.narrow import NarrowTensor, refuse, typed
 from milliner.onnx.refusals import unknown
 from milliner.onnx.sizes import Sizes
 
@@ -165,12 +167,28 @@ Converter: TypeAlias = Callable[[Node], Tensor | Sequence[Tensor]]
 
 CONVERTERS: dict[str, Converter] = {}
 
+# These only move elements, so they serve a narrow type by moving its codes.
+_MOVING = (
+    "Flatten", "Identity", "Pad", "Reshape", "Squeeze", "TensorScatter", "Transpose", "Unsqueeze",
+)  # fmt: skip
 
-def converts(*op_types: str) -> Callable[[Converter], Converter]:
-    """Declare how operators of the default domain are built from `es`."""
+
+def converts(*op_types: str, narrow: bool = False) -> Callable[[Converter], Converter]:
+    """Declare how operators are built from `es`, and whether they know the `narrow` types."""
 
     def declare(converter: Converter) -> Converter:
-        CONVERTERS.update(dict.fromkeys(op_types, converter))
+        for_any_type = converter if narrow else partial(_convert_plain, converter)
+        CONVERTERS.update(dict.fromkeys(op_types, for_any_type))
         return converter
 
     return declare
+
+
+def _convert_plain(converter: Converter, node: Node) -> Tensor | Sequence[Tensor]:
+    """Codes must not be taken for numbers."""
+    if node.op_type in _MOVING and isinstance(x := node[0], NarrowTensor):
+        moved = converter(node)
+        assert isinstance(moved, Tensor)
+        return typed(moved, x.kind)
+    refuse([node.optional(position) for position in range(node.input_count)])
+    return converter(node)

@@ -12,6 +12,7 @@ from onnx.defs import OpSchema, SchemaError
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.es import Tensor
 from milliner.onnx.model import dtype_to_onnx
+from milliner.onnx.narrow import type_of
 
 
 def domain_of(name: str) -> str:
@@ -130,4 +131,4 @@ def _type_of(tensor: Tensor | None) -> onnx.TypeProto:
     if tensor is None:
         return onnx.TypeProto()
     shape = [size if isinstance(size, int) else repr(size) for size in tensor.shape]
-    return onnx.helper.make_tensor_type_proto(dtype_to_onnx(tensor.dtype), shape)
+    return onnx.helper.make_tensor_type_proto(dtype_to_onnx(type_of(tensor)), shape)

@@ -113,8 +113,6 @@ def _reason(message):
     operator = re.search(r"([\w.]+)\)?: the operator is not supported", line)
     if operator:
         return f"no {operator[1]}"
-    if re.search(r"type (float[468]e|u?int[24]\b)", line):
-        return "no 8-bit floats or narrower types"
     return line.rpartition(": ")[2].partition(", but")[0]
 
 

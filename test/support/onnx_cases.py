@@ -9,7 +9,7 @@ from onnx.backend.test.case.node import collect_testcases
 from support.graphs import listed
 
 from milliner import UnsupportedError
-from milliner.onnx import backend
+from milliner.onnx import backend, narrow
 
 
 @cache
@@ -25,7 +25,18 @@ def imported(case):
         names = [each.name for each in case.model.graph.input]
         arrays = dict(zip(names, map(_array, inputs), strict=False))
         graph = backend.prepare(case.model).graph_for(arrays)
-        yield graph, [np.asarray(arrays[each.name], order="C") for each in graph.inputs], outputs
+        yield graph, arguments_for(graph, arrays), outputs
+
+
+def arguments_for(graph, arrays):
+    return [narrow.to_codes(np.asarray(arrays[each.name], order="C")) for each in graph.inputs]
+
+
+def as_typed(found, like):
+    """A result in the narrow type of `like`, if it holds such codes."""
+    kind = narrow.kind_of(like)
+    is_coded = kind and found.dtype == kind.storage.numpy
+    return narrow.from_codes(found, kind) if is_coded else found
 
 
 def is_random(graph):
@@ -39,6 +50,7 @@ def is_drawn(case, graph):
 
 def compare(case, results, outputs, only_types=False):
     for found, expected in zip(listed(results), map(_array, outputs), strict=True):
+        found = as_typed(found, expected)
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
         if only_types:
             continue

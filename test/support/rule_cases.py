@@ -46,6 +46,10 @@ def inputs_of(formula):
     return [INPUTS[name] for name in inspect.signature(formula).parameters]
 
 
+def weights(x, dtype, columns=300):
+    return x.builder.constant(abs(normal(4, columns) * 9).astype(dtype))
+
+
 def mean(x, axes=-1):
     return es.ReduceMean(x, axes, keepdims=True)
 
@@ -89,6 +93,18 @@ CASES = {
         [lambda a: a + W, lambda a: a + es.Expand(a.builder.constant(W), (100, 4, 4))],
     ),
     "no_elements": Cases([lambda x: es.Exp(x[:0])], [lambda x: es.Exp(x[:1])]),
+    "widen_on_load": Cases(
+        [
+            lambda row: row @ weights(row, "float16").astype("float32"),
+            lambda row: row @ weights(row, "int8").astype("float32"),
+            lambda word: word @ weights(word, "uint8").astype("int32"),
+        ],
+        [
+            lambda row: row @ weights(row, "float16", columns=4).astype("float32"),
+            lambda row: row @ weights(row, "int32").astype("float32"),
+            lambda word: word @ weights(word, "float16").astype("int32"),
+        ],
+    ),
     # Algebra
     "neutral_operand": Cases(
         [

@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons, logic and casts."""
+"""Arithmetic, comparisons and logic."""
 
 import math
 from collections.abc import Callable
@@ -12,9 +12,9 @@ from milliner.dialects.size import (
     product,
 )
 from milliner.es import Tensor
-from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import expm1, filled, log1p, precise
+from milliner.onnx.operators.minifloats import decoded
 
 _SAME_IN_ES = (
     "Abs", "Add", "And", "Ceil", "Cos", "Div", "Equal", "Exp", "Floor", "Less", "LessOrEqual",
@@ -32,7 +32,6 @@ _DIRECT: dict[str, Callable[..., Tensor]] = {
     "Greater": lambda a, b: a > b,
     "GreaterOrEqual": lambda a, b: a >= b,
     "Identity": lambda x: x,
-    "IsNaN": lambda x: x != x,
     "Max": lambda *xs: reduce(es.Max, xs),
     "Mean": lambda *xs: (reduce(es.Add, map(precise, xs)) / len(xs)).astype(xs[0].dtype),
     "Min": lambda *xs: reduce(es.Min, xs),
@@ -85,22 +84,21 @@ def formula(node: Node) -> Tensor:
     return _FORMULAS[node.op_type](precise(node[0])).astype(node[0].dtype)
 
 
-@converts("Cast", "CastLike")
-def cast(node: Node) -> Tensor:
-    node.ignore("saturate", "round_mode")  # They concern 8-bit floats.
-    like = node.optional(1)
-    return node[0].astype(dtype_from_onnx(node.attribute("to")) if like is None else like.dtype)
-
-
 @converts("Sign")
 def sign(node: Node) -> Tensor:
     x = node[0]
     return es.Where(x > 0, filled(x, (), 1), x if x.dtype.is_unsigned else es.Where(x < 0, -1, x))
 
 
-@converts("IsInf")
+@converts("IsNaN", narrow=True)
+def is_nan(node: Node) -> Tensor:
+    x = decoded(node[0])
+    return x != x
+
+
+@converts("IsInf", narrow=True)
 def is_inf(node: Node) -> Tensor:
-    x = node[0]
+    x = decoded(node[0])
     negative = (x == -math.inf) & bool(node.attribute("detect_negative"))
     return negative | ((x == math.inf) & bool(node.attribute("detect_positive")))
 

@@ -53,10 +53,14 @@ def require(like: Tensor, message: str, *conditions: Dim) -> None:
         demand(lambda: message, *conditions)
 
 
-def shaped(x: Tensor, shape: Sequence[Dim], message: str) -> Tensor:
-    """`x`, which must turn out to have `shape`, under those formulas."""
+def require_shape(x: Tensor, shape: Sequence[Dim], message: str) -> None:
     with x.emitter.checking():
         shapes.alike(lambda: message, x.shape, tuple(shape))
+
+
+def shaped(x: Tensor, shape: Sequence[Dim], message: str) -> Tensor:
+    """`x`, which must turn out to have `shape`, under those formulas."""
+    require_shape(x, shape, message)
     return x if x.shape == tuple(shape) else es.Slice(x, [0] * x.ndim, shape, [1] * x.ndim)
 
 
@@ -109,6 +113,14 @@ def with_rank(x: Tensor, least: int, most: int = shapes.MAX_RANK) -> Tensor:
     if not least <= x.ndim <= most:
         raise InputError(f"it cannot take a tensor of shape {list(x.shape)}")
     return x
+
+
+def channels_first(x: Tensor) -> Tensor:
+    return x.transpose(0, with_rank(x, 3).ndim - 1, *range(1, x.ndim - 1))
+
+
+def channels_last(x: Tensor) -> Tensor:
+    return x.transpose(0, *range(2, x.ndim), 1)
 
 
 def expm1(x: Tensor) -> Tensor:

@@ -2,12 +2,15 @@
 
 import math
 
+import numpy as np
+
 from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.size import (
     product,
 )
 from milliner.es import Tensor
+from milliner.onnx import narrow
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.common import counting, iota, positions, table, with_rank
@@ -25,25 +28,25 @@ _CONSTANT_FORMS = {
 def constant(node: Node) -> Tensor:
     for name, dtype in _CONSTANT_FORMS.items():
         if (value := node.attribute(name)) is not None:
-            return node.builder.constant(value, dtype)
+            return narrow.constant(node.builder, np.asarray(value, dtype))
     raise UnsupportedError("only dense constants of numbers are supported")
 
 
-@converts("Shape")
+@converts("Shape", narrow=True)
 def shape(node: Node) -> Tensor:
     sizes = node[0].shape[node.attribute("start") : node.attribute("end")]
     return node.builder.constant(list(map(node.sizes.simplest, sizes)), "int64")
 
 
-@converts("Size")
+@converts("Size", narrow=True)
 def size(node: Node) -> Tensor:
     return node.builder.constant(product(node[0].shape), "int64")
 
 
 @converts("ConstantOfShape")
 def constant_of_shape(node: Node) -> Tensor:
-    value = node.builder.constant(node.attribute("value", 0.0))
-    return es.Expand(value.reshape(()), node.dims("shape", 0))
+    value = narrow.constant(node.builder, node.attribute("value", np.zeros((), np.float32)))
+    return narrow.typed(es.Expand(value.reshape(()), node.dims("shape", 0)), narrow.type_of(value))
 
 
 @converts("Range")

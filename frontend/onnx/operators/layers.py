@@ -1,5 +1,7 @@
 """Dense layers, normalisations and softmax."""
 
+from collections.abc import Callable
+
 from milliner import es
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es import shapes
@@ -48,9 +50,12 @@ _SOFTMAXES = {"Softmax": es.Softmax, "LogSoftmax": _log_softmax, "Hardmax": _har
 
 @converts(*_SOFTMAXES)
 def softmax(node: Node) -> Tensor:
-    x, function = node[0], _SOFTMAXES[node.op_type]
-    axis = shapes.axis(node.attribute("axis"), x.ndim)
-    if node.version >= 13 or axis == x.ndim - 1:
+    return along_rows(_SOFTMAXES[node.op_type], node[0], node.attribute("axis"), node.version)
+
+
+def along_rows(function: Callable[..., Tensor], x: Tensor, axis: int, opset: int) -> Tensor:
+    axis = shapes.axis(axis, x.ndim)
+    if opset >= 13 or axis == x.ndim - 1:
         return function(x, axis)
     # Older opsets take all the axes from `axis` on as one.
     return function(x.reshape((*x.shape[:axis], product(x.shape[axis:]))), axis).reshape(x.shape)

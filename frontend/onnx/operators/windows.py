@@ -71,12 +71,15 @@ class _Window:
 
 @converts("Conv")
 def conv(node: Node) -> Tensor:
-    x, w = node[0], with_rank(node[1], 3)
-    how = _Window(node, w.shape[2:])
+    return _with_bias(convolved(node, node[0], node[1]), node.optional(2))
+
+
+def convolved(node: Node, x: Tensor, w: Tensor) -> Tensor:
+    """`x` has the shape of the node's first input."""
+    how = _Window(node, with_rank(w, 3).shape[2:])
     if not shapes.is_fixed(pads := how.padding()):
         x, pads = _framed(x, pads), []
-    y = es.Conv(x, w, how.strides, how.dilations, shapes.fixed(pads), node.attribute("group"))
-    return _with_bias(y, node.optional(2))
+    return es.Conv(x, w, how.strides, how.dilations, shapes.fixed(pads), node.attribute("group"))
 
 
 def _framed(x: Tensor, pads: list[Dim], value: float = 0) -> Tensor:
