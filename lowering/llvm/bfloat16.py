@@ -44,6 +44,21 @@ def compute_in_float32(operation: ir.Operation) -> Replacement:
     return _rounded(emit.value(operation.name, wide, *operands, **attributes))
 
 
+@rule("vector.load")
+def load_in_two(load: ir.Operation) -> Replacement:
+    """With avx512bf16, LLVM crashes on a load that leaves one lane over. Two that overlap work."""
+    if not _gives_bfloat16_on_x86(load) or load.result.type.rank != 1:
+        return None
+    if (lanes := load.result.type.shape[0]) == 1 or lanes % 8 != 1:
+        return None
+    *outer, first = load.operands
+    second = emit.value("arith.addi", first.type, first, emit.index_constant(1))
+    part = ir.VectorType.get([lanes - 1], ir.BF16Type.get())
+    parts = [emit.value("vector.load", part, *outer, start) for start in (first, second)]
+    mask = ir.DenseI64ArrayAttr.get([*range(lanes - 1), 2 * lanes - 3])
+    return emit.value("vector.shuffle", load.result.type, *parts, mask=mask)
+
+
 def _rounded(value: ir.Value) -> ir.Value:
     x = Number(value, ScalarType.float32)
     bits = x.bitcast(ScalarType.uint32)
@@ -70,5 +85,6 @@ rule_pass(
     "Round to bfloat16 with integer instructions on x86.",
     round_to_bfloat16,
     compute_in_float32,
+    load_in_two,
     once=True,
 )

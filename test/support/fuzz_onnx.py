@@ -21,12 +21,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 from support.graphs import listed
-from support.onnx_cases import is_random
+from support.onnx_cases import arguments_for, as_typed, is_random
 from support.onnx_oracles import answers
 from support.random_nodes import RandomNode
 
 from milliner import InputError, MillinerError, Package, from_onnx, load
 from milliner.onnx import backend
+from milliner.onnx.narrow import kind_of
 
 BATCH = 40  # Graphs in one package: each build has a fixed cost.
 LIMITS = (  # The refusals that docs/onnx.md admits.
@@ -37,11 +38,14 @@ OPEN_LIMITS = LIMITS + "|set --dim|set --constant"
 
 
 def same(found, expected, tolerance, slack):
-    return len(found) == len(expected) and all(
-        (a.shape, a.dtype) == (b.shape, b.dtype)
-        and np.allclose(a, b, *([tolerance] * 2 if a.dtype.kind == "f" else [0, slack]), True)
-        for a, b in zip(found, expected, strict=True)
-    )
+    def agree(a, b):
+        if (a.shape, a.dtype) != (b.shape, b.dtype):
+            return False
+        if kind_of(a):
+            return np.array_equal(a.astype(float), b.astype(float), equal_nan=True)
+        return np.allclose(a, b, *([tolerance] * 2 if a.dtype.kind == "f" else [0, slack]), True)
+
+    return len(found) == len(expected) and all(map(agree, map(as_typed, found, expected), expected))
 
 
 def require_same(node, results, expected):
@@ -69,7 +73,7 @@ def check(node, is_open=False):
         if expected and not re.search(OPEN_LIMITS if is_open else LIMITS, str(error)):
             raise
         return "refused", None
-    arrays = [np.asarray(node.inputs[each.name], order="C") for each in graph.inputs]
+    arrays = arguments_for(graph, node.inputs)
     try:
         results = graph.evaluate(*arrays)
     except InputError:

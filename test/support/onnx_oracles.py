@@ -36,6 +36,9 @@ def reference_departs(n, given):
             return (len(outputs) > 1 or any(given.get("pads", []))) if plain else _is_same(given)
         case "AveragePool" | "LpPool":  # It shifts and rescales windows that run past the end.
             return given.get("ceil_mode")
+        case "ConvInteger" | "QLinearConv":  # It spreads a vector as if the weights had 4 axes.
+            per_filter = [given.get(name, 0) for name in ("w_scale", "w_zero_point")]
+            return given["w"].ndim != 4 and any(map(np.ndim, per_filter))
         case "Loop":  # It stacks scalars as rows.
             return len(outputs) > 1
         case "Slice":  # Going backward from before the front, it leaves out the first element.

@@ -13,11 +13,14 @@ import onnx
 from onnx import helper
 from onnx.defs import OpSchema
 
+from milliner.onnx.narrow import NARROW_TYPES, kind_of
 from milliner.onnx.operators import CONVERTERS
 
 OLDEST = 7  # ONNX Runtime goes back no further.
 DTYPES = {"float": "float32", "double": "float64", "float16": "float16", "bool": "bool"}
 DTYPES |= {f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
+NARROW = {name: kind.numpy.name for name, kind in NARROW_TYPES.items()}
+WITH_NARROW = "BitCast", "Cast", "CastLike", "DequantizeLinear", "QuantizeLinear"
 REQUIRED, OPTIONAL, VARIADIC = (
     getattr(OpSchema.FormalParameterOption, name) for name in ("Single", "Optional", "Variadic")
 )
@@ -99,6 +102,9 @@ class RandomNode:
 
     def values(self, shape, dtype):
         """Floats are often quarters, so that there are ties and zeros."""
+        if kind_of(np.zeros(0, dtype)):
+            every = np.arange(2 ** width(dtype), dtype=np.uint8).view(dtype)
+            return np.asarray(self.rng.choice(every[abs(every.astype(float)) < 100], shape), dtype)
         if dtype.kind != "f":
             low, high = {"b": (0, 2), "u": (0, 6), "i": (-5, 6)}[dtype.kind]
             return np.asarray(self.rng.integers(low, high, shape), dtype)
@@ -147,7 +153,8 @@ class RandomNode:
         return model
 
     def _dtype(self, constraint):
-        allowed = sorted(DTYPES[x[7:-1]] for x in constraint.allowed_type_strs if x[7:-1] in DTYPES)
+        known = DTYPES | NARROW if self.op in WITH_NARROW else DTYPES
+        allowed = sorted(known[x[7:-1]] for x in constraint.allowed_type_strs if x[7:-1] in known)
         return "float32" if "float32" in allowed and self.chance(0.6) else self.pick(*allowed)
 
     def _model(self):
@@ -190,6 +197,11 @@ class RandomNode:
         return helper.make_model(graph, opset_imports=opsets, ir_version=10), inputs
 
 
+def width(dtype):
+    kind = kind_of(np.zeros(0, dtype))
+    return kind.bits if kind else 8 * np.dtype(dtype).itemsize
+
+
 def recipe(names):
     def declare(function):
         RECIPES.update(dict.fromkeys(names.split(), function))
@@ -225,12 +237,91 @@ def with_a_positive_operand(n):
 
 @recipe("Cast CastLike EyeLike")
 def conversion(n):
-    n.tensor(0, n.shape(2, 2), abs)
+    n.tensor(0, n.shape(2, 2), lambda x: abs(x.astype(float)).astype(x.dtype))
+    n.maybe("round_mode", n.pick("up", "down", "nearest"))
     n.tensor(1, n.shape())
     code = helper.np_dtype_to_tensor_dtype(np.dtype(n.types["T2"]))
     n.maybe("to", code)
     n.maybe("dtype", code)
     n.maybe("k", n.between(-3, 3))
+
+
+@recipe("BitCast")
+def reinterpretation(n):
+    n.tensor(0, n.shape())
+    own = n.dtype("input")
+    others = [x for x in (DTYPES | NARROW).values() if width(x) == width(own) and x != "bool"]
+    others = [x for x in others if "float6" not in x]
+    n.give("to", helper.np_dtype_to_tensor_dtype(np.dtype(n.pick(*others))))
+
+
+def codes(n, name, shape):
+    """Integers come from the whole range, as sums of small ones hide saturation."""
+    if (dtype := n.dtype(name)).kind in "iu" and dtype.itemsize < 4:
+        limits = np.iinfo(dtype)
+        return n.maybe(name, n.rng.integers(limits.min, limits.max + 1, shape))
+    is_offset = "zero_point" in name and "int" not in dtype.name.removesuffix("int32")
+    return n.maybe(name, np.zeros(shape) if is_offset else n.values(shape, dtype))
+
+
+def scales(n, name, shape, size=1):
+    """Powers of two make ties, and let no rounding tip a code over."""
+    dtype = n.dtype(name)
+    drawn = size * 2.0 ** n.rng.integers(0 if dtype.kind == "i" else -3, 2, shape)
+    n.give(name, drawn)
+
+
+@recipe("QuantizeLinear DequantizeLinear")
+def linear_quantization(n):
+    x, scale, zero_point = n.formals
+    shape, spread = [n.between(1, 9) for _ in range(n.between(1, 3))], []
+    codes(n, x, shape)
+    n.decided |= {"axis", "block_size", "precision", "output_dtype"}
+    if n.version >= 13 and n.chance(0.7):
+        axis = n.give("axis", n.axis(len(shape)))
+        spread = [shape[axis]]
+        if n.version >= 21 and n.chance():
+            spread = list(shape)
+            spread[axis] = -(-shape[axis] // n.give("block_size", n.between(2, 5)))
+    scales(n, scale, spread)
+    codes(n, zero_point, spread)
+    output = np.dtype(n.types.get(n.schema.outputs[0].type_str, "float32"))
+    if "output_dtype" in n.schema.attributes and (n.chance() or "e8m0" in n.dtype(scale).name):
+        n.give("output_dtype", helper.np_dtype_to_tensor_dtype(output))
+
+
+@recipe("DynamicQuantizeLinear")
+def dynamic_quantization(n):
+    n.tensor(0, n.shape(), n.pick(lambda x: x, abs, lambda x: -abs(x), np.zeros_like))
+
+
+@recipe("MatMulInteger QLinearMatMul")
+def integer_product(n):
+    (rows, depth, columns), batch = n.between(1, 9, 3), n.shape(0, 2)
+    spreads = {"a": n.pick([], [1], [*batch, rows, 1]), "b": n.pick([], [], [columns])}
+    for name, shape in {"a": [*batch, rows, depth], "b": [depth, columns]}.items():
+        codes(n, name if name in n.formals else name.upper(), shape)
+        codes(n, f"{name}_zero_point", spreads[name])
+        if n.op == "QLinearMatMul":
+            scales(n, f"{name}_scale", spreads[name])
+    if n.op == "QLinearMatMul":
+        scales(n, "y_scale", [], 128)
+        codes(n, "y_zero_point", [])
+
+
+@recipe("ConvInteger QLinearConv")
+def integer_convolution(n):
+    sizes, kernel, _ = window(n)
+    group, given, made = n.maybe("group", n.between(1, 3), 1), *n.between(1, 3, 2)
+    codes(n, "x", [n.between(1, 2), group * given, *sizes])
+    codes(n, "w", [group * made, given, *kernel])
+    spreads = {"x": [], "w": n.pick([], [group * made]), "y": []}
+    for name, spread in spreads.items():
+        if f"{name}_zero_point" in n.formals:
+            codes(n, f"{name}_zero_point", spread)
+        if n.op == "QLinearConv":
+            scales(n, f"{name}_scale", spread, 128 if name == "y" else 1)
+    n.maybe("B", n.between(-5000, 5000, group * made))
 
 
 @recipe("Clip Dropout Trilu")

@@ -95,7 +95,9 @@ def test_all_unsupported_nodes_are_listed_at_once():
     ]
 
 
-def test_a_refusal_names_the_operators_that_the_user_wrote():
+def test_a_refusal_names_the_operators_that_the_user_wrote(monkeypatch):
+    for name in "DynamicQuantizeLinear", "QuantizeLinear", "DequantizeLinear":
+        monkeypatch.delitem(CONVERTERS, name)
     layers = "".join(
         f"[q{n}] q{n}, s{n}, z{n} = DynamicQuantizeLinear(x{n})"
         f"[d{n}] x{n + 1} = DequantizeLinear(q{n}, s{n}, z{n})"

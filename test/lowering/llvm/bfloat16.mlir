@@ -15,6 +15,16 @@ func.func @on_x86(%a: vector<8xf32>, %b: f64) -> (vector<8xbf16>, bf16, f64) {
   return %1, %2, %3 : vector<8xbf16>, bf16, f64
 }
 
+// CHECK-LABEL: @one_lane_over(
+// CHECK-COUNT-2: vector.load {{.*}} vector<8xbf16>
+// CHECK-NEXT: vector.shuffle {{.*}} [0, 1, 2, 3, 4, 5, 6, 7, 15]
+// CHECK-NEXT: vector.load {{.*}} vector<10xbf16>
+func.func @one_lane_over(%a: memref<20xbf16>, %i: index) -> (vector<9xbf16>, vector<10xbf16>) {
+  %0 = vector.load %a[%i] : memref<20xbf16>, vector<9xbf16>
+  %1 = vector.load %a[%i] : memref<20xbf16>, vector<10xbf16>
+  return %0, %1 : vector<9xbf16>, vector<10xbf16>
+}
+
 // -----
 
 // CHECK-LABEL: @elsewhere(
