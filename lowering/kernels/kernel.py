@@ -21,7 +21,7 @@ from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape
 from milliner.dialects.interface import Status
 from milliner.dialects.kit import view
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import users
+from milliner.dialects.navigate import producer, users
 from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
@@ -33,7 +33,7 @@ from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.bufferize import constant_under
 from milliner.lowering.kernels.factors import stored_factor
 from milliner.lowering.kernels.nests import number
-from milliner.lowering.kernels.scalar_ops import compute, field, widened
+from milliner.lowering.kernels.scalar_ops import compute, field, rounded, widened
 
 
 def epilogue(op: ops.TensorOp) -> Iterator[ops.TensorOp]:
@@ -154,15 +154,28 @@ class _Recipe:
                 ):
                     wide.value.owner.attributes[marks.RANGE] = encode(factor)
                 return wide
+            case ops.Dequantize() if source := self._rounded_here(op):
+                code = rounded(source, *self._operands(source, source_point(op, op.x, point)))
+                scale = self.element(op.scale, source_point(op, op.scale, point))
+                return (code.cast(widened(scale).dtype) * widened(scale)).cast(dtype)
             case ops.Elementwise():
-                return compute(
-                    op, [self.element(x, source_point(op, x, point)) for x in op.inputs()]
-                )
+                return compute(op, self._operands(op, point))
             case ops.Unpack():
                 return field(self.element(op.x, point[:-1]), number(point[-1], dtype), op.bits)
             case ops.Gather():
                 return self._gather(op, point)
         raise AssertionError(f"{value} is neither given nor computed element by element")
+
+    def _operands(self, op: ops.TensorOp, point: Point) -> list[Number]:
+        return [self.element(x, source_point(op, x, point)) for x in op.inputs()]
+
+    def _rounded_here(self, op: ops.Dequantize) -> ops.Quantize | None:
+        """What makes its codes in this very kernel, so that they need never be integers."""
+        source = producer(op.x, ops.Quantize)
+        if source is None or op.zero_point is None or not dtype_of(op.y).is_float:
+            return None
+        ours, theirs = constant_value(op.zero_point), constant_value(source.zero_point)
+        return source if ours is not None and ours == theirs else None
 
     def _gather(self, op: ops.Gather, point: Point) -> Number:
         before, chosen, after = _gather_parts(op, point)

@@ -12,6 +12,7 @@ from milliner.dialects.es.values import dtype_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
+# To add one of these rounds a small number, and leaves it in the lowest bits.
 _ROUNDING = {
     ScalarType.float32: (ScalarType.int32, 1.5 * 2**23),
     ScalarType.float64: (ScalarType.int64, 1.5 * 2**52),
@@ -36,7 +37,7 @@ def compute(op: ops.Elementwise, operands: Sequence[Number]) -> Number:
         case ops.Where():
             return operands[0].select(*operands[1:])
         case ops.Quantize():
-            return _quantize(*operands, limits=op.limits)
+            return _quantize(op, *operands)
         case ops.Dequantize():
             return _dequantize(*operands)
         case ops.Gelu(approximate=True):
@@ -55,15 +56,23 @@ def field(byte: Number, position: Number, bits: int) -> Number:
     return byte << (8 - bits) - position * bits >> 8 - bits
 
 
-def _quantize(*operands: Number, limits: Sequence[int]) -> Number:
-    x, scale, zero_point = operands
+def rounded(op: ops.Quantize, x: Number, scale: Number, zero_point: Number) -> Number:
+    """The code less its zero point, as a float: what a `Dequantize` of it would scale."""
+    shifted = _shifted(op, x, scale, zero_point)
+    return shifted - _ROUNDING[shifted.dtype][1]
+
+
+def _quantize(op: ops.Quantize, x: Number, scale: Number, zero_point: Number) -> Number:
+    shifted = _shifted(op, x, scale, zero_point)
+    word, _ = _ROUNDING[shifted.dtype]
+    return (shifted.bitcast(word) + zero_point.cast(word)).cast(zero_point.dtype)
+
+
+def _shifted(op: ops.Quantize, x: Number, scale: Number, zero_point: Number) -> Number:
     ratio = widened((widened(x) / widened(scale)).cast(x.dtype))
-    least, greatest = (limit - zero_point.cast(ratio.dtype) for limit in limits)
+    least, greatest = (limit - zero_point.cast(ratio.dtype) for limit in op.limits)
     ratio = ratio.compare(">", least).select(ratio, least)
-    ratio = ratio.compare("<", greatest).select(ratio, greatest)
-    # To add this rounds a small number, and leaves it in the lowest bits.
-    word, magic = _ROUNDING[ratio.dtype]
-    return ((ratio + magic).bitcast(word) + zero_point.cast(word)).cast(zero_point.dtype)
+    return ratio.compare("<", greatest).select(ratio, greatest) + _ROUNDING[ratio.dtype][1]
 
 
 def _dequantize(x: Number, scale: Number, zero_point: Number | None = None) -> Number:

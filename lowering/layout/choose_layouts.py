@@ -91,6 +91,8 @@ def _wants_blocking(group: ir.Operation, image: ir.Value) -> bool:
     members = operations(body(group))
     if anchor and vectors_of(anchor) is Vectors.CHANNELS:  # A view after it puts them last.
         return not any(isinstance(op, ops.View) for op in epilogue(anchor))
+    if any(map(_is_summed_in_lanes, users(group.result))):
+        return True
     used = [value for member in members for value in member.operands]
     stored = (_result_in(source) for value in used if (source := defining_op(value, GROUP)))
     if any(is_blocked(each) and rank_of(each) == len(shape) + 1 for each in stored):
@@ -98,6 +100,12 @@ def _wants_blocking(group: ir.Operation, image: ir.Value) -> bool:
     views = (op.y for op in map(view, members) if isinstance(op, ops.View))
     images = (each for each in views if rank_of(each) == len(shape))
     return any(map(is_channels_last, images)) and _leads_to_image_anchor(group)
+
+
+def _is_summed_in_lanes(reader: ir.Operation) -> bool:
+    """Whether it widens an image for a dot instruction, which needs channels side by side."""
+    conv = ops.Conv.match(users(reader.result)[0]) if reader.name == ops.Widen.NAME else None
+    return conv is not None and conv.x == reader.result
 
 
 def _leads_to_image_anchor(group: ir.Operation) -> bool:

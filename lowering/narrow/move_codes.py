@@ -17,6 +17,7 @@ from milliner.lowering.framework.rules import rule
 from milliner.lowering.framework.scope import Node, constant_of, es, has_one_user, producer
 
 _LEAST_SCALE, _GREATEST_SCALE = 2.0**-100, 2.0**100  # No 16-bit code times these leaves float32.
+_MOST_TERMS = 4
 
 
 @rule(es.Reshape, es.Transpose, es.Slice, es.Expand)
@@ -77,23 +78,31 @@ def saturate_once(op: Node) -> Tensor | None:
 
 
 @rule(es.Quantize)
-def scale_sums_once(op: Node) -> Tensor | None:
-    """Integer sums are scaled straight to the next codes, which saves a division."""
-    add = producer(op.x, es.Add) if has_one_user(op.x) else None
-    scaled, bias = (add.a, constant_of(add.b)) if add else (op.x, np.zeros((), np.float32))
-    mul = producer(scaled, es.Mul) if has_one_user(scaled) else None
-    factor = constant_of(mul.b) if mul else None
-    if not mul or factor is None or bias is None or not _are_sums(mul.a):
+def scale_once(op: Node) -> Tensor | None:
+    """Sums of codes are scaled straight to the next codes, which saves a division."""
+    scale = _number(op.scale)
+    if not _is_ordinary(op.scale) or scale in (None, 1) or producer(op.x, es.Dequantize):
         return None
-    if not _is_ordinary(op.scale) or (scale := _number(op.scale)) == 1:
+    if (x := _divided(op.x, np.float32(scale))) is None:
         return None
-    with np.errstate(all="ignore"):
-        factor, bias = (np.asarray(each / np.float32(scale)) for each in (factor, bias))
-    if not all(np.isfinite(each).all() for each in (factor, bias)):
-        return None
-    x = mul.a * mul.a.builder.constant(factor)
-    x = x + x.builder.constant(bias) if add else x
     return es.Quantize(x, np.ones(op.scale.shape, np.float32), op.zero_point, op.limits)
+
+
+def _divided(x: Tensor, scale: np.float32, depth: int = 0) -> Tensor | None:
+    """`x / scale`, if the constants in it can take the division."""
+    if (array := constant_of(x)) is not None:
+        with np.errstate(all="ignore"):
+            quotient = np.asarray(array / scale)
+        return x.builder.constant(quotient) if np.isfinite(quotient).all() else None
+    if op := producer(x, es.Dequantize):
+        factor = None if constant_of(op.scale) is None else _divided(op.scale, scale)
+        return None if factor is None else es.Dequantize(op.x, factor, op.zero_point)
+    op = producer(x, es.Add, es.Mul) if has_one_user(x) and depth < _MOST_TERMS else None
+    if op is None or (op.function is es.Mul and not _are_sums(op.a)):
+        return None
+    a = op.a if op.function is es.Mul else _divided(op.a, scale, depth + 1)
+    b = _divided(op.b, scale, depth + 1)
+    return None if a is None or b is None else op.function(a, b)
 
 
 def _are_sums(x: Tensor) -> bool:
@@ -127,5 +136,5 @@ def _is_ordinary(scale: Tensor) -> bool:
 rule_pass(
     "es-move-codes",
     "Keep quantised tensors as codes through views and pools, and requantise in one step.",
-    *(view_codes, pool_codes, keep_codes, saturate_once, scale_sums_once),
+    *(view_codes, pool_codes, keep_codes, saturate_once, scale_once),
 )

@@ -13,6 +13,7 @@ import numpy as np
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import defining_op
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, bounds, product
@@ -68,6 +69,8 @@ def convolve_codes(op: Node) -> Tensor | None:
     before, after = shapes.image_pads(op.pads)
     image = _padded(x, before, shapes.resized(after, 1, spare))
     none = (0,) * op.w.ndim
+    if defining_op(image.ir_value) is None:  # Only a kernel's result can be given another layout.
+        image = es.Pad(image, none, none)
     weights = _padded(
         replace(w, zero=w.zero.builder.constant(0, INT32)), none, (0, spare, *none[2:])
     )
