@@ -44,6 +44,11 @@ def describe(location: ir.Location) -> str:
     return ""
 
 
+def node_name(location: ir.Location) -> str:
+    """The name that a model or a builder gave, or else the place in a file."""
+    return str(location.name_str) if location.is_a_name() else describe(location)
+
+
 def warn(location: ir.Location, message: str) -> None:
     """Raise a `ScheduleWarning` that points at `location` and not at the compiler."""
     if location.is_a_file():

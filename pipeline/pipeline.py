@@ -128,8 +128,7 @@ class Pipeline:
     def optimise(self, graph: Graph) -> Graph:
         """A copy of `graph` after the passes that come before the first that lowers it."""
         optimised = Graph(graph.name, _copy_of(graph))
-        lowering = set(STANDARD) - {*STAGES["debug"], *STAGES["graph"]}
-        early = self.with_passes(takewhile(lambda step: step not in lowering, self.passes))
+        early = self.with_passes(graph_steps(self))
         early.run(optimised.program)
         self.report = early.report
         return optimised
@@ -242,6 +241,12 @@ def default_pipeline() -> Pipeline:
     pipeline = Pipeline()
     pipeline._extensions = tuple(LIVE)
     return pipeline
+
+
+def graph_steps(pipeline: Pipeline) -> list[str]:
+    """Those before the first that lowers a graph."""
+    lowering = set(STANDARD) - {*STAGES["debug"], *STAGES["graph"]}
+    return list(takewhile(lambda step: step not in lowering, pipeline))
 
 
 def _copy_of(graph: Graph) -> Program:

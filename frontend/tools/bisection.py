@@ -1,12 +1,10 @@
 """Finding the first pass, and the rule in it, that changes what a graph computes."""
 
-import tempfile
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -18,16 +16,13 @@ from milliner.dialects.es.ops import BadSizeError, IndexOutOfRangeError
 from milliner.dialects.es.types import Array
 from milliner.package.call import CallError
 from milliner.package.converters import ArgumentError
-from milliner.package.loader import load
-from milliner.package.package import Package
 from milliner.package.stateful import StatefulFunction
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import OPTIONAL, STANDARD
+from milliner.precision.running import Run, as_outputs, loaded
 from milliner.tools.example_inputs import sizes_of
 from milliner.tools.states import state_for
 from milliner.tuning.mismatch import TOLERANCES
-
-_Run = Callable[[Sequence[Array]], Sequence[Array]]
 
 _LEAVES_GRAPHS = "es-to-nest"  # NumPy can run the IR until this pass.
 
@@ -47,7 +42,7 @@ class Difference:
         return self.text
 
 
-def _listed(results: Array | tuple[Array, ...]) -> Sequence[Array]:
+def as_outputs(results: Array | tuple[Array, ...]) -> Sequence[Array]:
     return results if isinstance(results, tuple) else (results,)
 
 
@@ -124,18 +119,13 @@ class Verifier:
                     return name
         return None
 
-    def _compiled(self, pipeline: Pipeline) -> _Run:
-        package = Package()
-        name = package.add(self.source).name
-        with tempfile.TemporaryDirectory() as folder:
-            dynamic = Package.Format.HAT_DYNAMIC
-            package.build("verify", dynamic, output_dir=folder, pipeline=pipeline)
-            function = load(Path(folder) / "verify.hat")[name]
+    def _compiled(self, pipeline: Pipeline) -> Run:
+        function = loaded(self.source, pipeline)
 
         def run(inputs: Sequence[Array]) -> Sequence[Array]:
             if isinstance(function, StatefulFunction):
                 return self._step(function, inputs)
-            return _listed(function(*inputs))
+            return as_outputs(function(*inputs))
 
         return run
 
@@ -144,13 +134,13 @@ class Verifier:
         given = dict(zip((each.name for each in self.graph.inputs), inputs, strict=True))
         state = state_for(function, sizes_of(self.graph, inputs))
         state.assign({each.input: given[each.input] for each in self.source.carried})
-        outputs = _listed(function(state, *(given[each.name] for each in self.source.inputs)))
+        outputs = as_outputs(function(state, *(given[each.name] for each in self.source.inputs)))
         results = dict(zip((each.name for each in self.source.outputs), outputs, strict=True))
         parts = state.arrays()
         results |= {each.output: parts[each.input] for each in self.source.carried}
         return [results[each.name] for each in self.graph.outputs]
 
-    def _judge(self, run: _Run) -> Difference:
+    def _judge(self, run: Run) -> Difference:
         def at_sizes(inputs: Sequence[Array], expected: Sequence[Array]) -> Difference:
             worst, sizes = self._worst(run, inputs, expected), sizes_of(self.graph, inputs)
             listed = ", ".join(f"{name} = {size}" for name, size in sizes.items())
@@ -158,7 +148,7 @@ class Verifier:
 
         return max((at_sizes(*case) for case in self.cases), key=lambda each: each.excess)
 
-    def _worst(self, run: _Run, inputs: Sequence[Array], expected: Sequence[Array]) -> Difference:
+    def _worst(self, run: Run, inputs: Sequence[Array], expected: Sequence[Array]) -> Difference:
         try:
             outputs = zip(self.graph.outputs, run(inputs), expected, strict=True)
         except (CallError, ArgumentError, BadSizeError, IndexOutOfRangeError) as error:

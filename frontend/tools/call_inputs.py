@@ -1,26 +1,21 @@
 """The arguments of a call, from the command line."""
 
 import argparse
-import ast
 import math
-import os
 import shlex
 import sys
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
 
 from milliner.dialects.errors import InputError
 from milliner.package.array_layout import laid_out
 from milliner.package.call import NativeFunction
 from milliner.package.loader import Library, load
 from milliner.package.manifest import Argument, Signature
+from milliner.package.value_files import read_values
 from milliner.tools.options import named_size, positive, unique
 
 
@@ -142,36 +137,3 @@ def _given(wanted: Sequence[Argument], inputs: Sequence[str]) -> dict[str, Any]:
     if len(unnamed) > len(free) or len(given) + len(unnamed) < len(values):
         raise InputError("too many inputs were given, or one was given twice")
     return given | dict(zip(free, unnamed, strict=False))
-
-
-def read_values(text: str) -> Iterator[tuple[str, Any]]:
-    name, _, source = ("", "", text) if os.access(text, os.F_OK) else text.partition("=")
-    name, source = (name, source) if source else ("", text)
-    is_file = source.lower().endswith((".npy", ".npz")) or os.access(source, os.F_OK)
-    try:
-        if name and not is_file:
-            yield name, np.array(ast.literal_eval(source))
-        elif isinstance(loaded := np.load(source, allow_pickle=False), np.ndarray):
-            yield name, _native(loaded)
-        else:
-            yield from ((key, _native(np.asarray(each))) for key, each in loaded.items())
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror or error}", source) from None
-    except (ValueError, SyntaxError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        if "Object arrays" in str(error) or (is_file and _is_pickle(Path(source))):
-            message = "it holds pickled Python objects: save an array of numbers with numpy.save"
-            raise InputError(message, source) from None
-        raise InputError("expected a whole .npy or .npz file, or NAME=NUMBER", text) from None
-
-
-def _is_pickle(file: Path) -> bool:
-    """NumPy calls any file that it does not know a pickle."""
-    with file.open("rb") as stream:
-        return stream.read(1) == b"\x80"
-
-
-def _native(array: NDArray[Any]) -> NDArray[Any]:
-    """The format has no name for bfloat16, so NumPy saves that as two raw bytes."""
-    if array.dtype == "V2":
-        array = array.view(ml_dtypes.bfloat16)
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

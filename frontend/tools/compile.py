@@ -11,6 +11,7 @@ from milliner.package.c_names import name_after, require_identifier
 from milliner.package.platform import Platform
 from milliner.tools.models import declare_model, is_ir, pipeline_for, read_onnx, refuse_sizes
 from milliner.tools.options import positive, seconds
+from milliner.tools.precision import lower_precision, request_for
 
 if TYPE_CHECKING:
     from milliner.dialects.es.graph import Graph
@@ -65,11 +66,13 @@ def run(options: argparse.Namespace) -> None:
     platform = _PLATFORMS.get(options.platform)
     target = None if options.target is None else Target(options.target)
     folder, pipeline = options.output_dir, pipeline_for(options)
+    request = request_for(options, pipeline)
 
     if is_ir(options.file):
         refuse_sizes(options)
         program, platform = read_ir(options.file, platform, target, debug=options.debug)
         require_c_names(program)
+        lower_precision(program, request)
         if is_tuned:
             assert program.machine
             program = _tuned(program, program.machine, pipeline, name, options)
@@ -80,6 +83,7 @@ def run(options: argparse.Namespace) -> None:
     else:
         package, graph = Package(), read_onnx(options.file, options)
         _suggest_state(graph)
+        lower_precision(graph.program, request)
         if is_tuned:
             machine = machine_for(target or Target.HOST, platform or Platform.HOST)
             graph = Graph(graph.name, _tuned(graph.program, machine, pipeline, name, options))
@@ -109,7 +113,7 @@ def _tuned(
     program: Program, machine: Machine, pipeline: Pipeline, name: str, options: argparse.Namespace
 ) -> Program:
     from milliner.package.timing_host import default_threads
-    from milliner.tools.call_inputs import read_values
+    from milliner.package.value_files import read_values
     from milliner.tuning.graph_tuner import tune_graph
     from milliner.tuning.record import Record
     from milliner.tuning.session import Session, Settings

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from milliner.dialects.errors import InputError
 from milliner.tools.models import declare_model, pipeline_for, read_graphs
+from milliner.tools.precision import lower_precision, request_for
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,8 @@ def refuse_options(options: argparse.Namespace) -> None:
         raise InputError("-o, --shape, --dim, --constant, --plugin and --disable are for --graph")
     if options.state or options.outputs:
         raise InputError("--state and --only are for --graph")
+    if options.precision or options.calibrate or options.keep:
+        raise InputError("--precision, --calibrate and --keep are for --graph")
 
 
 def run(file: Path, options: argparse.Namespace) -> None:
@@ -28,9 +31,12 @@ def run(file: Path, options: argparse.Namespace) -> None:
 
     if options.output and options.output.suffix.lower() not in (".dot", ".gv", ".txt"):
         raise InputError("a drawing goes in a .dot or .txt file", str(options.output))
+    request = request_for(options, whole := pipeline_for(options))
     # Packed weights would only add views to every product.
-    pipeline = pipeline_for(options).until("es-fuse").disable("es-pack-weights")
-    sketches = [Sketch(graph, pipeline.run(graph)) for graph in read_graphs(file, options)]
+    pipeline, sketches = whole.until("es-fuse").disable("es-pack-weights"), []
+    for graph in read_graphs(file, options):
+        lower_precision(graph.program, request)
+        sketches.append(Sketch(graph, pipeline.run(graph)))
     as_text = not options.output or options.output.suffix.lower() == ".txt"
     drawing = "\n".join(each.text() if as_text else each.dot() for each in sketches)
     if options.output:

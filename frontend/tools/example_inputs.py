@@ -10,7 +10,7 @@ from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.types import Array
 from milliner.dialects.size import Dim, Size, Symbol, symbols_in, value_at
 from milliner.package.array_layout import in_type
-from milliner.tools.call_inputs import read_values
+from milliner.package.value_files import read_values
 
 # For open sizes: those that the code is tuned for, odd ones that leave remainders, and 1.
 _CHOICES: Sequence[Callable[[Symbol], int]] = (

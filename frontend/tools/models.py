@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from milliner.dialects.errors import InputError
 from milliner.tools.options import unique
+from milliner.tools.precision import declare_precision
 
 if TYPE_CHECKING:
     from milliner.dialects.es.graph import Graph
@@ -57,6 +58,7 @@ def declare_model(parser: argparse.ArgumentParser, outputs_flag: str = "--output
     )
     add("--plugin", **repeated, metavar="FILE.py", help="add a file's rules, passes and operators")
     add("--disable", **repeated, metavar="NAME,...", help="switch off rules or passes")
+    declare_precision(parser)
 
 
 def _named_shape(text: str) -> tuple[str, tuple[int | str, ...]]:
@@ -94,7 +96,7 @@ def _named_state(text: str) -> tuple[str, str]:
 
 
 def _read_constant(name: str, source: str) -> Any:
-    from milliner.tools.call_inputs import read_values
+    from milliner.package.value_files import read_values
 
     with suppress(ValueError):  # JSON has `true`, and takes no number at all.
         values = json.loads(f"[{source}]")

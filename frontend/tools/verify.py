@@ -6,6 +6,7 @@ from pathlib import Path
 
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.tools.models import declare_model, pipeline_for, read_graphs
+from milliner.tools.precision import request_for
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -18,14 +19,19 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    from milliner.tools.accuracy import report
     from milliner.tools.bisection import Verifier
     from milliner.tools.example_inputs import example_inputs
 
     if options.tolerance is not None and not 0 <= options.tolerance < math.inf:
         raise InputError(f"--tolerance must be 0 or more, not {options.tolerance}")
     pipeline = pipeline_for(options)
+    request = request_for(options, pipeline)
     for graph in read_graphs(options.file, options):
         examples = example_inputs(graph, options.inputs, abs(options.seed))
+        if request:
+            report(graph.without_state(), request, examples, options.tolerance)
+            continue
         trial = Verifier(graph, examples, options.tolerance)
         if (difference := trial.difference(pipeline)).is_small:
             print(f"{graph.name}: the compiled graph agrees; {difference}")

@@ -64,9 +64,10 @@ class _Layer:
         if not sizes.max() < np.inf or ((sizes < least) & (self.weights != 0)).any():
             return None
         op = self.op
-        if self.is_conv:
-            return es.Conv(x, weights, op.strides, op.dilations, op.pads, op.group)
-        return es.MatMul(x, weights)
+        with op.y.ir_value.location:  # It keeps its name, not that of what is folded in.
+            if self.is_conv:
+                return es.Conv(x, weights, op.strides, op.dilations, op.pads, op.group)
+            return es.MatMul(x, weights)
 
 
 def _shifted(x: Any, plus: Any, minus: Any) -> Tensor:

@@ -12,7 +12,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.interface import Interface, Parameter, Usage
-from milliner.dialects.locations import describe
+from milliner.dialects.locations import node_name
 from milliner.dialects.navigate import body, callee_name, descendants, functions_in, symbol_name
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.number import Number
@@ -112,7 +112,7 @@ def _accumulate(twin: ir.Operation, number: int, amount: Number) -> None:
 
 
 def _entry(step: ir.Operation) -> dict[str, object]:
-    source = step.location.name_str if step.location.is_a_name() else describe(step.location)
+    source = node_name(step.location)
     if step.name == _COPY:
         copied = step.operands[1].type
         size = math.prod(copied.shape) * element_bytes(copied) if copied.has_static_shape else 0
