@@ -42,10 +42,6 @@ class Difference:
         return self.text
 
 
-def as_outputs(results: Array | tuple[Array, ...]) -> Sequence[Array]:
-    return results if isinstance(results, tuple) else (results,)
-
-
 class Verifier:
     """A graph, some sets of inputs, and the results that NumPy gives before any pass."""
 

@@ -332,3 +332,15 @@ def test_a_graph_is_quantised_only_once(precision):
 
 def test_float32_changes_nothing():
     assert str(milliner.quantize(NETWORK, "float32")) == str(NETWORK)
+
+
+def test_a_state_stays_one_and_has_samples_too():
+    b = es.GraphBuilder()
+    x, h = b.input("x", (1, 32, 1)), b.input("h", (1, 32, 1))
+    y = es.Conv(x + h, normal(32, 32, 1))
+    graph = b.build({"y": y}, state={h: es.Tanh(y)})
+    samples = {"x": normal(4, 1, 32, 1), "h": normal(4, 1, 32, 1, seed=1)}
+    lowered = milliner.quantize(graph, "int8", samples)
+    assert lowered.carried == graph.carried and len(fixed_scales(lowered)) == 1
+    first = {name: each[0] for name, each in samples.items()}
+    assert 1e-4 < error(lowered.evaluate(**first)[0], graph.evaluate(**first)[0]) < 0.03
