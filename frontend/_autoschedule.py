@@ -11,6 +11,7 @@ from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.definition import Values
+from milliner.dialects.nest.language.enums import Layout
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.nest import Nest
 from milliner.dialects.nest.language.plan import Plan
@@ -83,7 +84,9 @@ class _Reader:
                     plan.parallelize(loops if len(loops) > 1 else loops[0], policy="dynamic")
                 case ops.Cache() if step.array in self.survey.arrays:
                     for index in self._kept(self.order[self.order.index(step.loop) :])[:1]:
-                        plan.cache(self.survey.arrays[step.array], index=index)
+                        layout = None if step.axes is None else Layout.FIRST_MAJOR
+                        array = self.survey.arrays[step.array]
+                        plan.cache(array, index=index, layout=layout, element_type=step.element)
         self._name_parts()
 
     def _split(self, step: ops.Split) -> None:

@@ -26,7 +26,8 @@ from milliner.package.stages import StageWriter
 
 CODE = "code.o"
 
-_LLC = ("llc", "-O2", "-relocation-model=pic", "-disable-verify")
+# The machine combiner regroups integer sums, after which a tile no longer fits the registers.
+_LLC = ("llc", "-O2", "-relocation-model=pic", "-disable-verify", "-x86-machine-combiner=false")
 
 # Loops are scheduled already, so LLVM only tidies: it neither unrolls nor vectorises.
 _TIDY = "early-cse,instcombine<no-verify-fixpoint>,simplifycfg"

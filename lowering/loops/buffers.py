@@ -1,13 +1,13 @@
 """Making scratch buffers, and pointing loads and stores at them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index
-from milliner.dialects.navigate import defining_op
+from milliner.dialects.navigate import defining_op, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access
 from milliner.dialects.nest.loop_tree import Loop
@@ -41,13 +41,25 @@ def redirect(
             if access.writes:
                 Number(old.operands[0], array_type).cast(buffer_type).store(buffer, subscripts)
             else:
-                loaded = Number.load(buffer, subscripts, buffer_type).cast(array_type)
-                replaced.append((old.result, loaded.value))
+                held = Number.load(buffer, subscripts, buffer_type)
+                replaced.append((old.result, held.cast(array_type).value))
+                if array_type is not buffer_type and not any(each.writes for each in found):
+                    replaced += _widened_from(held, old.result, array_type)
     # Only now, since what one access loads may be a subscript of another.
     for result, value in replaced:
         result.replace_all_uses_with(value)
     for access in found:
         erase(access.operation)
+
+
+def _widened_from(
+    held: Number, loaded: ir.Value, dtype: ScalarType
+) -> Iterator[tuple[ir.Value, ir.Value]]:
+    """What widens an integer further can start from the wider copy of it."""
+    name = "arith.extui" if dtype.is_unsigned else "arith.extsi"
+    for user in users(loaded) if not held.dtype.is_float else ():
+        if user.name == name and user.result.type.width >= held.value.type.width:
+            yield user.result, held.cast(ScalarType.from_mlir(user.result.type)).value
 
 
 def is_register_tile(found: Sequence[Access], shape: Sequence[Index], is_outer: IsOuter) -> bool:

@@ -48,6 +48,7 @@ class Tiling:
             return Tiling(axes, tile, 1)
         is_long = last >= _LONG_SUM and axes.product.rows > FEW_ROWS and len(axes.steps) == 1
         usual = _UNROLL * (1 + (is_long and all(axes.main.is_fixed)))
+        usual = usual // 2 if axes.dot and axes.product.instructions.both > 1 else usual
         options = (size for size in (1, 2, 4, 8) if size <= last)
         unrolled = choices.one_of("unroll", last if last <= _SHORT_SUM else usual, options)
         return Tiling(axes, tile, unrolled)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 
+from milliner.dialects.navigate import defining_op
+from milliner.dialects.nest.accesses import LOAD
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dot_products import DotProduct
 from milliner.lowering.scheduling.model.access_model import NestModel, Stream
@@ -105,6 +107,17 @@ class TileAxes:
         """Whether tiles share their operands, so that it pays to keep those in cache."""
         shares = len(self.left) + len(self.right) == len(self.operands)
         return self.along_sum or (shares and (bool(self.left) or len(self.steps) == 1))
+
+    def widening(self, stream: Stream) -> tuple[ScalarType, ScalarType] | None:
+        """Its type, and the wider one in which the dot instruction takes it, if that is so."""
+        for factor in (self.dot.left, self.dot.right) if self.dot else ():
+            cast = defining_op(factor, "arith.extui", "arith.extsi")
+            load = cast and defining_op(cast.operands[0], LOAD)
+            if self.dot and cast and load and load.operands[0] == stream.buffer:
+                own = ScalarType.uint8 if cast.name == "arith.extui" else ScalarType.int8
+                is_narrower = stream.dtype.bytes < self.dot.instruction.left.bytes
+                return (own, self.dot.instruction.left) if is_narrower else None
+        return None
 
     def visits(self, stream: Stream) -> int:
         return self.main.size(stream.loops.difference(self.main.freedom.pinned))

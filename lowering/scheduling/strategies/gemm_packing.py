@@ -44,7 +44,12 @@ def _emit(axes: TileAxes, setting: Setting) -> None:
     setting.share(tasks, tiling.cycles)
     for streams, loop in (left, groups[0]), (right, tiles[0]), (axes.held, cut.depth[0]):
         for each in streams:
-            ops.Cache(each.buffer, loop)
+            own, wide = axes.widening(each) or (None, None)
+            ops.Cache(each.buffer, loop, source=own, element=wide)
+    for each in axes.left:  # A tile's rows are widened once, and not by every step that reads them.
+        if each not in left and axes.can_pack(each) and (types := axes.widening(each)):
+            in_rows = list(range(len(each.subscripts)))
+            ops.Cache(each.buffer, tiles[-1], axes=in_rows, source=types[0], element=types[1])
 
 
 def _moves(streams: list[Stream], loop: int) -> bool:
@@ -79,7 +84,9 @@ class _Blocks:
         axes, product = self.axes, self.product
         left = list(filter(axes.can_pack, axes.left)) if self.more_rows == 1 else []
         elements = product.rows * product.depth
-        if any(each.stride(axes.summed[-1]) * each.dtype.bytes >= CACHE_LINE for each in left):
+        if axes.dot:
+            pays = not all(each.runs_along(axes.summed[-1]) for each in left)
+        elif any(each.stride(axes.summed[-1]) * each.dtype.bytes >= CACHE_LINE for each in left):
             pays = elements > self.first_cache // 2
         else:
             uses = self.more_columns * product.columns / self.tile.columns
