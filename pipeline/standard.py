@@ -34,6 +34,7 @@ KERNELS: Sequence[str] = (
     "es-use-winograd",
     "es-separate-padding",
     "es-pack-weights",
+    "es-share-tables",
     "es-fuse",
     "es-choose-layouts",
     "es-to-nest",

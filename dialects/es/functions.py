@@ -15,10 +15,8 @@ from milliner.dialects.es.tensor import Tensor, tensors_in
 from milliner.dialects.kit import OPS, Field, Kind
 from milliner.dialects.locations import user_line
 
-_MADE_OTHERWISE = (
-    *(ops.Append, ops.Constant, ops.Custom, ops.Iota, ops.SizeValue),
-    *(ops.Widen, ops.WinogradConv),
-)
+_MADE_OTHERWISE = ops.Append, ops.Constant, ops.Custom, ops.Iota, ops.SizeValue
+_MADE_BY_PASSES = ops.BlockMatMul, ops.Widen, ops.WinogradConv
 _ONLY_IMPORTED = ops.Accumulate, ops.RandomState, ops.Suppress, ops.Threefry
 
 
@@ -26,7 +24,7 @@ def callable_ops() -> list[type[ops.TensorOp]]:
     """The ops that have a function. The emitter, users' operators and passes make the rest."""
     found = [cls for cls in OPS.values() if issubclass(cls, ops.TensorOp)]
     return sorted(
-        (cls for cls in found if cls not in (*_MADE_OTHERWISE, *_ONLY_IMPORTED)),
+        (cls for cls in found if cls not in (*_MADE_OTHERWISE, *_MADE_BY_PASSES, *_ONLY_IMPORTED)),
         key=lambda cls: cls.__name__,
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -65,3 +66,13 @@ def compact(array: Array) -> Array:
         if array.strides[axis] == 0 or ((first == last).all() and (array == first).all()):
             array = first
     return array
+
+
+def block_length(*arrays: Array) -> int:
+    """The longest blocks of rows within which no array changes; 0, if none ever does."""
+    length = 0
+    for array in arrays:
+        changes = array[..., 1:, :] != array[..., :-1, :]
+        rows = changes.any(axis=(*range(array.ndim - 2), -1))
+        length = math.gcd(length, *(np.flatnonzero(rows) + 1).tolist())
+    return length

@@ -8,6 +8,7 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import ceil_divide
 
 GREATEST_CODE = 127
+SAFE_PAIR = 128  # Neighbouring weights that add up to no more, times any bytes, fit in 16 bits.
 LEAST_SCALE = float(np.finfo(np.float32).smallest_normal)  # Its reciprocal is finite.
 
 

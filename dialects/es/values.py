@@ -11,6 +11,7 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import product
 
 __all__ = [
+    "behind_views",
     "constant",
     "constant_value",
     "dtype_of",
@@ -52,14 +53,14 @@ def tensor_op(value: ir.Value) -> ops.TensorOp | None:
 
 def is_narrow_constant(value: ir.Value) -> bool:
     """Whether `value` is a view of constants that are unpacked, widened or dequantised."""
-    op = _behind_views(value)
+    op = behind_views(value)
     return isinstance(op, ops.Dequantize | ops.Unpack | ops.Widen) and all(
-        isinstance(_behind_views(each), ops.Constant) or is_narrow_constant(each)
+        isinstance(behind_views(each), ops.Constant) or is_narrow_constant(each)
         for each in op.inputs()
     )
 
 
-def _behind_views(value: ir.Value) -> ops.TensorOp | None:
+def behind_views(value: ir.Value) -> ops.TensorOp | None:
     while isinstance(op := tensor_op(value), ops.View):
         value = op.x
     return op

@@ -18,7 +18,7 @@ PADDED = "nest.padded"  # On a temporary: the lanes past the end of a vector loo
 MOST_BYTES = "nest.most_bytes"  # On a temporary of a run-time size: its bound, perhaps infinite.
 DISJOINT = "nest.disjoint"  # On a view of an arena: no other in use overlaps it.
 
-RANGE = "nest.range"  # On an op that gives an integer: its least and greatest values.
+BOUNDS = "nest.bounds"  # On an op that gives a factor of a product: its `Integers`.
 
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
 CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.

@@ -9,7 +9,7 @@ from milliner.dialects.navigate import body, operations
 from milliner.lowering.kernels.anchor import Anchor, Vectors
 from milliner.lowering.kernels.attention import attention
 from milliner.lowering.kernels.convolution import convolution, pool
-from milliner.lowering.kernels.matmul import matmul
+from milliner.lowering.kernels.matmul import block_matmul, matmul
 from milliner.lowering.kernels.pointwise import append, concat, pad
 from milliner.lowering.kernels.reductions import layer_norm, reduction, rms_norm, softmax
 from milliner.lowering.kernels.scatter import scatter
@@ -19,7 +19,18 @@ from milliner.lowering.kernels.user_kernels import users_nest
 from milliner.lowering.kernels.winograd import winograd
 
 ANCHORS = (
-    *(matmul, attention, convolution, winograd, pool, reduction, softmax, layer_norm, rms_norm),
+    *(
+        matmul,
+        block_matmul,
+        attention,
+        convolution,
+        winograd,
+        pool,
+        reduction,
+        softmax,
+        layer_norm,
+        rms_norm,
+    ),
     *(concat, append, pad, scatter, top_k, accumulate, suppress, users_nest),
 )
 

@@ -31,7 +31,6 @@ from milliner.dialects.size import Dim, always
 from milliner.lowering.kernels import addressing
 from milliner.lowering.kernels.addressing import Point, size_of, source_point
 from milliner.lowering.kernels.bufferize import constant_under
-from milliner.lowering.kernels.factors import stored_factor
 from milliner.lowering.kernels.nests import number
 from milliner.lowering.kernels.scalar_ops import compute, field, rounded, widened
 
@@ -147,12 +146,9 @@ class _Recipe:
                 return number(op.size)
             case ops.Iota():
                 return number(point[0])
-            case ops.Widen():
+            case ops.Widen() if op.bounds:
                 wide = self.element(op.x, point).cast(dtype)
-                if isinstance(factor := stored_factor(value), tuple) and dtype is not dtype_of(
-                    op.x
-                ):
-                    wide.value.owner.attributes[marks.RANGE] = encode(factor)
+                wide.value.owner.attributes[marks.BOUNDS] = encode(op.bounds)
                 return wide
             case ops.Dequantize() if source := self._rounded_here(op):
                 code = rounded(source, *self._operands(source, source_point(op, op.x, point)))

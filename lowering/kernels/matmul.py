@@ -1,4 +1,4 @@
-"""The matmul kernel."""
+"""The matmul kernels."""
 
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
@@ -11,14 +11,15 @@ from milliner.lowering.kernels.anchor import Vectors, anchor, never
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.scalar_ops import working_type
 
+_TRAITS = {
+    "reads_once": never,
+    "needs_strides": True,
+    "vectors": Vectors.LAST_AXIS,
+    "multiply_adds": lambda op: size_of(op.y) * shape_of(op.a)[-1],
+}
 
-@anchor(
-    ops.MatMul,
-    reads_once=never,
-    needs_strides=True,
-    vectors=Vectors.LAST_AXIS,
-    multiply_adds=lambda op: size_of(op.y) * shape_of(op.a)[-1],
-)
+
+@anchor(ops.MatMul, **_TRAITS)
 def matmul(kernel: Kernel, op: ops.MatMul) -> None:
     a_shape = shape_of(op.a)
     # Against a single matrix, a batch is just more rows.
@@ -35,3 +36,26 @@ def matmul(kernel: Kernel, op: ops.MatMul) -> None:
 
     shape = [product(each) for each in (batch, rows, columns)]
     nests.summed(shape, a_shape[-1:], working_type(dtype_of(op.a)), term, finish)
+
+
+@anchor(ops.BlockMatMul, **_TRAITS)
+def block_matmul(kernel: Kernel, op: ops.BlockMatMul) -> None:
+    """What is the same throughout a block is stated for each term. The vectoriser takes it out."""
+    *rows, columns = shape_of(op.y)
+    dtype = dtype_of(op.y)
+
+    def term(i: Index, j: Index, k: Index) -> Number:
+        row, block = unflatten(i, rows), k // op.block
+        whole = kernel.read(op.a, [*row, k]) * kernel.read(op.b, [k, j])
+        offset = kernel.read(op.a_means, [*row, block])
+        if op.b_zeros is not None:
+            offset *= kernel.read(op.b_zeros, [block, j]).cast(dtype)
+        scale = kernel.read(op.a_scales, [*row, block]) * kernel.read(op.b_scales, [block, j])
+        return (whole.cast(dtype) - offset) * scale
+
+    def finish(i: Index, j: Index, total: Number) -> None:
+        kernel.write([*unflatten(i, rows), j], total)
+
+    nests.summed(
+        [product(rows), columns], [shape_of(op.b_scales)[0], op.block], dtype, term, finish
+    )

@@ -13,14 +13,16 @@ from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.narrow_weights import NarrowWeights
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of
+from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import producer
 from milliner.dialects.program import machine_of
+from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.kernels.convolution import is_depthwise, summation_order
-from milliner.lowering.kernels.factors import terms_at_once
 from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.layout.panels import Panels, inverse
+from milliner.lowering.loops.dot_instructions import Factor, Integers, dot_instruction, factor_of
 from milliner.lowering.scheduling.model.register_tiles import panel_width
 
 
@@ -29,12 +31,25 @@ def pack_matrix(op: ops.MatMul) -> Replacement:
     """The columns of `b` go in panels."""
     if rank_of(op.b) < 2 or not shapes.is_fixed(shape := shape_of(op.b)):
         return None
-    terms = terms_at_once(op.a, op.b, machine_of(op.operation))
+    terms = _terms_at_once(op.a, op.b, machine_of(op.operation))
     panels = Panels(_width(op), terms if shape[-2] >= terms else 1)
     if shape[-1] <= panels.width and panels.terms == 1 and constant_value(op.b) is not None:
         return None
-    weights = _packed(op.b, panels, lambda array: array, lambda value: value)
+    weights = _packed(op.b, panels)
     return None if weights is None else ops.MatMul(op.a, weights).y
+
+
+@rule(ops.BlockMatMul)
+def pack_blocks(op: ops.BlockMatMul) -> Replacement:
+    """Its codes go in narrow panels, and so do their scales and zero points."""
+    machine = machine_of(op.operation)
+    width = panel_width(machine, ScalarType.float32, is_scaled=True)
+    panels = Panels(width, _terms_at_once(op.a, op.b, machine))
+    parts = {"b_scales": op.b_scales, "b_zeros": op.b_zeros}
+    arrays = {name: array for name, x in parts.items() if (array := constant_value(x)) is not None}
+    if (codes := _packed(op.b, panels)) is None:
+        return None
+    return replace(op, b=codes, **{name: panels.of_blocks(x) for name, x in arrays.items()}).y
 
 
 @rule(ops.Conv)
@@ -53,7 +68,7 @@ def pack_filters(op: ops.Conv) -> Replacement:
         apart = ops.Reshape(matrices, [split[axis] for axis in order]).y
         return ops.Reshape(ops.Transpose(apart, inverse(order)).y, shape).y
 
-    terms = terms_at_once(op.x, op.w, machine)
+    terms = _terms_at_once(op.x, op.w, machine)
     panels = Panels(_width(op), terms if block % terms == 0 else 1)
     weights = _packed(op.w, panels, as_matrices, as_filters)
     return None if weights is None else replace(op, w=weights).y
@@ -75,19 +90,33 @@ def pack_transformed_filters(op: ops.WinogradConv) -> Replacement:
 def _packed(
     weights: ir.Value,
     panels: Panels,
-    arrange: Callable[[Array], Array],
-    restore: Callable[[ir.Value], ir.Value],
+    arrange: Callable[[Array], Array] = lambda array: array,
+    restore: Callable[[ir.Value], ir.Value] = lambda value: value,
 ) -> ir.Value | None:
     """`arrange` makes matrices of the weights, and `restore` undoes that."""
     widening = producer(weights, ops.Widen)
     array = constant_value(widening.x if widening else weights)
     if array is not None and array.size:
         if widening:
-            return ops.Widen(restore(panels.of_codes(arrange(array))), widening.to).y
+            return replace(widening, x=restore(panels.of_codes(arrange(array)))).y
         return restore(panels.of(arrange(array)))
     narrow = NarrowWeights.of(weights)
     matrices = narrow and panels.of_narrow(narrow.arranged(arrange))
     return restore(matrices) if matrices else None
+
+
+def _terms_at_once(left: ir.Value, right: ir.Value, machine: Machine) -> int:
+    """How many terms of their product one instruction adds."""
+
+    def factor(value: ir.Value) -> Factor:
+        if (widening := producer(value, ops.Widen)) is None:
+            return factor_of(dtype_of(value))
+        return Integers(*widening.bounds) if widening.bounds else factor_of(dtype_of(widening.x))
+
+    factors, dtype = (factor(left), factor(right)), working_type(dtype_of(left))
+    is_alike = all(isinstance(each, ScalarType) == dtype.is_float for each in factors)
+    instruction = dot_instruction(machine, *factors) if is_alike and dtype.bytes == 4 else None
+    return instruction.terms if instruction else 1
 
 
 def _width(op: ops.TensorOp) -> int:
@@ -97,6 +126,6 @@ def _width(op: ops.TensorOp) -> int:
 rule_pass(
     "es-pack-weights",
     "Lay constant matrices and filters out in the panels that their kernels read.",
-    *(pack_matrix, pack_filters, pack_transformed_filters),
+    *(pack_matrix, pack_blocks, pack_filters, pack_transformed_filters),
     once=True,
 )

@@ -8,7 +8,7 @@ import numpy as np
 from mlir import ir
 
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.narrow_weights import NarrowWeights
+from milliner.dialects.es.narrow_weights import NarrowWeights, block_length
 from milliner.dialects.es.ops.quantization import packed
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant, shape_of
@@ -77,16 +77,6 @@ def bits_for(codes: Array) -> int:
         return 8
     reach = max(int(codes.max()), ~int(codes.min())) << (codes.dtype.kind == "i")
     return next((bits for bits in (2, 4) if reach < 1 << bits), 8)
-
-
-def block_length(*arrays: Array) -> int:
-    """The longest blocks of rows within which no array changes; 0, if none ever does."""
-    length = 0
-    for array in arrays:
-        changes = array[..., 1:, :] != array[..., :-1, :]
-        rows = changes.any(axis=(*range(array.ndim - 2), -1))
-        length = math.gcd(length, *(np.flatnonzero(rows) + 1).tolist())
-    return length
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:

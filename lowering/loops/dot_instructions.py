@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from mlir import ir
 
@@ -19,8 +19,20 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
-Range: TypeAlias = tuple[int, int]
-Factor: TypeAlias = Range | ScalarType  # The values that an integer can have, or a float's type.
+
+class Integers(NamedTuple):
+    """The values that a factor can have."""
+
+    least: int
+    greatest: int
+    pair: int  # The most in size that those of two neighbouring terms add up to, or either alone.
+
+    @staticmethod
+    def between(least: int, greatest: int) -> Integers:
+        return Integers(least, greatest, 2 * max(-least, greatest))
+
+
+Factor: TypeAlias = Integers | ScalarType  # A float is known by its type.
 Pairs: TypeAlias = Sequence[tuple[ir.Value, ir.Value]]
 
 _U8, _S8, _S16, _BF16 = ScalarType.uint8, ScalarType.int8, ScalarType.int16, ScalarType.bfloat16
@@ -33,9 +45,9 @@ class DotInstruction:
     vector_bytes: int
     left: ScalarType
     right: ScalarType
-    build: Callable[[ir.Value, Pairs, int], ir.Value]  # Also given the size of the largest product.
+    build: Callable[[ir.Value, Pairs, int], ir.Value]  # Also given the `largest_pair`.
     instructions: float = 1  # In units of a multiply-add.
-    largest_product: float = float("inf")  # Past this, it would saturate.
+    largest_pair: float = float("inf")  # Past this, it would saturate.
 
     @property
     def terms(self) -> int:
@@ -52,7 +64,7 @@ class DotInstruction:
 
     def takes(self, left: Factor, right: Factor) -> bool:
         fits = _holds(self.left, left) and _holds(self.right, right)
-        return fits and largest_product(left, right) <= self.largest_product
+        return fits and largest_pair(left, right) <= self.largest_pair
 
 
 def dot_instruction(machine: Machine, first: Factor, second: Factor) -> DotInstruction | None:
@@ -68,20 +80,23 @@ def dot_instruction(machine: Machine, first: Factor, second: Factor) -> DotInstr
 
 def factor_of(dtype: ScalarType) -> Factor:
     least, greatest = extremes(dtype)
-    return dtype if dtype.is_float else (int(least), int(greatest))
+    return dtype if dtype.is_float else Integers.between(int(least), int(greatest))
 
 
-def largest_product(left: Factor, right: Factor) -> int:
+def largest_pair(left: Factor, right: Factor) -> int:
+    """The most in size that two neighbouring products add up to."""
     if isinstance(left, ScalarType) or isinstance(right, ScalarType):
         return 0
-    return max(abs(a * b) for a in left for b in right)
+    if left.least < 0:
+        return max(-left.least, left.greatest) * Integers.between(*right[:2]).pair
+    return left.greatest * right.pair
 
 
 def _holds(dtype: ScalarType, factor: Factor) -> bool:
     if isinstance(factor, ScalarType) or dtype.is_float:
         return factor is dtype
     least, greatest = extremes(dtype)
-    return least <= factor[0] and factor[1] <= greatest
+    return least <= factor.least and factor.greatest <= greatest
 
 
 def _call(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
@@ -121,13 +136,13 @@ def _pairs_of_bytes(feature: str, size: int, name: str, of_words: str) -> DotIns
     def build(total: ir.Value, pairs: Pairs, largest: int) -> ir.Value:
         words = ir.VectorType.get([size // 2], _S16.in_register)
         ones = emit.value("vector.broadcast", words, Number.constant(1, _S16).value)
-        room = _MOST_S16 // max(2 * largest, 1)
+        room = _MOST_S16 // max(largest, 1)
         for start in range(0, len(pairs), room):
             sums = reduce(_add, (_call(name, words, *x) for x in pairs[start : start + room]))
             total = _add(total, _call(of_words, total.type, sums, ones))
         return total
 
-    return DotInstruction(feature, size, _U8, _S8, build, 2.25, largest_product=_MOST_S16 // 2)
+    return DotInstruction(feature, size, _U8, _S8, build, 2.25, largest_pair=_MOST_S16)
 
 
 _TABLE = (

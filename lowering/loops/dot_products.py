@@ -16,15 +16,16 @@ from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.dot_instructions import (
     DotInstruction,
     Factor,
-    Range,
+    Integers,
     dot_instruction,
-    largest_product,
+    largest_pair,
 )
 
 MOST_TERMS = 32  # Of a sum that is formed in integers and then scaled.
 
 _SCALING = ("arith.mulf", "arith.addf", "arith.subf")
-_DEEPEST = 8
+_BOUNDED = tuple(f"arith.{x}" for x in ("addi", "subi", "andi", "extsi", "extui", "trunci"))
+_DEEPEST = 4
 
 
 @dataclass(frozen=True)
@@ -55,43 +56,46 @@ class DotProduct:
         values = list(product.operands)
         factors = [*map(_factor, values)]
         instruction = dot_instruction(machine_of(product), *factors)
-        largest = largest_product(*factors)
-        if instruction is None or (scaling and largest * MOST_TERMS >= 2**31):
+        if instruction is None:
             return None
-        left, right = values if instruction.takes(*factors) else values[::-1]
-        return DotProduct(instruction, left, right, largest, scaling)
+        order = slice(None, None, 1 if instruction.takes(*factors) else -1)
+        (left, right), largest = values[order], largest_pair(*factors[order])
+        overflows = scaling and largest * MOST_TERMS >= 2**31
+        return None if overflows else DotProduct(instruction, left, right, largest, scaling)
 
 
 def _factor(value: ir.Value) -> Factor:
     if isinstance(value.type, ir.IntegerType):
-        return _range(value)
+        return _integers(value)
     widening = defining_op(value, "arith.extf")
     return ScalarType.from_mlir((widening.operands[0] if widening else value).type)
 
 
-def _range(value: ir.Value, depth: int = 0) -> Range:
-    """Of an integer, read as signed."""
+def _integers(value: ir.Value, depth: int = 0) -> Integers:
+    """Read as signed."""
     half = 1 << value.type.width - 1
     source = defining_op(value) if depth < _DEEPEST else None
-    found = None if source is None else _range_of_result(source, depth + 1)
-    return found if found and -half <= found[0] and found[1] < half else (-half, half - 1)
+    found = None if source is None else _results_of(source, depth + 1)
+    fits = found is not None and -half <= found.least and found.greatest < half
+    return found if found and fits else Integers.between(-half, half - 1)
 
 
-def _range_of_result(source: ir.Operation, depth: int) -> Range | None:
-    if known := lookup(source, marks.RANGE, Sequence[int]):
-        return known[0], known[1]
+def _results_of(source: ir.Operation, depth: int) -> Integers | None:
+    if known := lookup(source, marks.BOUNDS, Sequence[int]):
+        return Integers(*known)
+    if source.name == "arith.constant":
+        return Integers.between(number := int(source.attributes["value"].value), number)
+    if source.name not in _BOUNDED:
+        return None
+    a, b = (_integers(source.operands[side], depth) for side in (0, len(source.operands) - 1))
     match source.name:
-        case "arith.constant":
-            return (int(source.attributes["value"].value),) * 2
-        case "arith.extsi" | "arith.trunci":
-            return _range(source.operands[0], depth)
-        case "arith.extui":
-            low, high = _range(narrow := source.operands[0], depth)
-            return (low, high) if low >= 0 else (0, (1 << narrow.type.width) - 1)
+        case "arith.addi":
+            return Integers.between(a.least + b.least, a.greatest + b.greatest)
+        case "arith.subi":
+            return Integers.between(a.least - b.greatest, a.greatest - b.least)
         case "arith.andi":
-            masks = [high for low, high in (_range(x, depth) for x in source.operands) if low >= 0]
-            return (0, min(masks)) if masks else None
-        case "arith.addi" | "arith.subi":
-            (a, b), (c, d) = (_range(each, depth) for each in source.operands)
-            return (a + c, b + d) if source.name == "arith.addi" else (a - d, b - c)
-    return None
+            masks = [each.greatest for each in (a, b) if each.least >= 0]
+            return Integers.between(0, min(masks)) if masks else None
+        case "arith.extui" if a.least < 0:
+            return Integers.between(0, (1 << source.operands[0].type.width) - 1)
+    return a

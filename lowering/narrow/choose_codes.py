@@ -7,6 +7,7 @@ from milliner.dialects.es import ops
 from milliner.dialects.es.liveness import erase_dead_ops
 from milliner.dialects.es.narrow_weights import NarrowWeights
 from milliner.dialects.es.numerics import is_float
+from milliner.dialects.es.quantizing import SAFE_PAIR
 from milliner.dialects.es.values import constant, constant_value, dtype_of, rank_of
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import find_all, users
@@ -14,9 +15,11 @@ from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.graphs import open_graphs
 from milliner.lowering.framework.passes import module_pass
-from milliner.lowering.narrow.codes import activation_type, shift_between
+from milliner.lowering.kernels.convolution import is_depthwise
+from milliner.lowering.loops.dot_instructions import Integers
+from milliner.lowering.narrow.codes import activation_type, integers_in, shift_between
 
-_ANY_WEIGHTS, _LEAST_WEIGHTS = (-128, 127), (-1, 1)
+_ANY_WEIGHTS, _LEAST_WEIGHTS = Integers.between(-128, 127), Integers.between(-1, 1)
 
 
 @module_pass("es-choose-codes")
@@ -48,16 +51,20 @@ def _is_product(operation: ir.Operation) -> bool:
 
 def _best_type(function: ir.Operation, machine: Machine) -> ScalarType | None:
     """One for the whole graph, so that codes pass from kernel to kernel as they are."""
-    rights = [op.b for op in find_all(function, ops.MatMul)]
-    rights += [op.w for op in find_all(function, ops.Conv)]
+    rights = [(op.b, -2) for op in find_all(function, ops.MatMul)]
+    rights += [(op.w, 1) for op in find_all(function, ops.Conv) if not is_depthwise(op)]
     usual = activation_type(machine, _ANY_WEIGHTS)
     if usual is activation_type(machine, _LEAST_WEIGHTS):
         return usual
-    reach = 0
-    for weights in filter(None, map(NarrowWeights.of, rights)):
-        if not is_float(weights.codes):
-            reach = max(reach, int(abs(weights.codes - weights.zero_point.astype("int32")).max()))
-    return activation_type(machine, (-min(reach, 128), min(reach, 127)))
+    for value, summed in rights:
+        weights = NarrowWeights.of(value)
+        if weights and weights.codes.ndim > 1 and not is_float(weights.codes):
+            centred = np.subtract(
+                weights.codes, weights.zero_point, dtype=np.int32, casting="unsafe"
+            )
+            if integers_in(centred, summed).pair > SAFE_PAIR:
+                return usual
+    return activation_type(machine, _LEAST_WEIGHTS)
 
 
 def _change(op: ops.Quantize, dtype: ScalarType) -> None:

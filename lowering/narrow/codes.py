@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.narrow_weights import NarrowWeights
+from milliner.dialects.es.quantizing import SAFE_PAIR
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import dtype_of, tensor_op
@@ -16,9 +18,11 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim
 from milliner.lowering.framework.scope import constant_of, es, producer
-from milliner.lowering.loops.dot_instructions import Factor, Range, dot_instruction, factor_of
+from milliner.lowering.loops.dot_instructions import Factor, Integers, dot_instruction, factor_of
 
 INT32 = ScalarType.int32
+
+_NIBBLES = Integers.between(0, 15), Integers.between(-8, 7)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +32,10 @@ class Codes:
     codes: Tensor
     scale: Tensor
     zero: Tensor
+    summed: int  # The axis of neighbouring terms.
 
     @staticmethod
-    def of(x: Tensor) -> Codes | None:
+    def of(x: Tensor, summed: int) -> Codes | None:
         if weights := NarrowWeights.of(x.ir_value):
             codes, scale, zero = map(
                 x.builder.constant, (weights.codes, weights.scale, weights.zero_point)
@@ -45,18 +50,20 @@ class Codes:
                 return None
         elif codes.dtype.bytes > 2 or zero.dtype is not codes.dtype:
             return None
-        return Codes(codes, _with_rank(scale, x.ndim), _with_rank(cast(zero, INT32), x.ndim))
+        return Codes(
+            codes, _with_rank(scale, x.ndim), _with_rank(cast(zero, INT32), x.ndim), summed
+        )
 
-    @property
+    @cached_property
     def factor(self) -> Factor:
         """The values that the codes can have."""
+        if (array := constant_of(self.codes)) is not None and not self.codes.dtype.is_float:
+            return integers_in(array, self.summed)
         value = self.codes.ir_value
         while isinstance(op := tensor_op(value), ops.View | ops.MaxPool):
             value = op.x
         if isinstance(op, ops.Quantize):
-            return op.limits[0], op.limits[1]
-        if isinstance(op, ops.Constant) and not self.codes.dtype.is_float:
-            return int((array := op.evaluate()).min()), int(array.max())
+            return Integers.between(*op.limits)
         return factor_of(dtype_of(value))
 
     def is_alike_along(self, axes: Iterable[int]) -> bool:
@@ -75,9 +82,32 @@ class Codes:
         if codes is None or zero is None:
             if dtype.bytes <= self.codes.dtype.bytes:
                 return None
-            return Codes(cast(self.codes, dtype) - cast(self.zero, dtype), self.scale, none)
+            return replace(self, codes=cast(self.codes, dtype) - cast(self.zero, dtype), zero=none)
         centred = fitted(np.subtract(codes, zero, dtype=np.int32) if zero.any() else codes, dtype)
-        return None if centred is None else Codes(none.builder.constant(centred), self.scale, none)
+        return (
+            None
+            if centred is None
+            else replace(self, codes=none.builder.constant(centred), zero=none)
+        )
+
+
+def integers_in(weights: Array, summed: int) -> Integers:
+    """Told no more exactly than instructions need, so that layers still share their kernels."""
+    least, greatest = int(weights.min()), int(weights.max())
+    for known in _NIBBLES:
+        if known.least <= least and greatest <= known.greatest:
+            return known
+    if least < -SAFE_PAIR or greatest >= SAFE_PAIR:
+        limits = np.iinfo(weights.dtype)
+        return Integers.between(int(limits.min), int(limits.max))
+    terms = np.moveaxis(weights, summed, 0)
+    pairs = np.abs(np.add(terms[1:], terms[:-1], dtype=np.int16)).max(initial=0)
+    return Integers(-128, 127, SAFE_PAIR if pairs <= SAFE_PAIR else 256)
+
+
+def widened(x: Tensor, dtype: ScalarType, factor: Factor | None = None) -> Tensor:
+    bounds = factor if isinstance(factor, Integers) and not dtype.is_float else ()
+    return x.emitter.apply(ops.Widen, x=x, to=dtype, bounds=bounds)
 
 
 def fitted(array: Array, dtype: ScalarType) -> Array | None:
@@ -87,7 +117,7 @@ def fitted(array: Array, dtype: ScalarType) -> Array | None:
     return array.astype(dtype.numpy, copy=False) if fits else None
 
 
-def activation_type(machine: Machine, weights: Range) -> ScalarType | None:
+def activation_type(machine: Machine, weights: Integers) -> ScalarType | None:
     """The type in which 8-bit codes meet such weights soonest, if any instruction takes them."""
     costs = {
         dtype: instruction.cost

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from milliner.dialects.es import ops, shapes
+from milliner.dialects.es import shapes
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import defining_op
@@ -20,7 +20,8 @@ from milliner.dialects.size import Dim, bounds, product
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import rule
 from milliner.lowering.framework.scope import Node, constant_of, es
-from milliner.lowering.loops.dot_instructions import dot_instruction, factor_of
+from milliner.lowering.loops.dot_instructions import Integers, dot_instruction, factor_of
+from milliner.lowering.narrow.blocks import multiply_blocks
 from milliner.lowering.narrow.codes import (
     INT32,
     Codes,
@@ -30,6 +31,7 @@ from milliner.lowering.narrow.codes import (
     reshaped,
     times,
     total,
+    widened,
 )
 
 _FLOAT = ScalarType.float32
@@ -44,7 +46,7 @@ def multiply_codes(op: Node) -> Tensor | None:
         return None
     a, b = found
     dtype = _FLOAT if a.codes.dtype.is_float else INT32
-    sums = _widened(a.codes, dtype) @ _widened(b.codes, dtype)
+    sums = widened(a.codes, dtype) @ widened(b.codes, dtype, b.factor)
     if not is_all(a.zero, 0):
         sums -= times(a.zero, _centred_total(b, [-2], op.a.shape[-1]))
     if not is_all(b.zero, 0):
@@ -75,7 +77,7 @@ def convolve_codes(op: Node) -> Tensor | None:
         replace(w, zero=w.zero.builder.constant(0, INT32)), none, (0, spare, *none[2:])
     )
     steps = op.strides, op.dilations
-    sums = es.Conv(_widened(image, dtype), _widened(weights, dtype), *steps, group=op.group)
+    sums = es.Conv(widened(image, dtype), widened(weights, dtype, w.factor), *steps, group=op.group)
 
     def by_channel(each: Tensor) -> Tensor:
         return reshaped(each, -1, *[1] * len(window))
@@ -94,8 +96,8 @@ def _operands(
     """If both are dequantised, and alike along the axes that are summed."""
     if 0 in (*left.shape, *right.shape) or left.dtype is ScalarType.float64:
         return None
-    a = Codes.of(left)
-    b = a and a.is_alike_along(left_axes) and Codes.of(right)
+    a = Codes.of(left, left_axes[0])
+    b = a and a.is_alike_along(left_axes) and Codes.of(right, right_axes[0])
     return (a, b) if a and b and b.is_alike_along(right_axes) else None
 
 
@@ -116,7 +118,7 @@ def _prepared(
     b = centred or b.recoded(narrow)
     if is_depthwise:
         return a, b
-    assert isinstance(b.factor, tuple)
+    assert isinstance(b.factor, Integers)
     wanted = activation_type(machine, b.factor)
     if wanted is None:
         return None if y.dtype.is_float else (a, b)
@@ -128,9 +130,9 @@ def _is_exact(a: Codes, b: Codes, depth: Dim, dtype: ScalarType) -> bool:
 
     def reach(each: Codes) -> int:
         factor, zero = each.factor, constant_of(each.zero)
-        assert isinstance(factor, tuple)
-        zeros = factor if zero is None else (int(zero.min()), int(zero.max()))
-        return max(abs(code - zero) for code in factor for zero in (*zeros, 0))
+        assert isinstance(factor, Integers)
+        zeros = factor[:2] if zero is None else (int(zero.min()), int(zero.max()))
+        return max(abs(code - zero) for code in factor[:2] for zero in (*zeros, 0))
 
     return bounds(depth)[1] * reach(a) * reach(b) < _EXACT[dtype]
 
@@ -154,10 +156,6 @@ def _padded(x: Codes, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
     return x.codes.builder.constant(np.pad(codes, ends, constant_values=zero.item()))
 
 
-def _widened(codes: Tensor, dtype: ScalarType) -> Tensor:
-    return codes.emitter.apply(ops.Widen, x=codes, to=dtype)
-
-
 def _scaled(sums: Tensor, left: Tensor, right: Tensor, dtype: ScalarType) -> Tensor:
     working = _FLOAT if dtype.is_float else INT32
     sums, left, right = (cast(each, working) for each in (sums, left, right))
@@ -175,4 +173,5 @@ rule_pass(
     "Multiply quantised tensors as they are stored, and scale the sums.",
     multiply_codes,
     convolve_codes,
+    multiply_blocks,
 )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from milliner.dialects.es.ops.quantization import packed
-from milliner.dialects.es.quantizing import GREATEST_CODE, LEAST_SCALE
+from milliner.dialects.es.quantizing import GREATEST_CODE, LEAST_SCALE, SAFE_PAIR
 from milliner.dialects.es.types import Array
 
 BLOCK = 32
@@ -15,9 +15,16 @@ _BLOCKS_AT_ONCE = 2048  # So many stay in the cache throughout the search.
 
 
 def in_8_bits(weights: Array, shared: tuple[int, ...]) -> tuple[Array, Array]:
-    """Symmetric int8 codes, and scales that are the same along the axes `shared`."""
+    """Symmetric int8 codes, and scales that are the same along the axes `shared`.
+
+    Neighbours along the first of those stay small enough for the quickest instruction of AVX2.
+    """
     peaks = np.maximum(weights.max(shared, keepdims=True), -weights.min(shared, keepdims=True))
-    scales = np.where(peaks > 0, np.maximum(peaks / GREATEST_CODE, LEAST_SCALE), np.float32(1))
+    terms = np.moveaxis(weights, shared[0], 0)
+    means = np.moveaxis(np.abs(terms[1:] / 2 + terms[:-1] / 2), 0, shared[0])
+    steps = means.max(shared, keepdims=True, initial=0) / np.float32(SAFE_PAIR / 2 - 0.25)
+    steps = np.maximum(np.maximum(peaks / GREATEST_CODE, steps), LEAST_SCALE)
+    scales = np.where(peaks > 0, steps, np.float32(1))
     codes = weights / scales
     return np.rint(codes, out=codes).astype(np.int8, order="C"), scales
 

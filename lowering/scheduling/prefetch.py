@@ -11,7 +11,6 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.scheduling.model.access_model import Stream
-from milliner.lowering.scheduling.model.register_tiles import panel_width
 from milliner.lowering.scheduling.steps import Setting, split
 from milliner.lowering.scheduling.tiling import Cut, Tiling
 
@@ -25,11 +24,10 @@ def lies_in_panels(stream: Stream, tiling: Tiling) -> bool:
     if len(stream.subscripts) > 1 or not stream.is_affine or not axes.is_in_vectors(stream):
         return False
     row = _row_of_panel(stream, tiling)
-    width = min(panel_width(axes.main.machine, axes.dtype), axes.product.columns)
     strides = (each * row for each in dense_strides(axes.product.summed))
     return (
         all(axes.main.is_fixed[loop] for loop in [axes.column, *axes.summed])
-        and 0 < row <= width * axes.terms
+        and 0 < row <= axes.panel * axes.terms
         and all(
             stream.stride(k) == step or axes.main.extents[k] == 1
             for k, step in zip(axes.summed[:-1], strides, strict=False)
@@ -41,8 +39,8 @@ def _row_of_panel(stream: Stream, tiling: Tiling) -> float:
     """How far one instruction of a sum moves it, on average: several may share the same bytes."""
     axes = tiling.axes
     if (count := axes.product.summed[-1]) == 1:
-        return min(panel_width(axes.main.machine, axes.dtype), axes.product.columns) * axes.terms
-    count = _MOST_FIELDS if count > _MOST_FIELDS else 1
+        return axes.panel * axes.terms
+    count = min(count, _MOST_FIELDS)
     return stream.stride(axes.summed[-1], count * axes.terms) / count
 
 
@@ -55,7 +53,7 @@ def fetching(
     """
     axes, tile, steps = tiling.axes, tiling.tile, tiling.steps
     in_block, in_chunk = block_rows // tile.rows, [chunk or steps[0], *steps[1:]]
-    panels = math.ceil(tile.columns / panel_width(axes.main.machine, axes.dtype))
+    panels = math.ceil(tile.columns / axes.panel)
     size = int(math.prod(in_chunk) * tiling.unrolled * panels * _row_of_panel(stream, tiling))
     share, line = math.ceil(size / in_block / math.prod(in_chunk)), CACHE_LINE // stream.dtype.bytes
     spans = {axes.row: tile.rows, axes.column: tile.columns}

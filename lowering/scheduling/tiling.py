@@ -46,6 +46,8 @@ class Tiling:
         last, tile = axes.product.summed[-1], Tile(rows, columns, tiles[0].lanes)
         if axes.along_sum or axes.product.instructions.both > _LIGHT:
             return Tiling(axes, tile, 1)
+        if axes.block:
+            return Tiling(axes, tile, axes.block)
         is_long = last >= _LONG_SUM and axes.product.rows > FEW_ROWS and len(axes.steps) == 1
         usual = _UNROLL * (1 + (is_long and all(axes.main.is_fixed)))
         usual = usual // 2 if axes.dot and axes.product.instructions.both > 1 else usual
@@ -77,7 +79,7 @@ class Tiling:
             unroll(row, column)
         else:
             if depth and axes.dot:
-                sizes = self.unrolled * axes.terms, axes.terms
+                sizes = self.unrolled * axes.terms, (axes.block or 1) * axes.terms
                 depth[-1], term, in_lane = present(*split(depth[-1], *sizes))
             elif depth:
                 depth[-1], term = present(*split(depth[-1], self.unrolled))

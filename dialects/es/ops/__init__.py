@@ -23,7 +23,14 @@ from milliner.dialects.es.ops.binary import (
     Xor,
 )
 from milliner.dialects.es.ops.custom import Custom, Literal, Output, Subgraph
-from milliner.dialects.es.ops.layers import Attention, LayerNorm, MatMul, RmsNorm, Softmax
+from milliner.dialects.es.ops.layers import (
+    Attention,
+    BlockMatMul,
+    LayerNorm,
+    MatMul,
+    RmsNorm,
+    Softmax,
+)
 from milliner.dialects.es.ops.movement import (
     Append,
     Concat,
@@ -88,6 +95,7 @@ __all__ = [
     "BadSizeError",
     "Binary",
     "Bitcast",
+    "BlockMatMul",
     "Cast",
     "Ceil",
     "Comparison",

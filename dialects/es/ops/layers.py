@@ -10,8 +10,20 @@ from milliner.dialects.es import numerics, shapes
 from milliner.dialects.es.numerics import wide
 from milliner.dialects.es.ops.base import TensorOp
 from milliner.dialects.es.shapes import Shape
-from milliner.dialects.es.types import CONDITION, FLOATS, NUMBERS, TENSOR, Array, rank_of, shape_of
+from milliner.dialects.es.types import (
+    ANY_TENSOR,
+    CONDITION,
+    FLOATS,
+    INDICES,
+    NUMBERS,
+    TENSOR,
+    Array,
+    dtype_of,
+    rank_of,
+    shape_of,
+)
 from milliner.dialects.kit import op, operand
+from milliner.dialects.scalar_type import ScalarType
 
 
 @op("es", "matmul")
@@ -28,6 +40,41 @@ class MatMul(TensorOp):
 
     def evaluate(self, a: Array, b: Array) -> Any:
         return wide(a) @ wide(b)
+
+
+@op("es", "block_matmul")
+class BlockMatMul(TensorOp):
+    """The product of the integers `a`, [..., K], and `b`, [K, N], which are scaled in blocks of K.
+
+    A term is `(a * b - a_means * b_zeros) * a_scales * b_scales`, where each of those four has
+    one element for a whole block. `b_zeros` is 1 if it is left out.
+    """
+
+    TAKES = FLOATS
+
+    a: Value = operand(INDICES)
+    b: Value = operand(INDICES)
+    a_scales: Value = operand(TENSOR)
+    b_scales: Value = operand(TENSOR)
+    a_means: Value = operand(TENSOR)
+    b_zeros: Value | None = operand(ANY_TENSOR, default=None)
+
+    @property
+    def block(self) -> int:
+        return int(shape_of(self.b)[0]) // int(shape_of(self.b_scales)[0])
+
+    def result_dtype(self) -> ScalarType:
+        return dtype_of(self.a_scales)
+
+    def result_shape(self) -> Shape:
+        return shapes.matmul(shape_of(self.a), shape_of(self.b))
+
+    def evaluate(self, a: Array, b: Array, *by_block: Any) -> Any:
+        a_scales, b_scales, a_means, b_zeros = by_block
+        rows = wide(a_scales).repeat(self.block, -1) * a
+        offsets = wide(b_scales) * (1 if b_zeros is None else b_zeros)
+        columns = wide(b_scales).repeat(self.block, 0) * b
+        return rows @ columns - wide(a_scales) * a_means * self.block @ offsets
 
 
 @op("es")

@@ -1,6 +1,7 @@
 """Elementwise ops of one operand."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -214,7 +215,13 @@ class Cast(Unary):
 
 @op("es")
 class Widen(Cast):
-    """A cast that each kernel does as it reads, so that `x` is never stored in the wider type."""
+    """A cast that each kernel does as it reads, so that `x` is never stored in the wider type.
+
+    `bounds` may promise the least and the greatest element, and the most in size that two
+    neighbours along a product's sum add up to.
+    """
+
+    bounds: Sequence[int] = ()
 
 
 @op("es")

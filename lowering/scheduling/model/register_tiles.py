@@ -35,6 +35,7 @@ class Product:
     loads: Counts = Counts(row=1, column=1)  # noqa: RUF009
     streamed: Counts = Counts(column=1)  # noqa: RUF009 - The loads that miss the first cache.
     sums: int = 1  # At each point.
+    block: int = 0  # So many steps are summed apart and then scaled, if any are.
 
     @property
     def depth(self) -> int:
@@ -75,12 +76,13 @@ class Tile:
         )
 
 
-def panel_width(machine: Machine, dtype: ScalarType) -> int:
+def panel_width(machine: Machine, dtype: ScalarType, *, is_scaled: bool = False) -> int:
     """How many columns of a packed matrix lie together.
 
     It does not depend on a product's size, so that all shapes of a model share their weights.
+    Sums that are scaled block by block keep a block of each column in registers, so have fewer.
     """
-    return machine.lanes(dtype.bytes) * (4 if machine.vector_registers >= 32 else 2)
+    return machine.lanes(dtype.bytes) * (4 if machine.vector_registers >= 32 else 2) >> is_scaled
 
 
 def tiles_for(
@@ -93,6 +95,7 @@ def tiles_for(
 
     def fits(rows: int, vectors: int) -> bool:
         kept = (vectors if rows > 1 else 1) * min(math.ceil(first.loads.column), 2)
+        kept = vectors * first.block + 1 if first.block and rows > 1 else kept
         return rows * vectors == 1 or (
             rows * vectors * first.sums + kept + spare <= max(machine.vector_registers, 8)
             and first.instructions.total(rows, vectors) <= _MAX_INSTRUCTIONS
@@ -105,7 +108,8 @@ def tiles_for(
         if fits(rows, vectors)
     ]
     # A vector must never straddle two panels.
-    panel, widest = panel_width(machine, dtype), max(each.columns for each in products)
+    panel = panel_width(machine, dtype, is_scaled=bool(first.block))
+    widest = max(each.columns for each in products)
     whole = [t for t in candidates if lanes == 1 or t.columns % panel == 0 or t.columns >= widest]
     return sorted(
         whole or candidates, key=lambda tile: sum(tile.cycles(x, machine.costs) for x in products)

@@ -11,7 +11,7 @@ from itertools import permutations
 from milliner.dialects.navigate import defining_op
 from milliner.dialects.nest.accesses import LOAD
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.loops.dot_products import DotProduct
+from milliner.lowering.loops.dot_products import MOST_TERMS, DotProduct
 from milliner.lowering.scheduling.model.access_model import NestModel, Stream
 from milliner.lowering.scheduling.model.register_tiles import (
     Counts,
@@ -67,6 +67,22 @@ class TileAxes:
     def terms(self) -> int:
         """How many of a sum's one instruction adds."""
         return self.dot.instruction.terms if self.dot else 1
+
+    @property
+    def block(self) -> int:
+        """How many instructions' terms are summed in integers and then scaled, if any are."""
+        most = min(self.main.extents[self.summed[-1]], MOST_TERMS)
+        return most // self.terms if self.dot and self.dot.scaling else 0
+
+    @property
+    def panel(self) -> int:
+        """The columns that lie together if the right operand is packed."""
+        width = panel_width(self.main.machine, self.dtype, is_scaled=bool(self.block))
+        return min(width, self.product.columns)
+
+    def is_scale(self, stream: Stream) -> bool:
+        """Whether it is read only once for a whole block."""
+        return bool(self.block) and self.summed[-1] not in stream.loops
 
     def is_in_vectors(self, stream: Stream) -> bool:
         """Whether what an instruction needs of it lies together, as a vector would hold it."""
@@ -143,12 +159,15 @@ class TileAxes:
             return Counts(**totals)
 
         def loads(stream: Stream) -> float:
+            if self.is_scale(stream):
+                return stream.loads(vector, lanes) / self.block
             if stream in self.to_transpose or (self.dot and self.is_in_vectors(stream)):
                 return 1
             return self.terms * stream.loads(vector, lanes)
 
         def is_streamed(stream: Stream) -> bool:
-            return stream in self.right or not (stream in self.left or self._is_window(stream))
+            is_near = stream in self.left or self._is_window(stream)
+            return (stream in self.right or not is_near) and not self.is_scale(stream)
 
         *outer, last = (self.main.extents[loop] for loop in self.summed)
         is_open = self.row is not None and not self.main.is_fixed[self.row]
@@ -162,6 +181,7 @@ class TileAxes:
             counts((each.loops, loads(each)) for each in self.operands),
             counts((each.loops, 1) for each in self.operands if is_streamed(each)),
             len(self.main.writes),
+            self.block,
         )
 
     @cached_property

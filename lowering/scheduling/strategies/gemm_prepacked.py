@@ -114,7 +114,8 @@ def run_panels(
     for sums in main.writes if is_buffered else ():
         ops.Cache(sums.buffer, within[0])
     for each in axes.right:
-        is_worth_it = (is_reused and each not in packed) or each in axes.to_transpose
+        is_apart = each not in packed and not axes.is_scale(each)
+        is_worth_it = (is_reused and is_apart) or each in axes.to_transpose
         if is_worth_it and each.is_regular and setting.choices.flag("pack_right", True):
             ops.Cache(each.buffer, down)
     return Scheduled(fused.handle, fused.loops[:outer])
