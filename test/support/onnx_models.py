@@ -10,7 +10,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 def model_of(text, opset=18, **weights):
     """`text` is a graph in ONNX's textual syntax, and perhaps functions of the domain `local`."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]>\n'
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "com.microsoft" : 1]>\n'
     model = onnx.parser.parse_model(header + text)
     for name, array in weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(array), name))
