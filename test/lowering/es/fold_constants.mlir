@@ -57,3 +57,24 @@ func.func @empty_operand(%arg0: tensor<0x3xf32>) -> tensor<3xf32> {
   %0 = "es.reduce_sum"(%arg0) {axes = [0], keepdims = false} : (tensor<0x3xf32>) -> tensor<3xf32>
   return %0 : tensor<3xf32>
 }
+
+// CHECK-LABEL: @half_weights(
+// CHECK-DAG: %[[W:.*]] = "es.constant"{{.*}} -> tensor<64x64xf16>
+// CHECK-DAG: %[[ONE:.*]] = "es.constant"() {value = dense<1.000000e+00> : tensor<f32>}
+// CHECK: "es.dequantize"(%[[W]], %[[ONE]])
+func.func @half_weights() -> tensor<64x64xf32> {
+  %0 = "es.constant"() {value = dense<2.0> : tensor<64x64xf16>} : () -> tensor<64x64xf16>
+  %1 = "es.cast"(%0) {to = "float32"} : (tensor<64x64xf16>) -> tensor<64x64xf32>
+  return %1 : tensor<64x64xf32>
+}
+
+// CHECK-LABEL: @more_bytes(
+// CHECK: "es.cast"{{.*}} (tensor<100000xi8>)
+// CHECK-NOT: "es.cast"
+func.func @more_bytes() -> (tensor<100000xf32>, tensor<100xf32>) {
+  %0 = "es.constant"() {value = dense<2> : tensor<100000xi8>} : () -> tensor<100000xi8>
+  %1 = "es.cast"(%0) {to = "float32"} : (tensor<100000xi8>) -> tensor<100000xf32>
+  %2 = "es.constant"() {value = dense<2> : tensor<100xi8>} : () -> tensor<100xi8>
+  %3 = "es.cast"(%2) {to = "float32"} : (tensor<100xi8>) -> tensor<100xf32>
+  return %1, %3 : tensor<100000xf32>, tensor<100xf32>
+}
