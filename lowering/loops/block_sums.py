@@ -27,6 +27,7 @@ from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import temporary
 from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.footprint import footprint, outside_of, volume
+from milliner.lowering.loops.terms import dot_product_in
 from milliner.lowering.loops.varying import Varying
 
 # With this many terms in a block, and blocks in a float32 total, a sum is within 160 roundings of
@@ -95,7 +96,7 @@ class _Sum:
     def _carriers(self) -> Iterator[ForLoop]:
         """The loops that add to the same elements, while nothing else reads those."""
         for loop in self.loops:
-            if loop not in self.moving and loop.most_trips() > 1:
+            if loop not in self.moving and loop.most_trips() > 1 and not dot_product_in(loop):
                 alike = [a for a in accesses(loop.operation) if a.root == self.access.root]
                 box = footprint(alike, outside_of(loop.operation))
                 if len(alike) > 2 or volume(box) > _MAX_TOTALS:

@@ -14,7 +14,7 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, dot
-from milliner.dialects.navigate import defining_op, operations, producer
+from milliner.dialects.navigate import ancestors, defining_op, operations, producer
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import LOAD, STORE
 from milliner.dialects.nest.number import Number
@@ -32,32 +32,53 @@ _TERM = "term"
 _MODULAR = ("arith.addi", "arith.subi", "arith.andi", "arith.ori", "arith.xori")
 
 
+def dot_product_in(loop: ForLoop) -> DotProduct | None:
+    """What the loop adds to each lane, if a dot instruction can."""
+    store = _sole_store(loop)
+    reduction = store and LoopReduction.around(store)
+    if not reduction or _loads_of_stored(loop, reduction.store) != 1:
+        return None
+    varies = _depending_on(loop).__contains__
+    return None if any(map(varies, reduction.load.operands)) else DotProduct.of(reduction, varies)
+
+
 def widen_terms(operation: ir.Operation, group: Sequence[Lanes], widen: Widen) -> bool:
     """Build the vector code of an inner loop, if it is of either kind."""
-    loop = ForLoop.of(operation)
-    effects = [x for x in operations(loop.body)[:-1] if not is_pure(x) and x.name != LOAD]
-    is_short = loop.has(marks.UNROLL) and 0 < (loop.trips() or 0) <= MOST_TERMS
-    if not is_short or [each.name for each in effects] != [STORE]:
+    if (store := _sole_store(loop := ForLoop.of(operation))) is None or not loop.trips():
         return False
-    (store,), copies = effects, dict[int, dict[ir.Value, ir.Value]]()
+    copies = dict[int, dict[ir.Value, ir.Value]]()
     vectors = [_Terms(loop, lanes, widen, copies) for lanes in group]
-    reduction, first = LoopReduction.around(store), vectors[0]
-    loads = (each for each in operations(loop.body) if each.name == LOAD)
-    rereads = sum(each.operands[0] == store.operands[1] for each in loads)
-    if rereads != bool(reduction):
-        return False
-    if reduction is None:
-        if interleaves := all(each.is_interleaved(store) for each in vectors):
-            for each in vectors:
-                each.interleave(store)
-        return interleaves
-    is_apart = not any(map(first.varies, reduction.load.operands))
-    found = DotProduct.of(reduction, first.varies) if is_apart else None
-    if found is None or group[0].varying.reduces_lanes(reduction):
+    reduction, found = LoopReduction.around(store), dot_product_in(loop)
+    if reduction and found and not group[0].varying.reduces_lanes(reduction):
+        for each in vectors:
+            each.accumulate(reduction, found)
+        return True
+    if _loads_of_stored(loop, store) or not all(each.is_interleaved(store) for each in vectors):
         return False
     for each in vectors:
-        each.accumulate(reduction, found)
+        each.interleave(store)
     return True
+
+
+def _sole_store(loop: ForLoop) -> ir.Operation | None:
+    """Of a short unrolled loop in a vector loop, which does nothing else but load and compute."""
+    is_in_lanes = any(marks.VECTORIZE in each.attributes for each in ancestors(loop.operation))
+    is_short = loop.has(marks.UNROLL) and is_in_lanes and 0 < loop.most_trips() <= MOST_TERMS
+    effects = [x for x in operations(loop.body)[:-1] if not is_pure(x) and x.name != LOAD]
+    return effects[0] if is_short and [each.name for each in effects] == [STORE] else None
+
+
+def _loads_of_stored(loop: ForLoop, store: ir.Operation) -> int:
+    loads = (each for each in operations(loop.body) if each.name == LOAD)
+    return sum(each.operands[0] == store.operands[1] for each in loads)
+
+
+def _depending_on(loop: ForLoop) -> set[ir.Value]:
+    values = {loop.counter}
+    for each in operations(loop.body):
+        if not values.isdisjoint(each.operands):
+            values.update(each.results)
+    return values
 
 
 class _Terms:
@@ -73,10 +94,7 @@ class _Terms:
         self.loop, self.lanes, self.widen, self.count = loop, lanes, widen, loop.trips() or 0
         self._copies, self._iterations = copies, dict[int, Lanes]()
         self._start = Index.of(lanes.first(loop.operation.operands[0]))
-        self._varying = {loop.counter}
-        for each in operations(loop.body):
-            if any(map(self.varies, each.operands)):
-                self._varying.update(each.results)
+        self._varying = _depending_on(loop)
 
     def varies(self, value: ir.Value) -> bool:
         return value in self._varying

@@ -80,9 +80,11 @@ def panel_width(machine: Machine, dtype: ScalarType, *, is_scaled: bool = False)
     """How many columns of a packed matrix lie together.
 
     It does not depend on a product's size, so that all shapes of a model share their weights.
-    Sums that are scaled block by block keep a block of each column in registers, so have fewer.
+    Sums that are scaled block by block keep a block of each column in
+    registers, so have one vector.
     """
-    return machine.lanes(dtype.bytes) * (4 if machine.vector_registers >= 32 else 2) >> is_scaled
+    vectors = 1 if is_scaled else 4 if machine.vector_registers >= 32 else 2
+    return machine.lanes(dtype.bytes) * vectors
 
 
 def tiles_for(
@@ -95,7 +97,7 @@ def tiles_for(
 
     def fits(rows: int, vectors: int) -> bool:
         kept = (vectors if rows > 1 else 1) * min(math.ceil(first.loads.column), 2)
-        kept = vectors * first.block + 1 if first.block and rows > 1 else kept
+        kept = first.block + 2 if first.block else kept
         return rows * vectors == 1 or (
             rows * vectors * first.sums + kept + spare <= max(machine.vector_registers, 8)
             and first.instructions.total(rows, vectors) <= _MAX_INSTRUCTIONS
@@ -103,7 +105,9 @@ def tiles_for(
 
     candidates = [
         Tile(rows, vectors * lanes, lanes)
-        for vectors in range(1, min(_MAX_VECTORS, _widest(products, lanes)) + 1)
+        for vectors in range(
+            1, (1 if first.block else min(_MAX_VECTORS, _widest(products, lanes))) + 1
+        )
         for rows in range(1, min(_MAX_ROWS, max(each.rows for each in products)) + 1)
         if fits(rows, vectors)
     ]
