@@ -34,7 +34,8 @@ def test_every_float16_rounds_as_in_ml_dtypes(tmp_path):
     """They hold every tie, subnormal and overflow of these types. Each is also decoded again."""
     casts = [(kind, saturate) for kind in FLOATS for saturate in (0, 1)]
     nodes = "".join(
-        f"q{at} = Cast<to = {code(kind.name)}, saturate = {saturate}>(x) y{at} = Cast<to = 1>(q{at})"
+        f"q{at} = Cast<to = {code(kind.name)}, saturate = {saturate}>(x)"
+        f" y{at} = Cast<to = 1>(q{at})"
         for at, (kind, saturate) in enumerate(casts)
     )
     outputs = ", ".join(f"float[] y{at}" for at in range(len(casts)))

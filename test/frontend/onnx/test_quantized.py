@@ -147,20 +147,49 @@ CASES = [
     qlinear("AveragePool", U8, IMAGE, kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
     qlinear("AveragePool", U8, IMAGE, kernel_shape=[2, 3], auto_pad="SAME_UPPER", channels_last=1),
     Case(".QLinearAdd", *operand(U8, 9), *operand(U8, 9), F(0.03), slack=1),
-    Case(".QLinearWhere", Given(normal(9, 7) > 0), *operand(I8, 9, 7), *operand(I8, 9, 1), F(0.02), I8(1), slack=1),
-    Case(".QLinearConcat", F(0.02), U8(9), *operand(U8, 4, 9), *operand(U8, 4, 5), axis=-1, slack=1),
-    Case(".QGemm", *operand(U8, 4, 30), *filters(I8, 6, 30), codes(np.int16, 6).astype("i4"), F(0.1), U8(99), transB=1),
-    Case(".QGemm", *operand(U8, 30, 4, open_axes=[1]), matrix(30, 6), scales(), I8(2), transA=1, alpha=0.3),
-    Case(".DynamicQuantizeMatMul", Given(normal(2, 4, 30)), matrix(30, 6), scales(6), None, normal(6)),
-    Case(".MatMulIntegerToFloat", Given(codes(U8, 4, 30)), matrix(30, 6), scales(), scales(6), U8(7), matrix(6)),
-    Case(".QLinearConv", *operand(U8, 2, 7, 6, 3), *filters(I8, 4, 3, 3, 3), F(0.1), U8(99), channels_last=1, pads=[1] * 4),
-    Case("QLinearConv", *operand(U8, *IMAGE, open_axes=[0, 2, 3]), *filters(I8, 6, 1, 3, 3), F(0.1), U8(99), np.arange(6, dtype="i4") * 99, group=3, strides=[2, 2], auto_pad="SAME_UPPER"),
+    Case(
+        ".QLinearWhere", Given(normal(9, 7) > 0), *operand(I8, 9, 7), *operand(I8, 9, 1), F(0.02),
+        I8(1), slack=1,
+    ),
+    Case(
+        ".QLinearConcat", F(0.02), U8(9), *operand(U8, 4, 9), *operand(U8, 4, 5), axis=-1, slack=1,
+    ),
+    Case(
+        ".QGemm", *operand(U8, 4, 30), *filters(I8, 6, 30), codes(np.int16, 6).astype("i4"), F(0.1),
+        U8(99), transB=1,
+    ),
+    Case(
+        ".QGemm", *operand(U8, 30, 4, open_axes=[1]), matrix(30, 6), scales(), I8(2), transA=1,
+        alpha=0.3,
+    ),
+    Case(
+        ".DynamicQuantizeMatMul", Given(normal(2, 4, 30)), matrix(30, 6), scales(6), None,
+        normal(6),
+    ),
+    Case(
+        ".MatMulIntegerToFloat", Given(codes(U8, 4, 30)), matrix(30, 6), scales(), scales(6), U8(7),
+        matrix(6),
+    ),
+    Case(
+        ".QLinearConv", *operand(U8, 2, 7, 6, 3), *filters(I8, 4, 3, 3, 3), F(0.1), U8(99),
+        channels_last=1, pads=[1] * 4,
+    ),
+    Case(
+        "QLinearConv", *operand(U8, *IMAGE, open_axes=[0, 2, 3]), *filters(I8, 6, 1, 3, 3), F(0.1),
+        U8(99), np.arange(6, dtype="i4") * 99, group=3, strides=[2, 2], auto_pad="SAME_UPPER",
+    ),
     Case("QLinearMatMul", *operand(U8, 30), matrix(30, 6), scales(6), matrix(6), F(0.1), U8(99)),
     Case(".QuantizeLinear", FLOATS, scales(10), codes(np.int16, 10), axis=1),
     Case(".DequantizeLinear", Given(codes(np.uint16, 3, 4)), scales(), codes(np.uint16)),
     Case("QuantizeLinear", FLOATS, scales(3, 3), codes(I8, 3, 3), block_size=4),
-    Case("DequantizeLinear", Given(codes(I8, 10, 3), (0, 1)), Given(scales(4, 3), (0, 1)), axis=0, block_size=3),
-    Case("DequantizeLinear", codes(INT4, 7, 5), scales(3, 5), codes(INT4, 3, 5), axis=0, block_size=3),
+    Case(
+        "DequantizeLinear", Given(codes(I8, 10, 3), (0, 1)), Given(scales(4, 3), (0, 1)), axis=0,
+        block_size=3,
+    ),
+    Case(
+        "DequantizeLinear", codes(INT4, 7, 5), scales(3, 5), codes(INT4, 3, 5), axis=0,
+        block_size=3,
+    ),
 ]  # fmt: skip
 
 
