@@ -4,6 +4,7 @@ A state is a header of 64-bit words, then the parts that keep their shapes, then
 """
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, Symbol, ceil_divide, from_text, product, symbols_in
@@ -22,6 +23,14 @@ class Carried:
     axis: int | None = None
 
 
+class Update(Enum):
+    """How a part gets its next value, so that a call which fails leaves it as it was."""
+
+    copy = auto()  # All of it, at the end of a call that has succeeded.
+    append = auto()  # In place, past the length, which moves only if the call succeeds.
+    scatter = auto()  # In place. A call that fails puts back the rows that it replaced.
+
+
 @dataclass(frozen=True)
 class Part:
     """The room for one carried tensor. It is dense, with the capacity along its `axis`."""
@@ -30,6 +39,7 @@ class Part:
     dtype: ScalarType
     shape: tuple[int | str, ...]
     axis: int | None = None
+    update: Update = Update.copy
 
     @property
     def sizes(self) -> list[Dim]:
@@ -50,7 +60,16 @@ class State:
     parts: tuple[Part, ...]
     tag: int  # Tells it from the states of other functions and builds.
     growth: Growth | None = None
-    rewinds: bool = False  # Whether its start is an earlier state, as it is if all parts append.
+
+    @property
+    def rewinds(self) -> bool:
+        """Whether its start is an earlier state."""
+        return all(part.update is Update.append for part in self.parts)
+
+    @property
+    def result_count(self) -> int:
+        """How many of a graph's results serve it: one for each part, and two to undo a scatter."""
+        return sum(3 if part.update is Update.scatter else 1 for part in self.parts)
 
     @property
     def sizes(self) -> list[Symbol]:

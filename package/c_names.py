@@ -40,7 +40,8 @@ _OTHER_FUNCTIONS = re.compile(
     r"abs|atexit|clock_gettime|close|exit|getpid|open|read|roundevenf?|sigfillset|sysconf|write"
     r"|getauxval|sysctlbyname|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
     r"|milliner_(abort|acquire|compare|copy|cpu_has|nanoseconds|parallel|release|use_threads)"
-    r"|milliner_(clear|copy_rows|free|hand_over|next_random_state|take_back|use_seed)"
+    r"|milliner_(free|hand_over|next_random_state|take_back|use_seed)"
+    r"|milliner_(clear|copy_rows|restore_rows)"
 )
 # LLVM makes these calls out of others: `ldexp` of a power of two, `sincos` of a sine and a cosine.
 _DERIVED_CALLS = ("bzero", "ldexp", "ldexpf", "sincos", "sincosf")

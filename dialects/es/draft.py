@@ -182,7 +182,7 @@ def update_signature(function: ir.Operation) -> None:
         taken = [each for each in interface.parameters if each.usage is not Usage.output]
         names = [each.name for each in interface.parameters if each.usage is Usage.output]
         inputs = (
-            replace(x, shape=_spelled(y)) for x, y in zip(taken, block.arguments, strict=False)
+            replace(x, shape=spelled_shape(y)) for x, y in zip(taken, block.arguments, strict=False)
         )
         outputs = (parameter_for(*pair, Usage.output) for pair in zip(names, results, strict=False))
         replace(interface, parameters=(*inputs, *outputs)).attach(function)
@@ -190,10 +190,10 @@ def update_signature(function: ir.Operation) -> None:
 
 def parameter_for(name: str, value: ir.Value, usage: Usage) -> Parameter:
     dtype = known_dtype(value) or ScalarType.undefined
-    return Parameter(name, dtype, usage, shape=_spelled(value), read_only=usage is Usage.input)
+    return Parameter(name, dtype, usage, shape=spelled_shape(value), read_only=usage is Usage.input)
 
 
-def _spelled(value: ir.Value) -> tuple[int | str, ...]:
+def spelled_shape(value: ir.Value) -> tuple[int | str, ...]:
     shape = () if is_unshaped(value.type) else shape_of(value)
     return tuple(to_text(size) if isinstance(size, Size) else size for size in shape)
 

@@ -133,6 +133,15 @@ class Commit(Op):
 
 
 @op("nest")
+class Restore(Op):
+    """If the call has failed, undo a scatter at `indices` into a `part` of its state."""
+
+    indices: Value = operand(BUFFER)
+    old: Value = operand(BUFFER)
+    part: Value = operand(BUFFER)
+
+
+@op("nest")
 class Require(Op):
     """Unless `condition` holds, the call from C ends with `status`.
 

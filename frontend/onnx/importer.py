@@ -22,6 +22,7 @@ from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
 from milliner.onnx import contrib, custom, legacy, narrow, operators, schemas
 from milliner.onnx.inputs import Dims, Shapes, input_constants, input_shapes
+from milliner.onnx.merged import continuing
 from milliner.onnx.model import check_complete, element_type, read_model, read_tensor
 from milliner.onnx.node import Context, Node
 from milliner.onnx.order import in_order, needed
@@ -100,6 +101,7 @@ class _Importer:
         self.refusals: list[Refusal] = []
         self.nodes_left = MAX_NODES
         self.sizes = Sizes(self.builder.emitter)
+        self.pasts: dict[str, tuple[str, Tensor]] = {}  # The carried input that a value follows.
         self.keys = RandomKeys(self.builder.emitter)
 
     def run(
@@ -128,6 +130,8 @@ class _Importer:
                     self.sizes.declare(given.shape)
                     tensor, names[given.ir_value] = narrow.from_low_bits(given, kind), each.name
                 scope.values[each.name] = tensor
+                if each.name in carried:
+                    self.pasts[carried[each.name]] = each.name, tensor
         try:
             with self.sizes.fixing(value for value, name in names.items() if name in fixable):
                 asked = [each.value for each in wanted]
@@ -248,7 +252,8 @@ class _Importer:
             with self.as_one_operator():
                 return self.call(function, node, inputs, inner)
         key = partial(self.keys.key, scope.path, scope.steps)
-        context = Context(self.builder, self.sizes, self.origin, partial(self.subgraph, inner), key)
+        build = continuing(node, {} if scope.depth else self.pasts, partial(self.subgraph, inner))
+        context = Context(self.builder, self.sizes, self.origin, build, key)
         view = Node(node, schema, tensors, context)
         if not domain and opset < legacy.FIRST_MODERN:
             legacy.upgrade(view)

@@ -55,7 +55,7 @@ class Sketch:
             self._contents += self._read(block)
             parts = interface.state.parts if interface.state else ()
             names = [*(each.name for each in graph.outputs), *(each.name for each in parts)]
-            for name, value in zip(names, block.operations[-1].operands, strict=True):
+            for name, value in zip(names, block.operations[-1].operands, strict=False):
                 made = _Step([f"%{name}"], "output", [self._operand(value)], _type(value))
                 self._contents.append(made)
 

@@ -8,6 +8,7 @@ from milliner.dialects import emit
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es import ops
 from milliner.dialects.navigate import body, defining_op, operations, producer
+from milliner.dialects.nest import marks
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.graphs import GROUP
@@ -15,7 +16,6 @@ from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, new_buffer
 
 CONTROL = ("scf.if", "scf.while")
-OVERWRITES = "milliner.overwrites"  # On a group that scatters straight into its operand.
 
 
 def is_on_tensors(operation: ir.Operation) -> bool:
@@ -54,8 +54,8 @@ def loop_on_buffers(loop: ir.Operation) -> Replacement:
     state = _buffers_for(loop)
     _copy(list(loop.operands), state)
     for held, following in zip(after.arguments, after.operations[-1].operands, strict=True):
-        if group := _updates_only(following, held):
-            group.attributes[OVERWRITES] = ir.UnitAttr.get()
+        if scatter := _updates_only(following, held):
+            scatter.operation.attributes[marks.OVERWRITES] = ir.UnitAttr.get()
     made = emit.operation("scf.while", regions=2)
     for block in before, after:
         with ir.InsertionPoint.at_block_begin(block):
@@ -100,9 +100,9 @@ def _copy(tensors: Sequence[ir.Value], targets: Sequence[ir.Value]) -> None:
         emit.operation("memref.copy", [tensor, target])
 
 
-def _updates_only(following: ir.Value, held: ir.Value) -> ir.Operation | None:
-    """The group that makes `following`, if it scatters into `held`, which nothing else reads."""
+def _updates_only(following: ir.Value, held: ir.Value) -> ops.Scatter | None:
+    """The scatter that makes `following`, if it is into `held`, which nothing else reads."""
     if (group := defining_op(following, GROUP)) is None:
         return None
     scatter = producer(body(group).operations[-1].operands[0], ops.Scatter)
-    return group if scatter and scatter.x == held and len(list(held.uses)) == 1 else None
+    return scatter if scatter and scatter.x == held and len(list(held.uses)) == 1 else None

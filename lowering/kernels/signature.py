@@ -17,8 +17,7 @@ from milliner.dialects.navigate import body, producer, symbol_name
 from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
-from milliner.dialects.size import Dim, Size, Symbol, product, symbols_in, to_text
-from milliner.dialects.state import Part
+from milliner.dialects.size import Dim, Size, Symbol, symbols_in, to_text
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
 from milliner.lowering.kernels.addressing import size_of
@@ -29,6 +28,7 @@ from milliner.lowering.kernels.bufferize import (
     flat_type,
     flattened,
 )
+from milliner.lowering.kernels.bufferize_state import end_step
 
 
 @rule("func.func")
@@ -46,7 +46,7 @@ def arguments_to_buffers(function: ir.Operation) -> Replacement:
     if interface and interface.carried:
         raise InputError("its state has no place yet: run es-place-state first")
     state = interface and interface.state
-    results = signature.results[: len(signature.results) - len(state.parts if state else ())]
+    results = signature.results[: len(signature.results) - (state.result_count if state else 0)]
     types = [*signature.inputs, *results]
     block, given = body(function), symbols_in(*(n for x in signature.inputs for n in shape_in(x)))
     for _ in given:
@@ -139,8 +139,9 @@ def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
     results, interface = list(terminator.operands), Interface.of(terminator.parent)
     if not results or not all(map(buffer_of, results)):
         return None
-    parts = interface.state.parts if interface and interface.state else ()
-    results, following = results[: len(results) - len(parts)], results[len(results) - len(parts) :]
+    state = interface.state if interface else None
+    count = len(results) - (state.result_count if state else 0)
+    results, following = results[:count], results[count:]
     temps = [producer(buffer_of(value), nest.Temp) for value in results]
     if None in temps:
         return None
@@ -157,17 +158,7 @@ def write_outputs_in_place(terminator: ir.Operation) -> Replacement:
         with ir.InsertionPoint(temp.operation):
             temp.buffer.replace_all_uses_with(flattened(output, size_of(result)))
         erase(temp.operation)
-    for part, value in zip(parts, following, strict=True):
-        _commit(terminator.parent, part, value)
+    if state:
+        end_step(terminator.parent, state, following)
     emit.operation("func.return")
     return []
-
-
-def _commit(function: ir.Operation, part: Part, following: ir.Value) -> None:
-    """A next value that was not written in place waits, so that a failed call changes nothing."""
-    if temp := producer(buffer_of(following), nest.Temp):
-        names = [each.name for each in Interface.required(function).parameters]
-        room = flattened(body(function).arguments[names.index(part.name)], product(part.sizes))
-        rows = product(part.sizes[: part.axis or 0])
-        count = nest.OpenSize(rows).value if isinstance(rows, Size) else emit.index_constant(rows)
-        nest.Commit(temp.buffer, room, count)

@@ -20,6 +20,7 @@ from milliner.dialects.navigate import (
     enclosing,
     find_all,
     operations,
+    producer,
 )
 from milliner.dialects.nest import marks
 from milliner.dialects.nest import ops as nest
@@ -58,10 +59,8 @@ def group_to_call(group: ir.Operation) -> Replacement:
     inputs = [emit.clone(cast, {}).result for cast in casts]
     for (member, number), value in zip(uses, inputs, strict=True):
         member.operands[number] = value
-    anchor = anchor_of(group)
-    overwrites = bufferize_scf.OVERWRITES in group.attributes
-    if isinstance(anchor, ops.Append) or (isinstance(anchor, ops.Scatter) and overwrites):
-        output = anchor.x.owner.operands[0]
+    if changed := _changed_in_place(anchor_of(group)):
+        output = changed[0].owner.operands[0]
     else:
         output = new_buffer(group.result.type)
     if size_of(group.result) != 0:
@@ -78,6 +77,18 @@ def random_state_to_buffer(op: ops.RandomState) -> Replacement:
     """The state of the random numbers is read into a buffer."""
     nest.NextRandomState(buffer := new_buffer(op.y.type))
     return as_tensor(buffer, op.y.type)
+
+
+def _changed_in_place(anchor: ops.TensorOp | None) -> tuple[ir.Value, ir.Value] | None:
+    """The tensor from outside its group that `anchor` writes straight into, and what it writes."""
+    if isinstance(anchor, ops.Append):
+        return anchor.x, anchor.new
+    if not isinstance(anchor, ops.Scatter) or marks.OVERWRITES not in anchor.operation.attributes:
+        return None
+    target = anchor.x
+    while reshape := producer(target, ops.Reshape):
+        target = reshape.x
+    return target, anchor.updates
 
 
 def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, list[Size]]:
@@ -99,7 +110,7 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, li
         schedule = nest.Schedule()
         with emit.inside(schedule.body):
             arguments = dict(zip(inputs, buffers, strict=True))
-            overwrites = bufferize_scf.OVERWRITES in group.attributes
+            overwrites = _changed_in_place(anchor) is not None
             kernel = Kernel(arguments, output, result, anchor, machine_of(group), overwrites)
             for padding in find_all(group, ops.Pad):
                 pointwise.frame(kernel, padding)
@@ -143,14 +154,12 @@ def _unless_indexing_nothing(group: ir.Operation) -> AbstractContextManager[obje
 
 def _work_of(group: ir.Operation) -> marks.Work:
     anchor = anchor_of(group)
-    written = anchor.new if isinstance(anchor, ops.Append) else group.result
+    target, written = _changed_in_place(anchor) or (None, group.result)
     traffic = size_of(written) * dtype_of(written).bytes
     for member in operations(body(group)):
         op = view(member)
         for used in member.operands:
-            if not defined_within(used, group) and not (
-                isinstance(op, ops.Append) and used == op.x
-            ):
+            if not defined_within(used, group) and not (target and used == target):
                 most = size_of(op.y if isinstance(op, ops.Gather | ops.Slice) else used)
                 traffic += min(size_of(used), most, key=typical) * dtype_of(used).bytes
     kind = kind_of(anchor)

@@ -9,6 +9,7 @@ from milliner.dialects import emit
 from milliner.dialects.attributes import lookup
 from milliner.dialects.interface import Status
 from milliner.dialects.navigate import ancestors, body, operations
+from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
 ALIGNMENT = 64
@@ -86,6 +87,13 @@ def address_of_buffer(buffer: ir.Value) -> ir.Value:
     descriptor = cast(buffer, llvm_type(buffer.type))
     position = ir.DenseI64ArrayAttr.get([1])
     return emit.value("llvm.extractvalue", pointer(), descriptor, position=position)
+
+
+def span_of(buffer: ir.Value) -> list[ir.Value]:
+    """The address of a flat buffer, and its bytes."""
+    count = emit.value("memref.dim", ir.IndexType.get(), buffer, emit.index_constant(0))
+    size = Number(count, ScalarType.index).cast(ScalarType.int64) * element_bytes(buffer.type)
+    return [address_of_buffer(buffer), size.value]
 
 
 def dense_strides(sizes: Sequence[ir.Value]) -> list[ir.Value]:

@@ -1,10 +1,7 @@
 """An output whose size the data decides is copied into memory that the caller then owns."""
 
-from milliner.dialects import emit
 from milliner.dialects.interface import Status
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.number import Number
-from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.llvm import abi
@@ -13,13 +10,7 @@ from milliner.lowering.llvm import abi
 @rule(ops.HandOver)
 def allocate_output(op: ops.HandOver) -> Replacement:
     """The entry frees it again if the call fails."""
-    count = emit.value(
-        "memref.dim", ScalarType.index.in_register, op.buffer, emit.index_constant(0)
-    )
-    size = Number(count, ScalarType.index).cast(ScalarType.int64) * abi.element_bytes(
-        op.buffer.type
-    )
-    operands = [abi.address_of_buffer(op.slot), abi.address_of_buffer(op.buffer), size.value]
+    operands = [abi.address_of_buffer(op.slot), *abi.span_of(op.buffer)]
     granted = abi.Symbols(op.operation).call_runtime("hand_over", operands, abi.integer(32)).result
     ops.Require(abi.compare("ne", granted, abi.constant(0, 32)), Status.OUT_OF_MEMORY)
     return []

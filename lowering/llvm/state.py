@@ -13,14 +13,11 @@ from milliner.dialects.es.shapes import MAX_ELEMENTS
 from milliner.dialects.interface import Form, Interface, Parameter, Status, Usage
 from milliner.dialects.naming import unused_name
 from milliner.dialects.navigate import body
-from milliner.dialects.nest import ops
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Size, Symbol, from_text, to_text
 from milliner.dialects.state import LENGTH_WORD, SIZE_WORDS, TAG_WORD, State
-from milliner.lowering.framework.passes import rule_pass
-from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.size_arithmetic import SizeArithmetic
 
@@ -187,26 +184,3 @@ def _load(address: ir.Value, word: int) -> Number:
 
 def _store(address: ir.Value, word: int, value: ir.Value) -> None:
     Number(value, _WORD).store(*_word(address, word))
-
-
-@rule(ops.Commit)
-def commit_part(op: ops.Commit) -> Replacement:
-    """The runtime copies the rows, unless the call has failed."""
-
-    def bytes_of(buffer: ir.Value) -> ir.Value:
-        count = emit.value("memref.dim", op.rows.type, buffer, emit.index_constant(0))
-        size = Number(count, ScalarType.index).cast(_WORD) * abi.element_bytes(buffer.type)
-        return size.value
-
-    with emit.when(ops.IsWell().value):
-        spans = (
-            x
-            for each in (op.part, op.buffer)
-            for x in (abi.address_of_buffer(each), bytes_of(each))
-        )
-        rows = Number(op.rows, ScalarType.index).cast(_WORD).value
-        abi.Symbols(op.operation).call_runtime("copy_rows", [*spans, rows])
-    return []
-
-
-rule_pass("llvm-commit-state", "Copy into a state what was not written in place.", commit_part)

@@ -7,7 +7,7 @@
 // CHECK-LABEL: @appends(
 // CHECK-SAME: %arg0: tensor<2x?xf32, ["capacity[::2048]"]>, %arg1: tensor<2x1xf32>, %arg2: tensor<?x0xi8, ["n"]>
 // CHECK-SAME: growth = {capacity = "capacity[::2048]", length = "n", next_length = "n + 1"}
-// CHECK-SAME: rewinds = true
+// CHECK-SAME: update = "append"
 // CHECK-NEXT: %0 = "es.append"(%arg0, %arg1) {axis = 1 : i64, start = "n"}
 // CHECK-NEXT: %1 = "es.slice"(%0) {sizes = [2, "n + 1"], starts = [0, 0]
 // CHECK-NEXT: %2 = "es.neg"(%1)
@@ -30,7 +30,7 @@ func.func @appends(%past: !past, %new: tensor<2x1xf32>) -> (!next, !next) attrib
 }
 
 // CHECK-LABEL: @keeps_its_shape(
-// CHECK-SAME: rewinds = false
+// CHECK-SAME: update = "copy"
 // CHECK-NEXT: %0 = "es.neg"(%arg0)
 // CHECK-NEXT: return %0
 // BUFFERS-LABEL: func.func @keeps_its_shape(
