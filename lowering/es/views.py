@@ -68,14 +68,15 @@ def transposes_around_unary(op: Node) -> Tensor | None:
 
 
 @pattern(lambda a, b, perm: es.Transpose(a @ b, perm))
-def transposed_product(a: Tensor, b: Tensor, perm: Axes) -> Tensor | None:
+def transposed_product(a: Tensor, b: Tensor, perm: Axes, y: Tensor) -> Tensor | None:
     """`(a @ b)^T` is `b^T @ a^T`, which is better if `b` is itself a transpose."""
     if min(a.ndim, b.ndim) < 2 or perm != shapes.swap_last_axes(len(perm)):
         return None
     inner = producer(b, es.Transpose)
     if not inner or inner.perm != shapes.swap_last_axes(b.ndim):
         return None
-    return es.MatMul(inner.x, es.Transpose(a, shapes.swap_last_axes(a.ndim)))
+    with y.ir_value.owner.operands[0].location:  # The product keeps its name.
+        return es.MatMul(inner.x, es.Transpose(a, shapes.swap_last_axes(a.ndim)))
 
 
 @rule(es.Slice)

@@ -51,20 +51,22 @@ def images_in(
 
 def is_never_negative(value: ir.Value) -> bool:
     """As far as the ops that make it show."""
-    op = tensor_op(value)
-    while isinstance(op, ops.View | ops.Pool | ops.Pad):
-        if isinstance(op, ops.Pad) and op.value < 0 and not _is_only_pooled(op.y):
-            return False
-        op = tensor_op(op.x)
-    if isinstance(op, ops.Max | ops.Min):
-        return (any if isinstance(op, ops.Max) else all)(map(_is_floor, op.inputs()))
-    return isinstance(op, ops.Relu | ops.Sigmoid | ops.Abs | ops.Exp)
+    while True:
+        match op := tensor_op(value):
+            case ops.Pad() if op.value < 0 and not _is_only_pooled(op.y):
+                return False
+            case ops.View() | ops.Pool() | ops.Pad():
+                value = op.x
+            case ops.Min() if _is_at_least_zero(op.b):
+                value = op.a
+            case ops.Max():
+                return any(map(_is_at_least_zero, op.inputs()))
+            case _:
+                return isinstance(op, ops.Relu | ops.Sigmoid | ops.Abs | ops.Exp)
 
 
-def _is_floor(value: ir.Value) -> bool:
-    if (array := constant_value(value)) is not None:
-        return bool((array >= 0).all())
-    return not isinstance(tensor_op(value), ops.Min) and is_never_negative(value)
+def _is_at_least_zero(value: ir.Value) -> bool:
+    return (array := constant_value(value)) is not None and bool((array >= 0).all())
 
 
 def _is_only_pooled(value: ir.Value) -> bool:

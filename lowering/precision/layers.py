@@ -62,7 +62,8 @@ def layers_in(function: ir.Operation, keep: Collection[str] = ()) -> list[Layer]
 
 def _layer(op: object) -> Layer | None:
     assert isinstance(op, Weighted)
-    known = [(x, array) for x in op.inputs() if (array := constant_value(x)) is not None]
+    places = (op.b, op.a) if isinstance(op, ops.MatMul) else (op.data()[-1],)
+    known = [(x, array) for x in places if (array := constant_value(x)) is not None]
     if not dtype_of(op.y).is_float or not known:
         return None
     constant, weights = known[0]
@@ -74,8 +75,6 @@ def _layer(op: object) -> Layer | None:
         outputs = weights.shape[op.axis]
     elif isinstance(op, ops.Conv):
         summed, outputs = tuple(range(1, weights.ndim)), len(weights) // op.group
-        if constant != op.w:
-            return None
     else:
         along, across = (-2, -1) if constant == op.b else (-1, -2)
         summed, outputs = (weights.ndim + along,), weights.shape[across]

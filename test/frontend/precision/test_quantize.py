@@ -146,10 +146,11 @@ def test_what_gains_nothing_or_has_no_scale_stays_in_float():
             "not finite": x @ masked,
             "no weights": x @ x,
             "narrow": x.reshape(-1, 256) @ normal(256, 4),
+            "fixed indices": es.Gather(x, np.zeros((300, 300), np.int64), 1),
             "small table": es.Gather(normal(40, 32), b.input("ids", (3,), "int64")),
         }
     )
-    assert stored(milliner.quantize(graph, "int8")) == ["float32"] * 4
+    assert sorted(stored(milliner.quantize(graph, "int8"))) == ["float32"] * 4 + ["int64"]
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -196,6 +197,35 @@ def test_a_kept_node_stays_apart_from_its_siblings(keep, exact, types):
     errors = map(error, np.split(lowered.evaluate(x), 3, 1), np.split(graph.evaluate(x), 3, 1))
     assert [n for n, each in enumerate(errors) if each < 1e-6] == exact
     assert sorted(stored(lowered)) == types and str(graph) == before
+
+
+def test_a_turned_product_keeps_its_name():
+    def layer(b, x):
+        with b.named("product"):
+            y = normal(32, 32) @ x.T
+        return y.T
+
+    assert stored(milliner.quantize(graph_of(layer, 4, 32), "int8", keep="product")) == ["float32"]
+
+
+@pytest.mark.parametrize(
+    ("before", "is_unsigned"),
+    [
+        (es.Relu, True),
+        (lambda x: es.Min(es.Max(x, 0.0), 6.0), True),
+        (lambda x: es.Min(es.Max(x, -1.0), 6.0), False),
+        (lambda x: es.Min(es.Relu(x), -1.0), False),
+        (lambda x: es.Pad(es.Relu(x), (0, 0, 1), (0, 0, 1), -1.0), False),
+    ],
+)
+def test_an_image_that_cannot_be_negative_has_all_the_codes(before, is_unsigned):
+    graph, x = (
+        graph_of(lambda b, x: es.Conv(before(x), normal(32, 32, 1)), 1, 32, 5),
+        normal(1, 32, 5),
+    )
+    lowered = milliner.quantize(graph, "int8")
+    assert ("dense<128> : tensor<ui8>" not in str(lowered)) == is_unsigned
+    assert error(lowered.evaluate(x), graph.evaluate(x)) < 0.02
 
 
 def test_each_image_of_a_batch_has_its_own_scale():
