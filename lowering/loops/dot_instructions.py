@@ -72,7 +72,8 @@ def dot_instruction(machine: Machine, first: Factor, second: Factor) -> DotInstr
     offered = (
         each
         for each in _TABLE
-        if each.feature in machine.features and each.vector_bytes == machine.vector_bytes
+        if each.feature in (*machine.features, machine.architecture)
+        and each.vector_bytes == machine.vector_bytes
     )
     fitting = (x for x in offered if x.takes(first, second) or x.takes(second, first))
     return min(fitting, key=lambda each: each.cost, default=None)
@@ -156,7 +157,7 @@ _TABLE = (
     _pairs_of_bytes("ssse3", 16, "x86.ssse3.pmadd.ub.sw.128", "x86.sse2.pmadd.wd"),
     _pairs_of_words("avx512bw", 64, "x86.avx512.pmaddw.d.512"),
     _pairs_of_words("avx2", 32, "x86.avx2.pmadd.wd"),
-    _pairs_of_words("sse2", 16, "x86.sse2.pmadd.wd"),
+    _pairs_of_words("x86_64", 16, "x86.sse2.pmadd.wd"),
     _accumulating("dotprod", 16, _S8, _S8, "aarch64.neon.sdot"),
     _accumulating("dotprod", 16, _U8, _U8, "aarch64.neon.udot"),
     _accumulating("i8mm", 16, _U8, _S8, "aarch64.neon.usdot"),

@@ -6,6 +6,7 @@ It becomes a dot instruction if it sums narrow products, and one wide store if i
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import reduce
 
@@ -13,12 +14,12 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
-from milliner.dialects.analysis.index import Index, dot
+from milliner.dialects.analysis.index import Index, dot, emit_extremum
 from milliner.dialects.navigate import ancestors, defining_op, operations, producer
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import LOAD, STORE
 from milliner.dialects.nest.number import Number
-from milliner.dialects.nest.scf import ForLoop, facts_at, is_pure
+from milliner.dialects.nest.scf import ForLoop, emit_condition, facts_at, is_pure
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.dot_products import MOST_TERMS, DotProduct
@@ -44,16 +45,20 @@ def dot_product_in(loop: ForLoop) -> DotProduct | None:
 
 def widen_terms(operation: ir.Operation, group: Sequence[Lanes], widen: Widen) -> bool:
     """Build the vector code of an inner loop, if it is of either kind."""
-    if (store := _sole_store(loop := ForLoop.of(operation))) is None or not loop.trips():
+    if (store := _sole_store(loop := ForLoop.of(operation))) is None:
         return False
     copies = dict[int, dict[ir.Value, ir.Value]]()
     vectors = [_Terms(loop, lanes, widen, copies) for lanes in group]
     reduction, found = LoopReduction.around(store), dot_product_in(loop)
     if reduction and found and not group[0].varying.reduces_lanes(reduction):
-        for each in vectors:
-            each.accumulate(reduction, found)
+        is_sure = loop.trips() is not None
+        with nullcontext() if is_sure else emit.when(emit_condition([vectors[0].present - 1])):
+            for each in vectors:
+                each.accumulate(reduction, found)
         return True
-    if _loads_of_stored(loop, store) or not all(each.is_interleaved(store) for each in vectors):
+    if loop.trips() is None or _loads_of_stored(loop, store):
+        return False
+    if not all(each.is_interleaved(store) for each in vectors):
         return False
     for each in vectors:
         each.interleave(store)
@@ -91,9 +96,11 @@ class _Terms:
     def __init__(
         self, loop: ForLoop, lanes: Lanes, widen: Widen, copies: dict[int, dict[ir.Value, ir.Value]]
     ) -> None:
-        self.loop, self.lanes, self.widen, self.count = loop, lanes, widen, loop.trips() or 0
+        self.loop, self.lanes, self.widen = loop, lanes, widen
         self._copies, self._iterations = copies, dict[int, Lanes]()
-        self._start = Index.of(lanes.first(loop.operation.operands[0]))
+        self._start, stop = (Index.of(lanes.first(x)) for x in loop.operation.operands[:2])
+        self.count = loop.trips() or int(loop.most_trips())
+        self.present = Index(self.count) if loop.trips() else stop - self._start
         self._varying = _depending_on(loop)
 
     def varies(self, value: ir.Value) -> bool:
@@ -104,9 +111,9 @@ class _Terms:
         factors = (found.left, instruction.left), (found.right, instruction.right)
 
         def operand(value: ir.Value, dtype: ScalarType, start: int) -> ir.Value:
-            vector = self._narrowed(value, dtype, range(start, start + instruction.terms))
-            if start + instruction.terms > self.count:
-                kept = self._mask(range(start, start + instruction.terms), None)
+            vector = self._narrowed(value, dtype, span := range(start, start + instruction.terms))
+            if not self._is_whole(span):
+                kept = self._mask(span, None)
                 vector = emit.value("arith.select", vector.type, kept, vector, _zeros(vector.type))
             return _resized(vector, instruction.lanes * instruction.terms)
 
@@ -149,7 +156,10 @@ class _Terms:
             if self.varies(value):
                 return total
             same = Number(self._in_iteration(0, value), ScalarType.float32)
-            return (same if step.name == "arith.mulf" else same * self.count).value
+            if step.name == "arith.mulf":
+                return same.value
+            count = Number(self.present.emit(), ScalarType.index).cast(same.dtype)
+            return (same * Number(self.lanes.splat(count.value), same.dtype)).value
 
         result = self.lanes.type_for(step.result.type)
         return emit.value(step.name, result, *map(operand, step.operands))
@@ -195,14 +205,15 @@ class _Terms:
         if indices is None or axis_along(buffer, indices, _TERM) is None:
             return None
         stride, width, element = _lane_stride(buffer, indices), self.lanes.width, load.result.type
-        buffer, is_whole = self._iteration(0, buffer).first(buffer), span.stop <= self.count
+        buffer, is_whole = self._iteration(0, buffer).first(buffer), self._is_whole(span)
         if stride == len(span):
             row, vector = _row(buffer, indices, 0), ir.VectorType.get([width * stride], element)
             if (is_whole and self.lanes.mask is None) or _is_within(buffer, indices, vector):
                 return emit.value("vector.load", vector, *row)
             mask = self._mask(span, self.lanes.mask)
             return emit.value("vector.maskedload", vector, *row, mask, _zeros(vector))
-        if self.lanes.mask is not None and (stride != 0 or self.lanes.stop is None):
+        is_masked = self.lanes.mask is not None and (stride != 0 or self.lanes.stop is None)
+        if is_masked or not self.present.is_constant:
             return None
         present = ir.VectorType.get([min(span.stop, self.count) - span.start], element)
         word = ir.IntegerType.get_signless(8 * ScalarType.from_mlir(element).bytes * len(span))
@@ -234,15 +245,17 @@ class _Terms:
         facts = Facts([lane, self.lanes.width - 1 - lane, term, len(span) - 1 - term])
         return [facts.simplify(each.substitute(named)) for each in found]
 
+    def _is_whole(self, span: range) -> bool:
+        return self.present.is_constant and span.stop <= self.count
+
     def _mask(self, span: range, lanes: ir.Value | None) -> ir.Value:
         """Of the terms that exist, in the `lanes` that are on."""
-        flag = ScalarType.bool.in_register
-        exist = [ir.BoolAttr.get(term < self.count) for term in span] * self.lanes.width
-        flags = ir.VectorType.get([len(exist)], flag)
-        terms = emit.value("arith.constant", flags, value=ir.DenseElementsAttr.get(exist, flags))
+        one = ir.VectorType.get([len(span)], ScalarType.bool.in_register)
+        exist = emit.value("vector.create_mask", one, (self.present - span.start).emit())
+        terms = shuffle(exist, exist, [*range(len(span))] * self.lanes.width)
         if lanes is None:
             return terms
-        return emit.value("arith.andi", flags, terms, _repeated(lanes, len(span)))
+        return emit.value("arith.andi", terms.type, terms, _repeated(lanes, len(span)))
 
     def _in_iteration(self, number: int, value: ir.Value) -> ir.Value:
         return self._iteration(number if self.varies(value) else 0, value).vector(value)
@@ -250,7 +263,8 @@ class _Terms:
     def _iteration(self, number: int, *needed: ir.Value) -> Lanes:
         """The lanes in one iteration of the inner loop, with the values `needed` built."""
         if number not in self._copies:
-            counter = (self._start + number).emit()
+            last = [] if self.present.is_constant else [self._start + self.present - 1]
+            counter = emit_extremum([self._start + number, *last], "min")
             self._copies[number] = self.lanes.scalars | {self.loop.counter: counter}
         if number not in self._iterations:
             scalars, vectors = self._copies[number], dict(self.lanes.vectors)

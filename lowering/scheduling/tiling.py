@@ -50,7 +50,9 @@ class Tiling:
             return Tiling(axes, tile, axes.block)
         is_long = last >= _LONG_SUM and axes.product.rows > FEW_ROWS and len(axes.steps) == 1
         usual = _UNROLL * (1 + (is_long and all(axes.main.is_fixed)))
-        usual = usual // 2 if axes.dot and axes.product.instructions.both > 1 else usual
+        if axes.dot:  # Its steps are long already, and a partial one takes much code.
+            terms = axes.main.extent(axes.summed[-1])
+            last = usual = 2 if terms.is_constant and terms.constant % (2 * axes.terms) == 0 else 1
         options = (size for size in (1, 2, 4, 8) if size <= last)
         unrolled = choices.one_of("unroll", last if last <= _SHORT_SUM else usual, options)
         return Tiling(axes, tile, unrolled)

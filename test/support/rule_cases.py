@@ -13,6 +13,7 @@ from support.graphs import normal
 from milliner import es
 from milliner.dialects.es import ops
 from milliner.dialects.es.functions import function_of
+from milliner.dialects.es.quantizing import by_blocks
 
 CUBE = (4, 4, 4)
 INPUTS = {
@@ -20,6 +21,7 @@ INPUTS = {
     **dict.fromkeys(["a", "b"], ((4, 4), "float32")),
     **dict.fromkeys(["row", "other_row"], ((4,), "float32")),
     "wide": ((3, 5), "float32"),
+    "lines": ((3, 32), "float32"),
     "image": ((2, 4, 5, 4), "float32"),
     "deep": ((1, 64, 14, 14), "float32"),
     "half": ((4, 4), "float16"),
@@ -85,6 +87,39 @@ def halves(x):
 def both(y, then):
     """`y` gets another user."""
     return then(y), y
+
+
+def codes(*shape, dtype=np.int8):
+    return (normal(*shape) * 9).astype(np.int8).astype(dtype)
+
+
+def narrow(like, array, scale=0.25):
+    return es.Dequantize(like.builder.constant(array), np.float32(scale))
+
+
+def rounded(x, scale=0.125, zero=3):
+    scale, zero = np.float32(scale), np.uint8(zero)
+    return es.Dequantize(es.Quantize(x, scale, zero), scale, zero)
+
+
+def as_bytes(x, scale=0.125, zero=3):
+    return es.Quantize(x, np.float32(scale), np.uint8(zero))
+
+
+def pooled(x, pads, value=-np.inf):
+    return es.MaxPool(es.Pad(x, (0, 0, pads, 0), (0, 0, 0, pads), value), (2, 2))
+
+
+def in_blocks(lines, weights):
+    """A product as `es-multiply-codes` leaves it."""
+    wide, scales = function_of(ops.Widen), abs(normal(2, 5))
+    a, means = wide(lines.astype("int8"), "int32"), lines[:, :2]
+    return function_of(ops.BlockMatMul)(a, wide(weights, "int32"), means, scales, means)
+
+
+def tied(word, table, weights):
+    """The product's weights are a view, as packed ones are."""
+    return es.Gather(table, word & 3), word.astype("float32") @ weights.T
 
 
 CASES = {
@@ -476,6 +511,66 @@ CASES = {
     "pack_transformed_filters": Cases(
         [lambda image: winograd(framed(image)[:, :, :4, :4], normal(4, 4, 4, 3), (2, 2))],
         [lambda image, x: winograd(image[:, :, :4], es.Expand(x[..., None], (4, 4, 4, 3)), (2, 2))],
+    ),
+    "pack_blocks": Cases(
+        [lambda lines: in_blocks(lines, lines.builder.constant(codes(32, 5) & 15))],
+        [lambda lines: in_blocks(lines, es.Expand(lines[:1].T, (32, 5)).astype("int8"))],
+    ),
+    "share_table": Cases(
+        [
+            lambda word: tied(word, word.builder.constant(W), word.builder.constant(W)),
+            lambda word: tied(
+                word,
+                narrow(word, codes(4, 4)),
+                es.Dequantize(word.builder.constant(codes(4, 4).T + 1).T, np.float32(2)).T,
+            ),
+        ],
+        [lambda word: tied(word, word.builder.constant(W), word.builder.constant(W + 1))],
+    ),
+    "view_codes": Cases(
+        [lambda a: rounded(a).T, lambda a: rounded(a)[1:].reshape(-1)],
+        [lambda byte: es.Dequantize(byte, ROW).T],
+    ),
+    "pool_codes": Cases(
+        [lambda image: pooled(rounded(image), 1), lambda image: es.MaxPool(rounded(image), (2, 2))],
+        [
+            lambda image: pooled(rounded(image), 2),
+            lambda image: pooled(rounded(image), 1, value=0),
+            lambda image: pooled(rounded(image, scale=-0.125), 1),
+        ],
+    ),
+    "keep_codes": Cases(
+        [
+            lambda a: as_bytes(rounded(a)),
+            lambda a: es.Quantize(rounded(a), np.float32(0.125), np.uint8(3), (2, 7)),
+        ],
+        [lambda a: as_bytes(rounded(a), zero=4), lambda a: as_bytes(rounded(a), scale=0.25)],
+    ),
+    "saturate_once": Cases(
+        [lambda a: as_bytes(es.Relu(a), zero=0), lambda a: as_bytes(es.Min(a, 1), scale=2**-8)],
+        [lambda a: as_bytes(es.Relu(a)), lambda a: as_bytes(es.Min(a, 1))],
+    ),
+    "scale_once": Cases(
+        [lambda a, b: as_bytes(rounded(a) + rounded(b, 0.5) + ROW, 0.25)],
+        [lambda a, b: as_bytes(rounded(a) + b), lambda a: as_bytes(rounded(a), 0.25)],
+    ),
+    "multiply_codes": Cases(
+        [
+            lambda a: rounded(a) @ narrow(a, codes(4, 3), abs(normal(3))),
+            lambda a, b: rounded(a) @ rounded(b, zero=200),
+        ],
+        [lambda a: rounded(a) @ narrow(a, codes(4, 3), normal(4, 1)), lambda a: rounded(a) @ W],
+    ),
+    "convolve_codes": Cases(
+        [lambda image: es.Conv(rounded(image), narrow(image, codes(3, 4, 3, 2)), pads=[1] * 4)],
+        [lambda image: es.Conv(rounded(image), narrow(image, codes(3, 4, 3, 2), CHANNELS))],
+    ),
+    "multiply_blocks": Cases(
+        [lambda lines: by_blocks(lines / 8, 16) @ narrow(lines, codes(32, 5), 2**-6)],
+        [
+            lambda lines: by_blocks(lines, 8) @ narrow(lines, codes(32, 5)),
+            lambda lines: by_blocks(lines, 16) @ narrow(lines, codes(32, 5), normal(32, 1)),
+        ],
     ),
     "pad_beforehand": Cases(
         [lambda image: es.Conv(image, FILTERS, pads=(0, 1, 2, 0))],

@@ -1,5 +1,6 @@
 """Quantised products on each kind of dot instruction, against NumPy in wider types."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,14 +8,20 @@ import pytest
 from ml_dtypes import bfloat16
 from support import cross
 from support.graphs import listed, traced
+from support.guarded import Guarded
 
 import milliner
-from milliner import Package, Target, es
+from milliner import Array, Package, Role, ScalarType, Target, es
+from milliner.dialects.es import ops
 from milliner.dialects.es.ops.quantization import packed
 from milliner.dialects.es.quantizing import by_blocks, by_rows
+from milliner.dialects.navigate import find_all
+from milliner.pipeline import Pipeline
+from milliner.pipeline.standard import STANDARD
 
 RANDOM = np.random.default_rng(0)
 ONE = np.int32(1)
+BYTES = np.zeros((2, 8), np.uint8)
 
 
 def codes(dtype, *shape, within=None):
@@ -86,6 +93,12 @@ def floats(x):
     ]
 
 
+def tied(x):
+    table = nibbles(x, 64, 40, 32, zero_points=True)
+    chosen = x[0, :5].astype("int32") & 31
+    return [es.Gather(table.T, chosen), by_blocks(x[:, :64], 32) @ table]
+
+
 def _rows():
     """The greatest of each block is 127, so that rounding to 8 bits changes nothing."""
     x = codes(np.int8, 11, 70, within=(-127, 127)).astype(np.float32)
@@ -102,15 +115,16 @@ ARRAYS = {
     ],
     images: [codes(np.int8, 2, 3, 9, 8), np.int8(7)],
     floats: [_rows()],
+    tied: [_rows()],
 }
 GRAPHS = {network: traced(network, *arrays) for network, arrays in ARRAYS.items()}
 
 
-def built(folder, target, networks=tuple(GRAPHS), form=Package.Format.HAT_DYNAMIC, **options):
+def built(folder, target, **options):
     package = Package()
-    for network in networks:
+    for network in GRAPHS:
         package.add(GRAPHS[network], base_name=network.__name__, target=target)
-    package.build("narrow", form, output_dir=folder, **options)
+    package.build("narrow", Package.Format.HAT_DYNAMIC, output_dir=folder, **options)
     return folder / "narrow.hat"
 
 
@@ -141,3 +155,62 @@ def test_on_arm(cpu, tmp_path):
         finished, after = cross.call_from_c(system, hat, network.__name__, values)
         assert finished.returncode == 0
         assert_same(after[len(arrays) :], network)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "within", "instruction"),
+    [
+        ("znver4", (-128, 127), r"vpdpbusd.*zmm"),
+        ("alderlake", (-128, 127), r"vpdpbusd.*ymm"),
+        ("skylake-avx512", (-128, 127), r"vpmaddwd.*zmm"),
+        ("znver3", (-64, 64), r"vpmaddubsw.*ymm"),
+        ("neoverse-n1", (-128, 127), r"sdot"),
+    ],
+)
+def test_each_machine_gets_its_instruction(cpu, within, instruction, tmp_path):
+    graph = traced(lambda u: whole(u, u) @ whole(u, codes(np.int8, 8, 4, within=within)), BYTES)
+    package = Package()
+    package.add(graph, base_name="product", target=Target(cpu))
+    package.build("narrow", Package.Format.MLIR, output_dir=tmp_path)
+    (listing,) = tmp_path.rglob("*assembly.s")
+    assert re.search(instruction, listing.read_text())
+    assert ("vpmaddubsw" in listing.read_text()) == (cpu == "znver3")
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "is_turned", "target"),
+    [
+        ("uint8", "int8", False, "HOST"),
+        ("int8", "int8", True, "HOST"),
+        ("uint8", "int8", False, "x86-64-v3"),
+        ("int16", "uint8", True, "x86-64"),
+    ],
+)
+def test_a_users_nest_at_run_time_sizes(left, right, is_turned, target):
+    cross.require(cross.SYSTEMS["baseline"])
+    M, N, K = milliner.create_dimensions()
+    A = Array(Role.INPUT, element_type=ScalarType[left], shape=(M, K))
+    B = Array(Role.INPUT, element_type=ScalarType[right], shape=(N, K) if is_turned else (K, N))
+    C = Array(Role.INPUT_OUTPUT, element_type=ScalarType.int32, shape=(M, N))
+    nest = milliner.Nest((M, N, K))
+    i, j, k = nest.get_indices()
+
+    @nest.iteration_logic
+    def _():
+        b = B[j, k] if is_turned else B[k, j]
+        C[i, j] += milliner.cast(A[i, k], ScalarType.int32) * milliner.cast(b, ScalarType.int32)
+
+    plan = milliner.autoschedule(nest, Target(target))
+    product = milliner.jit(plan, args=(M, N, K, A, B, C))
+    for m, n, depth in (1, 1, 1), (7, 67, 3), (13, 130, 70), (6, 64, 64):
+        a, b = codes(left, m, depth), codes(right, depth, n)
+        operands = [Guarded(x) for x in (a, b.T if is_turned else b, np.ones((m, n), np.int32))]
+        product(m, n, depth, *(each.array for each in operands))
+        np.testing.assert_array_equal(operands[2].array, a.astype(np.int32) @ b + 1)
+
+
+def test_a_tied_table_is_stored_once():
+    program = Pipeline(STANDARD[: STANDARD.index("es-fuse")]).run(GRAPHS[tied])
+    with program.active():
+        stored = {op.evaluate().tobytes() for op in find_all(program.operation, ops.Constant)}
+    assert sum(len(each) >= 64 * 40 // 2 for each in stored) == 1
