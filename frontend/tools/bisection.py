@@ -12,8 +12,9 @@ from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.es.graph import Graph
 from milliner.dialects.es.interpreter import interpret
 from milliner.dialects.es.numerics import is_float, wide
-from milliner.dialects.es.ops import BadSizeError, IndexOutOfRangeError
+from milliner.dialects.es.ops import BadSizeError, IndexOutOfRangeError, Quantize
 from milliner.dialects.es.types import Array
+from milliner.dialects.navigate import descendants
 from milliner.package.call import CallError
 from milliner.package.converters import ArgumentError
 from milliner.package.stateful import StatefulFunction
@@ -25,6 +26,7 @@ from milliner.tools.states import state_for
 from milliner.tuning.mismatch import TOLERANCES
 
 _LEAVES_GRAPHS = "es-to-nest"  # NumPy can run the IR until this pass.
+_QUANTISED_TOLERANCE = 0.1  # A value may round to the next code, and change all that follow.
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Verifier:
         They have any state among their inputs.
         """
         self.source, self.graph, self.tolerance = graph, graph.without_state(), tolerance
+        if tolerance is None and descendants(graph.program.operation, Quantize.NAME):
+            self.tolerance = _QUANTISED_TOLERANCE
         self.cases: list[tuple[Sequence[Array], Sequence[Array]]] = []
         misfits = []
         for inputs in examples:

@@ -10,7 +10,7 @@ from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
-from milliner.dialects.es.ops import RandomState
+from milliner.dialects.es.ops import Quantize, RandomState
 from milliner.dialects.interface import Form, Interface, Usage
 from milliner.dialects.locations import warn
 from milliner.dialects.navigate import (
@@ -29,6 +29,8 @@ PLAIN_SUFFIX = ".plain"
 ROUNDING = "milliner.rounding"  # On the copy of a graph: the tolerance that its types call for.
 _DEBUG = "milliner.debug"
 _ROUNDING_BY_TYPE = {"f32": 1e-4, "f16": 1e-2, "bf16": 5e-2}
+# A reordered sum may round to the next code, and each layer after it then rounds otherwise too.
+_QUANTISED_ROUNDING = 0.5
 
 
 class DefaultTolerance(float):
@@ -109,6 +111,8 @@ def _plain_functions(module: ir.Operation) -> list[ir.Operation]:
 
 def _rounding(graph: ir.Operation) -> float:
     """That of the coarsest type in which it computes."""
+    if descendants(graph, Quantize.NAME):
+        return _QUANTISED_ROUNDING
     results = (x for op in descendants(graph) if op.name != "es.constant" for x in op.results)
     types = {str(x.type.element_type) for x in results if isinstance(x.type, ir.ShapedType)}
     return max((_ROUNDING_BY_TYPE.get(each, 0.0) for each in types), default=0.0)

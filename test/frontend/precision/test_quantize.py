@@ -12,7 +12,9 @@ from milliner.dialects.es import ops
 from milliner.dialects.es.values import constant_value
 from milliner.dialects.locations import node_name
 from milliner.dialects.navigate import find_all
+from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.precision import codes
+from milliner.pipeline import Pipeline
 
 PRECISIONS = {"bfloat16": 0.01, "int8": 0.03, "int4": 0.25}  # With the error of a few layers.
 
@@ -374,3 +376,10 @@ def test_a_state_stays_one_and_has_samples_too():
     assert lowered.carried == graph.carried and len(fixed_scales(lowered)) == 1
     first = {name: each[0] for name, each in samples.items()}
     assert 1e-4 < error(lowered.evaluate(**first)[0], graph.evaluate(**first)[0]) < 0.03
+
+
+def test_a_debug_build_allows_for_codes_that_round_the_other_way():
+    program = milliner.quantize(two_inputs(), "int8").program
+    with program.active():
+        DebugMode(1e-5, is_default=True).attach(program.operation)
+    assert "milliner.rounding = 5.000000e-01" in Pipeline(["debug-clone"]).run(program).text()

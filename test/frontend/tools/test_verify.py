@@ -116,3 +116,18 @@ def test_the_optional_passes_can_be_left_out():
     inputs = [normal(1, 3, 6, 7), normal(9, 19)]
     trial = Verifier(traced(network, *inputs), [inputs], None)
     assert trial.difference(Pipeline().disable(*OPTIONAL)).is_small
+
+
+def test_a_value_may_round_to_the_next_code():
+    def rounded(x, shift):
+        return es.Dequantize(es.Quantize(x + shift, 0.1, np.int8(0)), 0.1)
+
+    b = es.GraphBuilder()
+    x, inputs = b.input("x", (2,)), [np.float32([0.0499999, 5])]
+    graph, nudged, wrong = (b.build({"y": rounded(x, shift)}) for shift in (0.0, 1e-6, 1.0))
+
+    def agrees(other, tolerance=None):
+        trial = Verifier(graph, [inputs], tolerance)
+        return trial._judge(lambda given: [other.evaluate(*given)]).is_small
+
+    assert agrees(nudged) and not agrees(nudged, 1e-4) and not agrees(wrong)
