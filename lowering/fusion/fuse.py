@@ -19,7 +19,13 @@ from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.inference import lacks_shapes
 from milliner.dialects.es.liveness import erase_dead_ops
-from milliner.dialects.es.values import is_narrow_constant, rank_of, shape_of, tensor_op
+from milliner.dialects.es.values import (
+    constant_value,
+    is_narrow_constant,
+    rank_of,
+    shape_of,
+    tensor_op,
+)
 from milliner.dialects.kit import PACK, view
 from milliner.dialects.navigate import (
     blocks,
@@ -32,6 +38,7 @@ from milliner.dialects.nest import marks
 from milliner.dialects.program import blaming
 from milliner.lowering.framework.graphs import GROUP
 from milliner.lowering.framework.passes import module_pass
+from milliner.lowering.framework.scope import is_private
 from milliner.lowering.fusion.recompute import worth_recomputing
 from milliner.lowering.kernels.addressing import any_point, size_of, through_views, typical_size
 from milliner.lowering.kernels.anchor import Vectors, unless_broadcast
@@ -42,6 +49,7 @@ from milliner.lowering.kernels.channels import ends_channels_last
 _MAX_GROUP = 48  # Bounds a kernel's code, and the recursion that builds it.
 _MAX_VIEWS = 8
 _MAX_READS = 4
+_QUANTIZING = ops.Quantize.NAME, ops.Dequantize.NAME
 
 
 @module_pass("es-fuse")
@@ -106,6 +114,7 @@ class _Grouping:
             for operation in self.position
             if isinstance(op := view(operation), ops.TensorOp) and _joins_groups(op)
         }
+        self.is_quantized = any(isinstance(op, ops.Quantize) for op in self.ops.values())
         self.root_of: dict[ir.Operation, ir.Operation] = {}
 
     def separate(self) -> None:
@@ -251,12 +260,21 @@ class _Grouping:
             else:
                 yield from self._readers(op.y)
 
+    def _is_literal(self, source: ir.Operation, user: ir.Operation) -> bool:
+        """A layer's own scales and zero points are data, so that layers still share kernels."""
+        if source.name != ops.Constant.NAME or size_of(source.result) != 1:
+            return False
+        is_scale = user.name in _QUANTIZING or (
+            user.name == ops.Mul.NAME and is_private(source.result)
+        )
+        return not (self.is_quantized and is_scale) or constant_value(source.result) in (0, 1)
+
     def _members(self, root: ir.Operation) -> set[ir.Operation]:
         members, pending = set(), [root]
         while pending:
             members.add(operation := pending.pop())
             for source in filter(None, map(defining_op, operation.operands)):
-                is_literal = source.name == ops.Constant.NAME and size_of(source.result) == 1
+                is_literal = self._is_literal(source, operation)
                 is_ours = source in self.ops and self.root_of.get(source, root) == root
                 if source not in members and (is_ours or is_literal or source.name == PACK):
                     pending.append(source)

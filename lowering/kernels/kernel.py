@@ -170,8 +170,13 @@ class _Recipe:
         source = producer(op.x, ops.Quantize)
         if source is None or op.zero_point is None or not dtype_of(op.y).is_float:
             return None
-        ours, theirs = constant_value(op.zero_point), constant_value(source.zero_point)
-        return source if ours is not None and ours == theirs else None
+        ours, theirs = (
+            constant_under(x) if x in self.kernel.inputs else constant_value(x)
+            for x in (op.zero_point, source.zero_point)
+        )
+        if ours is None or theirs is None or not ours.size == theirs.size == 1:
+            return None
+        return source if ours.item() == theirs.item() else None
 
     def _gather(self, op: ops.Gather, point: Point) -> Number:
         before, chosen, after = _gather_parts(op, point)

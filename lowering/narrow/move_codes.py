@@ -7,6 +7,7 @@ from __future__ import annotations
 import numpy as np
 
 from milliner.dialects.es import numerics, ops, shapes
+from milliner.dialects.es.narrow_weights import NarrowWeights
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import is_narrow_constant
@@ -27,6 +28,26 @@ def view_codes(op: Node) -> Tensor | None:
         return None
     settings = {k: v for k, v in vars(op).items() if k not in ("function", "x", "y")}
     return es.Dequantize(op.function(source.x, **settings), source.scale, source.zero_point)
+
+
+@rule(es.Pad)
+def pad_weights(op: Node) -> Tensor | None:
+    """Zeros around narrow weights are zero points around their codes."""
+    is_plain = op.value == 0 and shapes.is_fixed((*op.before, *op.after))
+    weights = NarrowWeights.of(op.x.ir_value) if is_plain else None
+    if not weights or weights.zero_point.dtype != weights.codes.dtype:
+        return None
+    ends = np.transpose([op.before, op.after])
+    if any(np.greater(x.shape, 1)[ends.any(1)].any() for x in (weights.scale, weights.zero_point)):
+        return None
+    is_real = np.pad(np.ones(weights.codes.shape, bool), ends)
+    codes = np.where(is_real, np.pad(weights.codes, ends), weights.zero_point)
+    parts = (np.array(each) for each in (codes, weights.scale, weights.zero_point))
+    return (
+        es.Dequantize(*map(op.y.builder.constant, parts))
+        if np.isfinite(weights.scale).all()
+        else None
+    )
 
 
 @rule(es.MaxPool)
@@ -136,5 +157,5 @@ def _is_ordinary(scale: Tensor) -> bool:
 rule_pass(
     "es-move-codes",
     "Keep quantised tensors as codes through views and pools, and requantise in one step.",
-    *(view_codes, pool_codes, keep_codes, saturate_once, scale_once),
+    *(view_codes, pad_weights, pool_codes, keep_codes, saturate_once, scale_once),
 )

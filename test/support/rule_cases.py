@@ -531,6 +531,13 @@ CASES = {
         [lambda a: rounded(a).T, lambda a: rounded(a)[1:].reshape(-1)],
         [lambda byte: es.Dequantize(byte, ROW).T],
     ),
+    "pad_weights": Cases(
+        [lambda a: a @ es.Pad(narrow(a, codes(3, 4), ROW), (1, 0), (0, 0))],
+        [
+            lambda a: a @ es.Pad(narrow(a, codes(4, 4), ROW), (0, 1), (0, 0)),
+            lambda a: a @ es.Pad(narrow(a, codes(3, 4)), (1, 0), (0, 0), 1),
+        ],
+    ),
     "pool_codes": Cases(
         [lambda image: pooled(rounded(image), 1), lambda image: es.MaxPool(rounded(image), (2, 2))],
         [
