@@ -182,7 +182,7 @@ def _ladder(loop: ForLoop, length: int) -> list[int]:
     if not loop.has(marks.VECTORIZE):
         return [length // 2]
     lanes = machine_of(loop.operation).lanes(Varying(loop.counter).widest_bytes)
-    return [rung for rung in (2 * lanes, lanes) if rung < length]
+    return [rung for rung in (3 * lanes, 2 * lanes, lanes) if rung < length]
 
 
 def _few_values(index: Index, facts: Facts) -> bool:
