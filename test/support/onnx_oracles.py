@@ -36,6 +36,8 @@ def reference_departs(n, given):
             return (len(outputs) > 1 or any(given.get("pads", []))) if plain else _is_same(given)
         case "AveragePool" | "LpPool":  # It shifts and rescales windows that run past the end.
             return given.get("ceil_mode")
+        case "QLinearConv" if given["y_zero_point"] % 2:  # It adds that before it rounds.
+            return True
         case "ConvInteger" | "QLinearConv":  # It spreads a vector as if the weights had 4 axes.
             per_filter = [given.get(name, 0) for name in ("w_scale", "w_zero_point")]
             return given["w"].ndim != 4 and any(map(np.ndim, per_filter))

@@ -237,7 +237,7 @@ def with_a_positive_operand(n):
 
 @recipe("Cast CastLike EyeLike")
 def conversion(n):
-    n.tensor(0, n.shape(2, 2), lambda x: abs(x.astype(float)).astype(x.dtype))
+    n.tensor(0, n.shape(2, 2), lambda x: x if kind_of(x) and "int" in x.dtype.name else abs(x))
     n.maybe("round_mode", n.pick("up", "down", "nearest"))
     n.tensor(1, n.shape())
     code = helper.np_dtype_to_tensor_dtype(np.dtype(n.types["T2"]))

@@ -15,7 +15,7 @@ from milliner.es import Tensor
 from milliner.onnx import narrow
 from milliner.onnx.narrow import ElementType, NarrowTensor, NarrowType, type_of, typed
 from milliner.onnx.node import Node
-from milliner.onnx.operators.common import cut, padded_along, require_shape, shaped
+from milliner.onnx.operators.common import cut, padded_along, require, require_shape, shaped
 from milliner.onnx.operators.minifloats import decoded, encoded
 
 
@@ -104,6 +104,9 @@ def in_blocks(
     """Apply `convert`, with a scale for each `block` elements along `axis`."""
     length = x.shape[axis]
     blocks = ceil_divide(length, block)
+    if how.scale.shape[axis : axis + 1] == (1,) and isinstance(length, Size):
+        require(x, f"one block of {block} is too few for {list(x.shape)}", block - length)
+        blocks = 1
     wanted = shapes.resized(x.shape, axis, blocks)
 
     def fitted(given: Tensor, subject: str) -> Tensor:

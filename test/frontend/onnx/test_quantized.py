@@ -341,3 +341,9 @@ def test_scales_that_wait_for_the_call_are_checked_there():
     assert graph.evaluate(codes(I8, 4, 5)).shape == (4, 5)
     with pytest.raises(InputError, match="with blocks of 3"):
         graph.evaluate(codes(I8, 4, 7))
+
+
+def test_one_vast_block_is_not_padded():
+    x = codes(I8, 4, 6)
+    case = Case("DequantizeLinear", Given(x, (1,)), scale := scales(4, 1), block_size=2**36)
+    np.testing.assert_array_equal(from_onnx(case.model(is_open=True)).evaluate(x), x * scale)
