@@ -24,6 +24,7 @@ PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multipl
 CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.
 ESTIMATE = "nest.estimate"  # On a function that was scheduled automatically: an `Estimate`.
 REPEATED = "nest.repeated"  # On a kernel: a loop calls it, so the pool is likely to be awake.
+STEPS = "milliner.steps"  # On a graph whose state grows: most calls add a single element.
 PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
 OVERWRITES = "milliner.overwrites"  # On an `es.scatter`: it writes straight into its operand.
 OUTPUTS = "nest.outputs"  # On a kernel call: its last so many operands are written, others read.

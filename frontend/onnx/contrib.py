@@ -25,7 +25,13 @@ _KINDS: dict[Any, OpSchema.AttrType] = {
 
 
 def converts_contrib(
-    op_types: str, signature: str, /, *, narrow: bool = False, **attributes: Any
+    op_types: str,
+    signature: str,
+    /,
+    *,
+    narrow: bool = False,
+    domain: str = DOMAIN,
+    **attributes: Any,
 ) -> Callable[[Converter], Converter]:
     """Declare the schema of these operators, and how they are built from `es`.
 
@@ -36,10 +42,11 @@ def converts_contrib(
     def declare(converter: Converter) -> Converter:
         inputs, outputs = (list(map(_parameter, x.split())) for x in signature.split("->"))
         for op_type in op_types.split():
-            converts(f"{DOMAIN}.{op_type}", narrow=narrow)(converter)
-            SCHEMAS[f"{DOMAIN}.{op_type}"] = OpSchema(
+            name = f"{domain}.{op_type}" if domain else op_type
+            converts(name, narrow=narrow)(converter)
+            SCHEMAS[name] = OpSchema(
                 op_type,
-                DOMAIN,
+                domain,
                 1,
                 inputs=inputs,
                 outputs=outputs,

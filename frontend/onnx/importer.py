@@ -236,12 +236,13 @@ class _Importer:
                 return None
             return custom.apply_operator(declared, node, given, self.builder)
         operator, opset = schemas.qualified_name(node), scope.opsets[domain]
-        schema = contrib.SCHEMAS.get(operator) if domain else schemas.schema_of(operator, opset)
+        is_contrib = bool(domain) or operator in contrib.SCHEMAS
+        schema = contrib.SCHEMAS.get(operator) if is_contrib else schemas.schema_of(operator, opset)
         converter = operators.CONVERTERS.get(operator)
         if schema is None or not (converter or schemas.has_body(schema)):
             raise UnsupportedError("the operator is not supported")
         node = schemas.tidied(node, schema)
-        if domain:
+        if is_contrib:
             contrib.check_known(node, schema)
         schemas.check_signature(node, schema)
         tensors = [each for each in inputs if not isinstance(each, _Lost)]
@@ -255,7 +256,7 @@ class _Importer:
         build = continuing(node, {} if scope.depth else self.pasts, partial(self.subgraph, inner))
         context = Context(self.builder, self.sizes, self.origin, build, key)
         view = Node(node, schema, tensors, context)
-        if not domain and opset < legacy.FIRST_MODERN:
+        if not is_contrib and opset < legacy.FIRST_MODERN:
             legacy.upgrade(view)
         results = converter(view)
         view.check_all_read()

@@ -90,6 +90,8 @@ def _place(function: ir.Operation, interface: Interface, carried: Sequence[Carri
         carried=None,
         state=State(tuple(parts), tag, growth),
     ).attach(function)
+    if growth:
+        function.attributes[marks.STEPS] = ir.UnitAttr.get()
     erase_dead_ops(function)
     update_signature(function)
 

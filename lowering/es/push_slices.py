@@ -122,6 +122,8 @@ def _follows(op: ops.TensorOp) -> _Follows:
                 "b": aligned("b", batch) | {rows: None} | _columns(op, columns),
             }
         case ops.Attention():
+            if op.causal:  # A row's place says which keys it sees.
+                return {name: aligned(name, batch) for name in names}
             keys = {name: aligned(name, batch) | {rows: None} for name in ("k", "v")}
             return {name: aligned(name, [*batch, rows]) for name in names} | keys
         case ops.Transpose():

@@ -43,9 +43,13 @@ class Growing:
             is_same = rank_of(source) == len(outward) and _is_in_order(outward)
             return is_same and all(
                 self.is_appended_to(end.operands[source.result_number], known.within(end.block))
+                and not descendants(end.parent, ops.Extend.NAME)
                 for end in branches
             )
         join = tensor_op(source)
+        if isinstance(join, ops.Extend):  # It may overwrite the past, so must be alone to read it.
+            is_same = rank_of(source) == len(outward) and _is_in_order(outward)
+            return is_same and join.axis == self.axis and self._has_sole_use(join.x, known)
         if not isinstance(join, ops.Concat) or len(join.xs) < 2:
             return False
         first, inward = _unpermuted(join.xs[0], known)
@@ -55,6 +59,15 @@ class Growing:
             and _is_in_order([None if each is None else inward[each] for each in outward])
         )
 
+    def _has_sole_use(self, value: ir.Value, known: Knowledge) -> bool:
+        """Whether `value` is the past, as it lies, and nothing else reads that."""
+        first, inward = _unpermuted(value, known)
+        if first != self.past or rank_of(first) != len(inward) or not _is_in_order(inward):
+            return False
+        while len([*value.uses]) == 1 and value != first:
+            value = value.owner.operands[0]
+        return len([*value.uses]) == 1
+
     def append(self, following: ir.Value, known: Knowledge) -> ops.Append:
         """Write only what is joined on. Those who read the join then read the room."""
         source, outward = _unpermuted(following, known)
@@ -62,12 +75,15 @@ class Growing:
         length, maker = shape_of(following)[self.axis], source.owner.operation
         uses = [(x.owner, x.operand_number) for x in source.uses]
         with ir.InsertionPoint.after(maker), maker.location:
-            if join := producer(source, ops.Concat):
+            starts = None
+            if by_row := producer(source, ops.Extend):
+                new, starts, inward = by_row.new, by_row.starts, range(len(shape))
+            elif join := producer(source, ops.Concat):
                 new = ops.Concat(join.xs[1:], join.axis).y if join.xs[2:] else join.xs[1]
                 new, (_, inward) = _permuted(new, outward), _unpermuted(join.xs[0], known)
             else:
                 new, inward = self._added_by_branches(source, length - start, known), outward
-            appended = ops.Append(self.room, new, self.axis, start)
+            appended = ops.Append(self.room, new, self.axis, start, starts)
             filled = retyped(appended.y, shapes.resized(shape_of(self.room), self.axis, length))
             whole = retyped(_permuted(filled, inward), shape)
         for user, number in uses:

@@ -10,7 +10,7 @@ from milliner.lowering.kernels.anchor import Anchor, Vectors
 from milliner.lowering.kernels.attention import attention
 from milliner.lowering.kernels.convolution import convolution, pool
 from milliner.lowering.kernels.matmul import block_matmul, matmul
-from milliner.lowering.kernels.pointwise import append, concat, pad
+from milliner.lowering.kernels.pointwise import append, concat, extend, pad
 from milliner.lowering.kernels.reductions import layer_norm, reduction, rms_norm, softmax
 from milliner.lowering.kernels.scatter import scatter
 from milliner.lowering.kernels.sequential import accumulate, suppress
@@ -31,7 +31,7 @@ ANCHORS = (
         layer_norm,
         rms_norm,
     ),
-    *(concat, append, pad, scatter, top_k, accumulate, suppress, users_nest),
+    *(concat, extend, append, pad, scatter, top_k, accumulate, suppress, users_nest),
 )
 
 

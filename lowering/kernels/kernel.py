@@ -49,6 +49,7 @@ class Kernel:
     anchor: ops.TensorOp | None
     machine: Machine
     overwrites: bool = False  # Whether the output is the buffer of the anchor's first operand.
+    takes_steps: bool = False  # Whether its graph has a state, and so often gets a single row.
 
     def read(self, value: ir.Value, point: Point) -> Number:
         """An element of `value`, broadcast to `point`, in the type to compute in."""

@@ -1,7 +1,12 @@
 """The matmul kernels."""
 
+from collections.abc import Iterator
+from functools import partial
+
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
+from milliner.dialects.es.conditions import may_equal
+from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
 from milliner.dialects.size import product
@@ -27,15 +32,17 @@ def matmul(kernel: Kernel, op: ops.MatMul) -> None:
     columns = shape_of(op.b)[-1:] if rank_of(op.b) > 1 else ()
     batch = shape_of(op.y)[: rank_of(op.y) - len(rows) - len(columns)]
 
-    def term(n: Index, i: Index, j: Index, k: Index) -> Number:
+    def term(rows: Shape, n: Index, i: Index, j: Index, k: Index) -> Number:
         left = kernel.read(op.a, [*unflatten(n, batch), *unflatten(i, rows), k])
         return left * kernel.read(op.b, [*unflatten(n, batch), k, *unflatten(j, columns)])
 
-    def finish(n: Index, i: Index, j: Index, total: Number) -> None:
+    def finish(rows: Shape, n: Index, i: Index, j: Index, total: Number) -> None:
         kernel.write([*unflatten(n, batch), *unflatten(i, rows), *unflatten(j, columns)], total)
 
-    shape = [product(each) for each in (batch, rows, columns)]
-    nests.summed(shape, a_shape[-1:], working_type(dtype_of(op.a)), term, finish)
+    for case in _cases(kernel, rows):
+        shape = [product(each) for each in (batch, case, columns)]
+        logic = partial(term, case), partial(finish, case)
+        nests.summed(shape, a_shape[-1:], working_type(dtype_of(op.a)), *logic)
 
 
 @anchor(ops.BlockMatMul, **_TRAITS)
@@ -44,7 +51,7 @@ def block_matmul(kernel: Kernel, op: ops.BlockMatMul) -> None:
     *rows, columns = shape_of(op.y)
     dtype = dtype_of(op.y)
 
-    def term(i: Index, j: Index, k: Index) -> Number:
+    def term(rows: Shape, i: Index, j: Index, k: Index) -> Number:
         row, block = unflatten(i, rows), k // op.block
         whole = kernel.read(op.a, [*row, k]) * kernel.read(op.b, [k, j])
         offset = kernel.read(op.a_means, [*row, block])
@@ -53,9 +60,16 @@ def block_matmul(kernel: Kernel, op: ops.BlockMatMul) -> None:
         scale = kernel.read(op.a_scales, [*row, block]) * kernel.read(op.b_scales, [block, j])
         return (whole.cast(dtype) - offset) * scale
 
-    def finish(i: Index, j: Index, total: Number) -> None:
+    def finish(rows: Shape, i: Index, j: Index, total: Number) -> None:
         kernel.write([*unflatten(i, rows), j], total)
 
-    nests.summed(
-        [product(rows), columns], [shape_of(op.b_scales)[0], op.block], dtype, term, finish
-    )
+    for case in _cases(kernel, tuple(rows)):
+        shape, depth = [product(case), columns], [shape_of(op.b_scales)[0], op.block]
+        nests.summed(shape, depth, dtype, partial(term, case), partial(finish, case))
+
+
+def _cases(kernel: Kernel, rows: Shape) -> Iterator[Shape]:
+    """A single row uses each weight once, so it takes another schedule than many do."""
+    may_be_one = all(may_equal(size, 1) for size in rows)
+    for count in nests.cases(product(rows), kernel.takes_steps and may_be_one):
+        yield (1,) * len(rows) if count == 1 else rows

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from mlir import ir
 
@@ -11,19 +13,42 @@ from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, IndexLike, as_index, dense_strides, dot
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.scf import emit_condition
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, Size
 from milliner.lowering.kernels.bufferize import buffer_type
 
 
-def nest(extents: Sequence[Dim], logic: Callable[..., object]) -> ops.Nest:
+Limits: TypeAlias = Callable[..., Sequence[Index]]  # Of a point; none may be negative there.
+
+
+def nest(
+    extents: Sequence[Dim], logic: Callable[..., object], limits: Limits = lambda *at: ()
+) -> ops.Nest:
     """Trace `logic`, which takes an `Index` for each extent."""
     with _before_schedule():
         sizes = [as_index(extent).emit() for extent in extents]
     made = ops.Nest(sizes)
     with emit.inside(made.body):
-        logic(*map(Index.variable, made.body.arguments))
+        point = [*map(Index.variable, made.body.arguments)]
+        with emit.when(emit_condition(found)) if (found := limits(*point)) else nullcontext():
+            logic(*point)
     return made
+
+
+def cases(size: Dim, is_often_one: bool) -> Iterator[Dim]:
+    """Yields `size`. If it is open and often 1, it yields 1 first, for a schedule of its own."""
+    if not is_often_one or not isinstance(size, Size):
+        yield size
+        return
+    with _before_schedule():
+        with emit.when(number(size).compare("==", 1).value) as branch:
+            single = ops.Schedule()
+        with emit.otherwise(branch):
+            general = ops.Schedule()
+    for schedule, count in (single, 1), (general, size):
+        with emit.inside(schedule.body):
+            yield count
 
 
 def number(size: IndexLike, dtype: ScalarType = ScalarType.int64) -> Number:
@@ -43,6 +68,7 @@ def summed(
     dtype: ScalarType,
     term: Callable[..., Number],
     finish: Callable[..., None],
+    limits: Limits = lambda *at: (),
 ) -> ops.Auto:
     """At each point of `shape`, add up `term(*point, k)`, and then `finish(*point, total)`.
 
@@ -53,8 +79,8 @@ def summed(
     def accumulate(*at: Index) -> None:
         sums[at[:rank]] += term(*at[:rank], dot(at[rank:], dense_strides(depth)))
 
-    summing = nest([*shape, *depth], accumulate)
-    return auto(summing, nest(shape, lambda *at: finish(*at, sums[at])), shared=rank)
+    summing = nest([*shape, *depth], accumulate, limits)
+    return auto(summing, nest(shape, lambda *at: finish(*at, sums[at]), limits), shared=rank)
 
 
 @dataclass

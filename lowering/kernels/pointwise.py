@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 from mlir import ir
 
+from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
-from milliner.dialects.analysis.index import Index, unflatten
+from milliner.dialects.analysis.index import Index, as_index, unflatten
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
+from milliner.dialects.interface import Status
+from milliner.dialects.nest import ops as nest
 from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, product
 from milliner.lowering.kernels import channels, nests
 from milliner.lowering.kernels.addressing import Point, any_point
@@ -32,11 +36,47 @@ def concat(kernel: Kernel, op: ops.Concat) -> None:
         start[axis] += shape_of(part)[axis]
 
 
+@anchor(ops.Extend, reads_once=lambda op, operand: operand != op.starts)
+def extend(kernel: Kernel, op: ops.Extend) -> None:
+    _fill(kernel, op.y, (0,) * rank_of(op.y), shape_of(op.x), op.x)
+    _fill_by_row(kernel, op, shape_of(op.x)[op.axis])
+
+
 @anchor(ops.Append, reads_once=lambda op, operand: operand == op.new)
 def append(kernel: Kernel, op: ops.Append) -> None:
     """The kernel's output is the buffer of `x`."""
+    if op.starts is not None:
+        _fill_by_row(kernel, op, op.start)
+        return
     start = shapes.resized((0,) * rank_of(op.y), op.axis, op.start)
     _fill(kernel, op.y, start, shape_of(op.new), op.new)
+
+
+def _fill_by_row(kernel: Kernel, op: ops.Extend | ops.Append, length: Dim) -> None:
+    """Write `new` at the start that each row has, and zeros in what that leaves of the end."""
+    shape, axis, starts = shape_of(op.new), op.axis, op.starts
+    assert starts is not None
+
+    def copy(point: Point) -> None:
+        def write(start: Index, element: Number) -> None:
+            kernel.write([*point[:axis], start + point[axis], *point[axis + 1 :]], element, op.y)
+
+        given, end = kernel.read(starts, point[:1]).cast(ScalarType.int64), nests.number(length)
+        fits = given.cast(ScalarType.uint64).compare("<=", end.cast(ScalarType.uint64))
+        nest.Require(fits.value, Status.INDEX_OUT_OF_RANGE)
+        if kernel.overwrites:  # A call that has failed must leave the past alone.
+            fits &= Number(nest.IsWell().value, ScalarType.bool)
+        start = fits.select(given, end)
+        write(Index.variable(start.cast(ScalarType.index).value), kernel.read(op.new, point))
+        with emit.when(nests.number(point[axis] + length - shape[axis]).compare(">=", start).value):
+            write(as_index(length), Number.constant(0, dtype_of(op.y)))
+
+    def addresses(point: Point) -> Iterable[Index]:
+        written = kernel.addresses(kernel.result, kernel.follow(op.y, point))
+        return [point[0], point[axis], *written, *kernel.addresses(op.new, point)]
+
+    if 0 not in shape:
+        sweep(shape, copy, addresses)
 
 
 @anchor(ops.Pad, reads_once=lambda op, operand: True)

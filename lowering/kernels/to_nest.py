@@ -111,7 +111,8 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, li
         with emit.inside(schedule.body):
             arguments = dict(zip(inputs, buffers, strict=True))
             overwrites = _changed_in_place(anchor) is not None
-            kernel = Kernel(arguments, output, result, anchor, machine_of(group), overwrites)
+            machine, steps = machine_of(group), _takes_steps(graph)
+            kernel = Kernel(arguments, output, result, anchor, machine, overwrites, steps)
             for padding in find_all(group, ops.Pad):
                 pointwise.frame(kernel, padding)
             if kind := kind_of(anchor):
@@ -132,9 +133,13 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, li
     function.detach_from_parent()
     if name not in ir.SymbolTable(graph.parent):
         ir.InsertionPoint(graph).insert(function)
-    if enclosing(group, "scf.while") is not None:
+    if steps or enclosing(group, "scf.while") is not None:
         ir.SymbolTable(graph.parent)[name].attributes[marks.REPEATED] = ir.UnitAttr.get()
     return name, list(sizes)
+
+
+def _takes_steps(graph: ir.Operation) -> bool:
+    return marks.STEPS in graph.attributes and marks.PLAIN not in graph.attributes
 
 
 def _unless_indexing_nothing(group: ir.Operation) -> AbstractContextManager[object]:

@@ -7,6 +7,7 @@ import numpy as np
 from mlir.ir import Value
 
 from milliner.dialects.es import numerics, shapes
+from milliner.dialects.es.conditions import demand
 from milliner.dialects.es.numerics import wide
 from milliner.dialects.es.ops.base import TensorOp
 from milliner.dialects.es.shapes import Shape
@@ -152,7 +153,9 @@ class Attention(TensorOp):
     `q` is [..., Sq, D], `k` is [..., Sk, D] and `v` is [..., Sk, Dv], with equal leading sizes.
     `mask` and `shown` broadcast to the scores, [..., Sq, Sk]. Where `shown` is false, the mask
     alone is the score. With `zero_nan_rows`, weights that are NaN, as those of a row masked wholly
-    by minus infinity are, count as zero.
+    by minus infinity are, count as zero. With `causal`, the last query sees every key, and each
+    before it one fewer; the values of the others may be left unread. A `cap` turns each scaled
+    product `x` into `cap * tanh(x / cap)`.
     """
 
     TAKES = FLOATS
@@ -165,17 +168,26 @@ class Attention(TensorOp):
     _: KW_ONLY
     scale: float
     zero_nan_rows: bool = False
+    causal: bool = False
+    cap: float = 0.0
 
     def result_shape(self) -> Shape:
+        if self.causal and min(rank_of(self.q), rank_of(self.k)) >= 2:
+            spare = shape_of(self.k)[-2] - shape_of(self.q)[-2]
+            demand(lambda: "causal attention needs a key for each query", spare)
         return shapes.attention(*map(shape_of, self.inputs()))
 
     def evaluate(
         self, q: Array, k: Array, v: Array, mask: Array | None, shown: Array | None
     ) -> Any:
         scores = wide(q) @ wide(k).swapaxes(-1, -2) * self.scale
+        scores = np.tanh(scores / self.cap) * self.cap if self.cap else scores
         scores = scores if shown is None else np.where(shown, scores, 0)
         if mask is not None:
             # A mask of -3e38 absorbs a float32 score, and a fully masked row comes out uniform.
             scores = wide(scores.astype(np.promote_types(q.dtype, np.float32)) + mask)
+        if self.causal:
+            queries, keys = scores.shape[-2:]
+            scores = np.where(np.tri(queries, keys, keys - queries, bool), scores, -np.inf)
         weights = numerics.softmax(scores, -1)
         return (np.nan_to_num(weights) if self.zero_nan_rows else weights) @ wide(v)

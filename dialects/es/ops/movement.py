@@ -148,25 +148,64 @@ class Concat(TensorOp):
 
 
 @op("es")
+class Extend(TensorOp):
+    """`x`, longer by `new` along `axis`. Each index of the first axis has `new` at its own start.
+
+    What neither fills is zero. A start that is not from 0 to the length of `x` fails the call.
+    """
+
+    x: Value = operand(TENSOR)
+    new: Value = operand(TENSOR)
+    starts: Value = operand(INDICES)
+    axis: int
+
+    def result_shape(self) -> Shape:
+        _check_starts(self.starts, self.x, self.axis)
+        return shapes.concat([shape_of(self.x), shape_of(self.new)], self.axis)
+
+    def evaluate(self, x: Array, new: Array, starts: Array) -> Array:
+        y = np.concatenate([x, np.zeros_like(new)], self.axis)
+        return _placed(y, new, self.axis, starts, x.shape[self.axis])
+
+
+def _check_starts(starts: Value, x: Value, axis: int) -> None:
+    if not 0 < axis < len(shape_of(x)):
+        raise InputError(f"cannot have a start for each row along axis {axis}")
+    shapes.alike(lambda: "needs a start for each row", shape_of(starts), shape_of(x)[:1])
+
+
+def _placed(y: Array, new: Array, axis: int, starts: Array, most: int) -> Array:
+    check_indices(np.where(starts < 0, most + 1, starts), most + 1)
+    for row, added, start in zip(y.swapaxes(1, axis), new.swapaxes(1, axis), starts, strict=True):
+        row[start:][: len(added)] = added
+    return y
+
+
+@op("es")
 class Append(TensorOp):
     """`x`, with `new` in it from `start` on along `axis`.
 
     `x` is a part of a state, and is written in place: nothing else may read it from `start` on.
+    With `starts`, it stands for an `es.extend`, and nothing else may read `x` at all.
     """
 
     x: Value = operand(TENSOR)
     new: Value = operand(TENSOR)
     axis: int
     start: Dim
+    starts: Value | None = operand(INDICES, default=None)
 
     def result_shape(self) -> Shape:
+        if self.starts is not None:
+            _check_starts(self.starts, self.x, self.axis)
         shapes.concat([shape_of(self.x), shape_of(self.new)], self.axis)
         return shape_of(self.x)
 
-    def evaluate(self, x: Array, new: Array) -> Array:
+    def evaluate(self, x: Array, new: Array, starts: Array | None) -> Array:
         y = x.copy()
-        y.swapaxes(0, self.axis)[self.start :][: new.shape[self.axis]] = new.swapaxes(0, self.axis)
-        return y
+        added = y.swapaxes(0, self.axis)[self.start :][: new.shape[self.axis]]
+        added[...] = new.swapaxes(0, self.axis) if starts is None else 0
+        return y if starts is None else _placed(y, new, self.axis, starts, int(self.start))
 
 
 @op("es")

@@ -10,6 +10,7 @@ from milliner.onnx.operators import (
     control,
     einsum,
     filtering,
+    grouped_attention,
     indexing,
     integer_products,
     layers,
@@ -21,6 +22,7 @@ from milliner.onnx.operators import (
     reshaping,
     resize,
     sampling,
+    transformers,
     windows,
 )
 
@@ -34,6 +36,7 @@ __all__ = [
     "control",
     "einsum",
     "filtering",
+    "grouped_attention",
     "indexing",
     "integer_products",
     "layers",
@@ -45,5 +48,6 @@ __all__ = [
     "reshaping",
     "resize",
     "sampling",
+    "transformers",
     "windows",
 ]

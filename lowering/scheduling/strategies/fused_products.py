@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.model.access_model import NestModel
-from milliner.lowering.scheduling.model.register_tiles import panel_width, tiles_for
+from milliner.lowering.scheduling.model.register_tiles import Tile, panel_width, tiles_for
 from milliner.lowering.scheduling.model.tile_candidates import TileAxes
 from milliner.lowering.scheduling.steps import (
     Scheduled,
@@ -31,7 +31,21 @@ Stages = list[NestModel | TileAxes]
 def _as_product(group: Group, row: int) -> TileAxes | None:
     """Its nests as a product over the loop `row` and the next."""
     wanted = (x for x in group.candidates if (x.row, x.column) == (row, row + 1) and x.is_product)
-    return next((each for each in wanted if len(each.steps) > 1 and not each.along_sum), None)
+    ways = [each for each in wanted if len(each.steps) > 1]
+    across = next((each for each in ways if not each.along_sum), None)
+    if across and across.to_transpose and _is_one_tile(across):  # Packing would gain nothing.
+        return min(ways, key=TileAxes.cycles)
+    return across
+
+
+def _is_one_tile(axes: TileAxes) -> bool:
+    return axes.product.rows <= max(tile.rows for tile in axes.tiles)
+
+
+def _tallest(axes: TileAxes) -> list[Tile]:
+    """A tile with all the rows reads the right operand once."""
+    tiles = [tile for tile in axes.tiles if tile.rows == axes.product.rows]
+    return [min(tiles, key=lambda tile: tile.columns)] if axes.along_sum else tiles
 
 
 def _cost(stages: Sequence[NestModel | TileAxes]) -> float:
@@ -57,7 +71,11 @@ def _row_by_row(stages: Stages, setting: Setting) -> None:
     products = [each for each in stages if isinstance(each, TileAxes)]
     first, machine, shared = products[0], setting.machine, products[0].main.asserted - 1
     tiles = tiles_for([each.product for each in products], machine, first.dtype)
-    tilings = {id(each): Tiling.choose(each, setting.choices, tiles) for each in products}
+    is_single = any(each.along_sum for each in products)
+    tilings = {
+        id(each): Tiling.choose(each, setting.choices, _tallest(each) if is_single else tiles)
+        for each in products
+    }
     rows, height = first.product.rows, tilings[id(first)].tile.rows
     blocks = math.ceil(setting.tasks / first.main.size(first.batch))
     most = max(math.ceil(rows / blocks), _ROWS_WORTH_PACKING)
