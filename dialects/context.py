@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -64,14 +64,14 @@ def irdl_text() -> str:
 
 
 def _constraints(cls: type[Op]) -> Iterator[str]:
-    def ports(fields: list[Field]) -> str:
+    def ports(fields: Sequence[Field]) -> str:
         return ", ".join(f"{field.name}: {field.arity} %{field.name}" for field in fields)
 
     operands = cls.fields(Kind.OPERAND, Kind.PACKED)
     results = cls.fields(Kind.RESULT)
     required = [f for f in cls.fields(Kind.ATTRIBUTE) if f.default is dataclasses.MISSING]
     regions = cls.fields(Kind.REGION)
-    yield from (f"%{field.name} = irdl.any" for field in operands + results + required)
+    yield from (f"%{field.name} = irdl.any" for field in (*operands, *results, *required))
     yield from (f"%{field.name} = irdl.region with size 1" for field in regions)
     if operands:
         yield f"irdl.operands({ports(operands)})"

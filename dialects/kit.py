@@ -19,7 +19,8 @@ import dataclasses
 import re
 import typing
 from collections.abc import Callable, Iterator, Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
+from functools import cache
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeVar, dataclass_transform
 
 from mlir import ir
@@ -34,7 +35,7 @@ TERMINATOR = "transform.yield"  # The one upstream terminator that accepts any p
 _SEGMENTS = "operandSegmentSizes"
 
 
-class Kind(Enum):
+class Kind(IntEnum):  # Its hash is quick.
     OPERAND = auto()
     PACKED = auto()
     ATTRIBUTE = auto()
@@ -56,13 +57,13 @@ class Field(NamedTuple):
     hint: Any
     default: Any
     constraint: Constraint | None
+    arity: str  # The IRDL keyword for an operand or result.
 
-    @property
-    def arity(self) -> str:
-        """The IRDL keyword for an operand or result."""
-        if self.kind is Kind.PACKED or self.hint is Value:
-            return "single"
-        return "variadic" if typing.get_origin(self.hint) is Sequence else "optional"
+
+def _arity(kind: Kind, hint: Any) -> str:
+    if kind is Kind.PACKED or hint is Value:
+        return "single"
+    return "variadic" if typing.get_origin(hint) is Sequence else "optional"
 
 
 def operand(
@@ -112,8 +113,9 @@ class Op:
         return ()
 
     @classmethod
-    def fields(cls, *kinds: Kind) -> list[Field]:
-        return [field for field in cls.FIELDS if field.kind in kinds]
+    @cache
+    def fields(cls, *kinds: Kind) -> tuple[Field, ...]:
+        return tuple(field for field in cls.FIELDS if field.kind in kinds)
 
     @classmethod
     def match(cls, operation: ir.Operation | None) -> Self | None:
@@ -181,11 +183,13 @@ class Op:
 
     def _read(self, operation: ir.Operation) -> None:
         attributes = operation.attributes
-        sizes = list(attributes[_SEGMENTS]) if _SEGMENTS in attributes else None
-        self._bind(self.fields(Kind.OPERAND, Kind.PACKED), list(operation.operands), sizes)
+        if operands := self.fields(Kind.OPERAND, Kind.PACKED):
+            has_sizes = len(operands) > 1 and _SEGMENTS in attributes
+            sizes = _listed_sizes(attributes[_SEGMENTS]) if has_sizes else None
+            self._bind(operands, list(operation.operands), sizes)
         for field in self.fields(Kind.ATTRIBUTE):
             present = field.name in attributes
-            value = decode(attributes[field.name], field.hint) if present else field.default
+            value = _decoded(attributes[field.name], field.hint) if present else field.default
             setattr(self, field.name, value)
         for field in self.fields(Kind.RESULT_TYPE):
             setattr(self, field.name, operation.result.type)
@@ -194,10 +198,15 @@ class Op:
     def _read_outputs(self, operation: ir.Operation) -> None:
         self.operation = operation
         self._bind(self.fields(Kind.RESULT), list(operation.results), None)
-        for field, body in zip(self.fields(Kind.REGION), operation.regions, strict=True):
-            setattr(self, field.name, body.blocks[0])
+        for number, field in enumerate(self.fields(Kind.REGION)):
+            setattr(self, field.name, operation.regions[number].blocks[0])
 
-    def _bind(self, fields: list[Field], values: list[Value], sizes: list[int] | None) -> None:
+    def _bind(
+        self, fields: Sequence[Field], values: list[Value], sizes: Sequence[int] | None
+    ) -> None:
+        if len(fields) == 1 and fields[0].hint is Value:
+            setattr(self, fields[0].name, values[0])
+            return
         if sizes is None:
             spare = len(values) - len(fields) + 1
             sizes = [1 if field.arity == "single" else spare for field in fields]
@@ -225,10 +234,11 @@ def op(dialect: str, name: str = "") -> Callable[[type[_OpT]], type[_OpT]]:
         cls.FIELDS = tuple(
             Field(
                 field.name,
-                field.metadata.get("kind", Kind.ATTRIBUTE),
-                type_hints(declared)[field.name],
+                kind := field.metadata.get("kind", Kind.ATTRIBUTE),
+                hint := type_hints(declared)[field.name],
                 field.default,
                 field.metadata.get("constraint"),
+                _arity(kind, hint),
             )
             for field in dataclasses.fields(declared)
         )
@@ -248,10 +258,22 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
+@cache
+def _listed_sizes(attribute: ir.DenseI32ArrayAttr) -> tuple[int, ...]:
+    return tuple(attribute)
+
+
+def _decoded(attribute: ir.Attribute, hint: Any) -> Any:
+    return attribute if hint is ir.Attribute else _decoded_once(attribute, hint)
+
+
+_decoded_once = cache(decode)  # Rules read the same few attributes again and again.
+
+
 def _listed(value: Value | Sequence[Value] | None) -> list[Value]:
     if value is None:
         return []
-    return list(value) if isinstance(value, Sequence) else [value]
+    return [value] if isinstance(value, Value) or not isinstance(value, Sequence) else list(value)
 
 
 def _unpack(value: Value) -> tuple[Value, ...]:

@@ -10,6 +10,7 @@ from milliner.dialects.es import ops
 from milliner.dialects.es.conditions import complexity
 from milliner.dialects.es.knowledge import Knowledge
 from milliner.dialects.es.size_names import (
+    attribute_sizes,
     check_names,
     hoist_requirements,
     input_symbols,
@@ -47,7 +48,17 @@ def _narrow(function: ir.Operation) -> None:
         size = evaluate(op.size, lambda symbol: forced.get(symbol, Size.of(symbol)))
         op.operation.attributes["size"] = encode(size)
     _drop_repeats(block, set())
-    _retype(block, _simplifier(known, inputs), {})
+    if _changes_any(function, simplified := _simplifier(known, inputs)):
+        _retype(block, simplified, {})
+
+
+def _changes_any(function: ir.Operation, change: Callable[[Dim], Dim]) -> bool:
+    """A quick look, since most graphs are settled already."""
+    types, sizes = set(body(function).arguments.types), set[Dim]()
+    for operation in descendants(function):
+        types.update(operation.results.types)
+        sizes.update(attribute_sizes(operation))
+    return any(_changed(x, change) != x for x in types) or any(change(x) != x for x in sizes)
 
 
 def rename_sizes(function: ir.Operation, names: Mapping[Symbol, Symbol]) -> None:

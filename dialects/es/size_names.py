@@ -1,13 +1,15 @@
 """Where a graph defines its named sizes, and where it uses them."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from mlir import ir
 
+from milliner.dialects.attributes import decode
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import ops
 from milliner.dialects.es.types import TENSOR, shape_in, types_in
-from milliner.dialects.kit import OPS
+from milliner.dialects.kit import OPS, Field
 from milliner.dialects.navigate import blocks, body, operations
 from milliner.dialects.program import blaming
 from milliner.dialects.size import Dim, Size, Symbol, symbols_in, to_text
@@ -21,18 +23,25 @@ def symbols_of(found: ir.Type) -> tuple[Symbol, ...]:
 
 def mentioned(operation: ir.Operation) -> list[Symbol]:
     """The names in its attributes and its results' types. Its regions do not count."""
-    sizes: list[Dim] = []
-    if require := ops.Require.match(operation):
-        sizes = [require.size]
-    elif (cls := _with_sizes(operation.name)) and (op := cls.match(operation)):
-        sizes = op.attribute_sizes()
-    return [*symbols_in(*sizes), *(x for each in operation.results.types for x in symbols_of(each))]
+    own = symbols_in(*attribute_sizes(operation))
+    return [*own, *(x for each in operation.results.types for x in symbols_of(each))]
+
+
+def attribute_sizes(operation: ir.Operation) -> list[Dim]:
+    attributes, sizes = operation.attributes, list[Dim]()
+    for field in _size_fields(operation.name):
+        if field.name in attributes:
+            given = decode(attributes[field.name], field.hint)
+            sizes += given if isinstance(given, tuple) else [given]
+    return sizes
 
 
 @cache
-def _with_sizes(name: str) -> type[ops.TensorOp] | None:
+def _size_fields(name: str) -> Sequence[Field]:
     cls = OPS.get(name)
-    return cls if cls and issubclass(cls, ops.TensorOp) and cls.size_fields() else None
+    if cls is ops.Require:
+        return cls.FIELDS[:1]
+    return cls.size_fields() if cls and issubclass(cls, ops.TensorOp) else ()
 
 
 def input_symbols(function: ir.Operation) -> list[Symbol]:

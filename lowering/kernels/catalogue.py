@@ -1,5 +1,7 @@
 """The kinds of kernel. A plugin's come first."""
 
+from functools import cache
+
 from mlir import ir
 
 from milliner.dialects.es import ops
@@ -36,7 +38,14 @@ ANCHORS = (
 
 
 def kind_of(op: ops.TensorOp | None) -> Anchor | None:
-    return next((kind for kind in (*active(Anchor), *ANCHORS) if op and kind.takes(op)), None)
+    if op is None:
+        return None
+    return next((kind for kind in active(Anchor) if kind.takes(op)), None) or _built_in(type(op))
+
+
+@cache
+def _built_in(cls: type[ops.TensorOp]) -> Anchor | None:
+    return next((kind for kind in ANCHORS if issubclass(cls, kind.roots)), None)
 
 
 def vectors_of(op: ops.TensorOp | None) -> Vectors:

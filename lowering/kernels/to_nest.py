@@ -1,6 +1,8 @@
 """Turns a fused graph into calls, on flat buffers, to kernels that are scheduled nests."""
 
+from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 
 from mlir import ir
 
@@ -8,6 +10,7 @@ from milliner.dialects import emit
 from milliner.dialects.analysis.index import as_index
 from milliner.dialects.analysis.size_arguments import put_sizes_first, taking_sizes
 from milliner.dialects.attributes import encode
+from milliner.dialects.context import setting
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
 from milliner.dialects.interface import Status
@@ -28,8 +31,8 @@ from milliner.dialects.nest.scf import emit_condition
 from milliner.dialects.program import machine_of
 from milliner.dialects.size import Size, always, maximum, symbols_in, to_text, typical
 from milliner.lowering.framework.graphs import GROUP
-from milliner.lowering.framework.passes import rule_pass
-from milliner.lowering.framework.rules import Replacement, rule
+from milliner.lowering.framework.passes import Pass
+from milliner.lowering.framework.rules import Replacement, apply_rules, rule
 from milliner.lowering.kernels import (
     bufferize_scf,
     pointwise,
@@ -37,9 +40,12 @@ from milliner.lowering.kernels import (
     user_kernels,
 )
 from milliner.lowering.kernels.addressing import size_of
-from milliner.lowering.kernels.bufferize import as_tensor, flat_type, new_buffer
+from milliner.lowering.kernels.bufferize import as_tensor, constant_under, flat_type, new_buffer
 from milliner.lowering.kernels.catalogue import anchor_of, kind_of
 from milliner.lowering.kernels.kernel import Kernel
+
+# The name, sizes and work of each kernel so far, so that equal layers are built once.
+_kernels: ContextVar[dict[Hashable, tuple[str, list[Size], ir.Attribute]]] = ContextVar("kernels")
 
 
 @rule(GROUP)
@@ -59,16 +65,20 @@ def group_to_call(group: ir.Operation) -> Replacement:
     inputs = [emit.clone(cast, {}).result for cast in casts]
     for (member, number), value in zip(uses, inputs, strict=True):
         member.operands[number] = value
-    if changed := _changed_in_place(anchor_of(group)):
+    anchor = anchor_of(group)
+    if changed := _changed_in_place(anchor):
         output = changed[0].owner.operands[0]
     else:
         output = new_buffer(group.result.type)
     if size_of(group.result) != 0:
-        name, sizes = _define_kernel(group, inputs)
+        known, key = _kernels.get({}), _description(group, inputs)
+        if key is None or key not in known:
+            known[key] = *_define_kernel(group, inputs), encode(_work_of(group))
+        name, sizes, work = known[key]
         buffers = [value.owner.operands[0] for value in inputs]
         call = emit.call(name, [*(nest.OpenSize(size).value for size in sizes), *buffers, output])
         call.attributes[marks.OUTPUTS] = encode(1)
-        call.attributes[marks.WORK] = encode(_work_of(group))
+        call.attributes[marks.WORK] = work
     return as_tensor(output, group.result.type)
 
 
@@ -89,6 +99,20 @@ def _changed_in_place(anchor: ops.TensorOp | None) -> tuple[ir.Value, ir.Value] 
     while reshape := producer(target, ops.Reshape):
         target = reshape.x
     return target, anchor.updates
+
+
+def _description(group: ir.Operation, inputs: list[ir.Value]) -> Hashable:
+    """All that its kernel depends on. None, if that may look into a table."""
+    numbers, found = {value: n for n, value in enumerate(inputs)}, list[Hashable]()
+    for member in operations(body(group)):
+        if member.name in (ops.Gather.NAME, ops.Scatter.NAME, ops.Custom.NAME):
+            return None
+        operands = tuple(numbers[each] for each in member.operands)
+        found.append((member.name, operands, *member.attributes.items(), *member.results.types))
+        numbers.update({each: len(numbers) for each in member.results})
+    scalars = (constant_under(each) for each in inputs if size_of(each) == 1)
+    found += (None if array is None else array.tobytes() for array in scalars)
+    return group.block, *(each.type for each in inputs), *found
 
 
 def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, list[Size]]:
@@ -173,9 +197,12 @@ def _work_of(group: ir.Operation) -> marks.Work:
     return marks.Work(typical(flops), typical(traffic), formulas)
 
 
-rule_pass(
-    "es-to-nest",
-    "Turn each fused group into a call to a scheduled nest.",
+def _to_nest(module: ir.Operation) -> None:
+    with setting(_kernels, {}):
+        apply_rules(module, _RULES)
+
+
+_RULES = (
     signature.arguments_to_buffers,
     signature.constant_to_buffer,
     signature.load_size,
@@ -189,3 +216,4 @@ rule_pass(
     bufferize_scf.loop_on_buffers,
     bufferize_scf.copy_buffers,
 )
+Pass("es-to-nest", "Turn each fused group into a call to a scheduled nest.", _to_nest, True, _RULES)

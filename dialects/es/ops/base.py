@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -106,6 +106,7 @@ class TensorOp(Op):
             return np.asarray(self.evaluate(*arrays)).astype(dtype_of(self.y).numpy, copy=False)
 
     @classmethod
+    @cache
     def size_fields(cls) -> list[Field]:
         """The attributes that may hold open sizes."""
         return [field for field in cls.FIELDS if field.hint in (Dim, Sequence[Dim])]
