@@ -28,13 +28,15 @@ def ArgTopK(x: TensorLike, k: Dim, largest: bool = True) -> Tensor:
 def Atan(x: TensorLike) -> Tensor:
     """The angle, in radians, whose tangent is `x`."""
 
-def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | None = None, shown: TensorLike | None = None, scale: float = REQUIRED, zero_nan_rows: bool = False) -> Tensor:
+def Attention(q: TensorLike, k: TensorLike, v: TensorLike, mask: TensorLike | None = None, shown: TensorLike | None = None, scale: float = REQUIRED, zero_nan_rows: bool = False, causal: bool = False, cap: float = 0.0) -> Tensor:
     """`softmax(q @ k^T * scale + mask) @ v`.
 
     `q` is [..., Sq, D], `k` is [..., Sk, D] and `v` is [..., Sk, Dv], with equal leading sizes.
     `mask` and `shown` broadcast to the scores, [..., Sq, Sk]. Where `shown` is false, the mask
     alone is the score. With `zero_nan_rows`, weights that are NaN, as those of a row masked wholly
-    by minus infinity are, count as zero."""
+    by minus infinity are, count as zero. With `causal`, the last query sees every key, and each
+    before it one fewer; the values of the others may be left unread. A `cap` turns each scaled
+    product `x` into `cap * tanh(x / cap)`."""
 
 def Bitcast(x: TensorLike, to: DType) -> Tensor:
     """The same bits, read as another type of the same width."""

@@ -77,7 +77,7 @@ class Growing:
         with ir.InsertionPoint.after(maker), maker.location:
             starts = None
             if by_row := producer(source, ops.Extend):
-                new, starts, inward = by_row.new, by_row.starts, range(len(shape))
+                new, starts, inward = by_row.new, by_row.starts, _in_order(source)
             elif join := producer(source, ops.Concat):
                 new = ops.Concat(join.xs[1:], join.axis).y if join.xs[2:] else join.xs[1]
                 new, (_, inward) = _permuted(new, outward), _unpermuted(join.xs[0], known)
@@ -105,6 +105,10 @@ def _branches(result: ir.Value) -> list[ir.Operation]:
     """The ops that end the branches, if an `scf.if` gives `result`."""
     choice = defining_op(result, "scf.if")
     return [block.operations[-1].operation for block in blocks(choice)] if choice else []
+
+
+def _in_order(value: ir.Value) -> _Axes:
+    return range(rank_of(value))
 
 
 def _is_in_order(axes: _Axes) -> bool:

@@ -6,7 +6,7 @@ from mlir import ir
 
 from milliner.dialects.es import ops
 from milliner.dialects.extensions import active
-from milliner.dialects.kit import view
+from milliner.dialects.kit import OPS, view
 from milliner.dialects.navigate import body, operations
 from milliner.lowering.kernels.anchor import Anchor, Vectors
 from milliner.lowering.kernels.attention import attention
@@ -40,12 +40,12 @@ ANCHORS = (
 def kind_of(op: ops.TensorOp | None) -> Anchor | None:
     if op is None:
         return None
-    return next((kind for kind in active(Anchor) if kind.takes(op)), None) or _built_in(type(op))
+    return next((kind for kind in active(Anchor) if kind.takes(op)), None) or _built_in(op.NAME)
 
 
 @cache
-def _built_in(cls: type[ops.TensorOp]) -> Anchor | None:
-    return next((kind for kind in ANCHORS if issubclass(cls, kind.roots)), None)
+def _built_in(name: str) -> Anchor | None:
+    return next((kind for kind in ANCHORS if issubclass(OPS[name], kind.roots)), None)
 
 
 def vectors_of(op: ops.TensorOp | None) -> Vectors:

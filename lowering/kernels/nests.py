@@ -18,7 +18,6 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, Size
 from milliner.lowering.kernels.bufferize import buffer_type
 
-
 Limits: TypeAlias = Callable[..., Sequence[Index]]  # Of a point; none may be negative there.
 
 

@@ -67,7 +67,8 @@ def group_query_attention(node: Node) -> list[Tensor]:
         )
     y = es.Attention(
         q,
-        *(_repeated(x, heads) for x in present),
+        _repeated(present[0], heads),
+        _repeated(present[1], heads),
         _mask(node, places, lengths, before + tokens),
         scale=node.attribute("scale") or 1 / math.sqrt(int(depth) or 1),
         causal=True,

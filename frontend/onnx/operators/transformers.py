@@ -33,7 +33,10 @@ def simplified_layer_normalization(node: Node) -> Tensor:
     "SkipSimplifiedLayerNormalization", f"x skip gamma bias? -> y {_STATISTICS}", epsilon=1e-12
 )
 def skip_layer_normalization(node: Node) -> list[Tensor]:
-    total, epsilon = _biased(node, with_rank(node["x"], 2, 3) + node["skip"]), node.attribute("epsilon")
+    total, epsilon = (
+        _biased(node, with_rank(node["x"], 2, 3) + node["skip"]),
+        node.attribute("epsilon"),
+    )
     wide = total.astype("float32")
     if node.op_type == "SkipLayerNormalization":
         y = es.LayerNorm(total, node["gamma"], node.optional("beta"), -1, epsilon)
@@ -57,7 +60,7 @@ def bias_gelu(node: Node) -> Tensor:
 
 @converts_contrib("FastGelu", "x bias? -> y")
 def fast_gelu(node: Node) -> Tensor:
-    return es.Gelu(_biased(node, node["x"]), approximate="tanh")
+    return es.Gelu(_biased(node, node["x"]), approximate=True)
 
 
 @converts_contrib("QuickGelu", "x -> y", alpha=1.702)
