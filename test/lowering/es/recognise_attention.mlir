@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: @scaled_scores_and_mask(
 // CHECK-NEXT: %0 = "es.transpose"(%arg1) {perm = [1, 0]}
-// CHECK-NEXT: %1 = "es.attention"(%arg0, %0, %arg2, %arg3) {operandSegmentSizes = array<i32: 1, 1, 1, 1, 0>, scale = 5.000000e-01
+// CHECK-NEXT: %1 = "es.attention"(%arg0, %0, %arg2, %arg3) {cap = 0.000000e+00 : f64, causal = false, operandSegmentSizes = array<i32: 1, 1, 1, 1, 0>, scale = 5.000000e-01
 // CHECK-NEXT: return %1
 func.func @scaled_scores_and_mask(%arg0: tensor<2x4xf32>, %arg1: tensor<4x3xf32>, %arg2: tensor<3x5xf32>, %arg3: tensor<3xf32>) -> tensor<2x5xf32> {
   %0 = "es.matmul"(%arg0, %arg1) : (tensor<2x4xf32>, tensor<4x3xf32>) -> tensor<2x3xf32>
@@ -16,7 +16,7 @@ func.func @scaled_scores_and_mask(%arg0: tensor<2x4xf32>, %arg1: tensor<4x3xf32>
 
 // CHECK-LABEL: @scaled_operands(
 // CHECK-NEXT: %0 = "es.transpose"(%arg1)
-// CHECK-NEXT: %1 = "es.attention"(%arg0, %0, %arg2) {operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>, scale = 1.250000e-01
+// CHECK-NEXT: %1 = "es.attention"(%arg0, %0, %arg2) {cap = 0.000000e+00 : f64, causal = false, operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>, scale = 1.250000e-01
 // CHECK-NEXT: return %1
 func.func @scaled_operands(%arg0: tensor<2x4xf32>, %arg1: tensor<4x3xf32>, %arg2: tensor<3x5xf32>) -> tensor<2x5xf32> {
   %0 = "es.constant"() {value = dense<5.000000e-01> : tensor<f32>} : () -> tensor<f32>
