@@ -24,7 +24,7 @@ import samples
 from cases import Case, Inputs
 from huggingface_hub import hf_hub_download
 from open_sizes import summary
-from peers import Runner, onnx_runtime, open_vino, versions
+from peers import PEERS, Runner, onnx_runtime, open_vino, versions
 from timing import race
 
 import milliner
@@ -32,7 +32,6 @@ from milliner import Array, Role, ScalarType
 
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _AVX2 = "x86-64-v3"
-_PEERS = {"ONNX Runtime": onnx_runtime, "OpenVINO": partial(open_vino, in_float32=False)}
 _PRODUCTS = [
     *[(n, n, n) for n in (96, 256, 512, 1024)],
     *[(128, 1536, 384), (8, 1024, 1024), (511, 509, 513)],
@@ -126,12 +125,14 @@ def compare(work: Work, scratch: Path, options: argparse.Namespace) -> Iterator[
     size = max(file.stat().st_size for file in scratch.glob("model.*"))  # The library.
     exact = onnx_runtime(work.original.model, {}, 1)
     expected = [exact(inputs) for inputs in work.real_inputs]
+    # Held to AVX2, OpenVINO would still choose bfloat16, and then find no kernels for it.
+    makers = PEERS | {"OpenVINO": partial(open_vino, in_float32=options.avx2)}
     ours = error(lambda inputs: library.model(**inputs), work, expected)
-    theirs = error(_PEERS[work.yardstick](work.theirs, {}, 1, is_open=True), work, expected)
+    theirs = error(makers[work.yardstick](work.theirs, {}, 1, is_open=True), work, expected)
     facts = f"{ours:.1e} | {theirs:.1e} | {size / work.theirs.stat().st_size:.2f} | {seconds:.0f} s"
     for threads in options.threads:
         library.set_num_threads(threads)
-        peers = {x: peer(work.theirs, {}, threads, is_open=True) for x, peer in _PEERS.items()}
+        peers = {x: peer(work.theirs, {}, threads, is_open=True) for x, peer in makers.items()}
         races = {
             size: {"Milliner": partial(library.model, **inputs)}
             | {name: partial(run, inputs) for name, run in peers.items()}
@@ -191,9 +192,9 @@ def _speeds(
         times = race(contenders, options.seconds)
         listed = ", ".join(f"{name} {1e3 * each:.2f}" for name, each in times.items())
         print(f"{title}, {size}, {threads} threads, in ms: {listed}", file=sys.stderr)
-        ratios.append({x: times[x] / times["Milliner"] for x in _PEERS if x in times})
+        ratios.append({x: times[x] / times["Milliner"] for x in PEERS if x in times})
     columns = [[min(each.values()) for each in ratios]]
-    columns += ([each[name] for each in ratios if name in each] for name in _PEERS)
+    columns += ([each[name] for each in ratios if name in each] for name in PEERS)
     return f"| {title} | {threads} | {' | '.join(map(summary, columns))} |"
 
 
@@ -209,7 +210,7 @@ def main() -> None:
     if options.avx2:
         os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"  # Read when OpenVINO first loads a model.
         print("Milliner and OpenVINO are held to AVX2. ONNX Runtime has no such setting.\n")
-    speeds = " | ".join(f"Against {name}" for name in ("the faster", *_PEERS))
+    speeds = " | ".join(f"Against {name}" for name in ("the faster", *PEERS))
     print(f"| Work | Threads | {speeds} | Error | The peer's error | Size | Compile |")
     print("|---" + "|--:" * 8 + "|")
     for name in options.only:
