@@ -12,6 +12,7 @@ from milliner.dialects.es.narrow_weights import NarrowWeights, block_length
 from milliner.dialects.es.ops.quantization import packed
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant, shape_of
+from milliner.dialects.scalar_type import ScalarType
 
 _LEAST_BLOCK = 8  # The scales of shorter blocks would take more room than their codes.
 
@@ -63,12 +64,12 @@ class Panels:
         return ops.Dequantize(self.of_codes(weights.codes), spread(weights.scale), zero_point).y
 
     def of_blocks(self, array: Array) -> ir.Value:
-        """What has one row for each block of rows."""
-        return (
-            replace(self, terms=1).of_codes(array)
-            if array.shape[-1] > 1
-            else constant(array.copy())
-        )
+        """What has one row for each block of rows. Scales that 16 bits hold are stored in those."""
+        for half in (ScalarType.bfloat16, ScalarType.float16) if array.dtype == np.float32 else ():
+            with np.errstate(over="ignore"):
+                if all((part.astype(half.numpy) == part).all() for part in (array[..., :1], array)):
+                    return ops.Widen(self.of_blocks(array.astype(half.numpy)), ScalarType.float32).y
+        return replace(self, terms=1).of_codes(array)
 
 
 def bits_for(codes: Array) -> int:

@@ -17,10 +17,11 @@ from milliner.dialects.es.values import dtype_of, tensor_op
 from milliner.dialects.machine import Machine
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim
-from milliner.lowering.framework.scope import constant_of, es, producer
+from milliner.lowering.framework.scope import Node, constant_of, es, producer
 from milliner.lowering.loops.dot_instructions import Factor, Integers, dot_instruction, factor_of
 
 INT32 = ScalarType.int32
+VIEWS = es.Reshape, es.Transpose, es.Slice, es.Expand
 
 _NIBBLES = Integers.between(0, 15), Integers.between(-8, 7)
 
@@ -132,6 +133,13 @@ def shift_between(old: ScalarType, new: ScalarType) -> int:
     """What to add to the codes of one type so that another, no narrower, holds them."""
     half = 1 << 8 * old.bytes - 1
     return half * (new.is_unsigned - old.is_unsigned) if new.bytes == old.bytes else 0
+
+
+def viewed(x: Tensor, view: Node) -> Tensor:
+    """`x` as `view` sees its own operand."""
+    return view.function(
+        x, **{k: v for k, v in vars(view).items() if k not in ("function", "x", "y")}
+    )
 
 
 def is_all(x: Tensor, number: float) -> bool:

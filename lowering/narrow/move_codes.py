@@ -16,18 +16,18 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import rule
 from milliner.lowering.framework.scope import Node, constant_of, es, has_one_user, producer
+from milliner.lowering.narrow.codes import VIEWS, viewed
 
 _LEAST_SCALE, _GREATEST_SCALE = 2.0**-100, 2.0**100  # No 16-bit code times these leaves float32.
 _MOST_TERMS = 4
 
 
-@rule(es.Reshape, es.Transpose, es.Slice, es.Expand)
+@rule(*VIEWS)
 def view_codes(op: Node) -> Tensor | None:
     """A view of a tensor with one scale is a view of its codes."""
     if not (source := _with_one_scale(op.x)) or is_narrow_constant(op.x.ir_value):
         return None
-    settings = {k: v for k, v in vars(op).items() if k not in ("function", "x", "y")}
-    return es.Dequantize(op.function(source.x, **settings), source.scale, source.zero_point)
+    return es.Dequantize(viewed(source.x, op), source.scale, source.zero_point)
 
 
 @rule(es.Pad)

@@ -12,6 +12,7 @@ import numpy as np
 
 from milliner.dialects.es import shapes
 from milliner.dialects.es.tensor import Tensor
+from milliner.dialects.es.values import is_narrow_constant
 from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import defining_op
 from milliner.dialects.program import machine_of
@@ -19,11 +20,12 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, bounds, product
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import rule
-from milliner.lowering.framework.scope import Node, constant_of, es
+from milliner.lowering.framework.scope import Node, constant_of, es, producer
 from milliner.lowering.loops.dot_instructions import Integers, dot_instruction, factor_of
 from milliner.lowering.narrow.blocks import multiply_blocks
 from milliner.lowering.narrow.codes import (
     INT32,
+    VIEWS,
     Codes,
     activation_type,
     cast,
@@ -31,6 +33,7 @@ from milliner.lowering.narrow.codes import (
     reshaped,
     times,
     total,
+    viewed,
     widened,
 )
 
@@ -88,6 +91,30 @@ def convolve_codes(op: Node) -> Tensor | None:
         pixels = total(_padded(x, before, after), [1])
         sums -= es.SumPool(pixels, window, *steps) * by_channel(w.zero)
     return _scaled(sums, x.scale, by_channel(w.scale), op.y.dtype)
+
+
+@rule(es.MatMul)
+def multiply_in_float32(op: Node) -> Tensor | None:
+    """Rows of float16 are widened once, and their weights are not rounded to it on the way."""
+    if op.y.dtype is not ScalarType.float16:
+        return None
+    b = (
+        _in_float32(op.b)
+        if constant_of(op.b) is not None or is_narrow_constant(op.b.ir_value)
+        else None
+    )
+    return None if b is None else (op.a.astype(_FLOAT) @ b).astype(op.y.dtype)
+
+
+def _in_float32(weights: Tensor) -> Tensor | None:
+    if view := producer(weights, *VIEWS):
+        inner = _in_float32(view.x)
+        return None if inner is None else viewed(inner, view)
+    if op := producer(weights, es.Dequantize):
+        zero = op.zero_point
+        is_code = zero is None or zero.dtype is op.x.dtype
+        return es.Dequantize(op.x, cast(op.scale, _FLOAT), zero if is_code else cast(zero, _FLOAT))
+    return None if constant_of(weights) is None else es.Dequantize(weights, np.float32(1))
 
 
 def _operands(
@@ -174,4 +201,5 @@ rule_pass(
     multiply_codes,
     convolve_codes,
     multiply_blocks,
+    multiply_in_float32,
 )

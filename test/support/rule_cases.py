@@ -572,6 +572,13 @@ CASES = {
         [lambda image: es.Conv(rounded(image), narrow(image, codes(3, 4, 3, 2)), pads=[1] * 4)],
         [lambda image: es.Conv(rounded(image), narrow(image, codes(3, 4, 3, 2), CHANNELS))],
     ),
+    "multiply_in_float32": Cases(
+        [
+            lambda half: half @ codes(4, 3, dtype=np.float16),
+            lambda half: half @ es.Dequantize(half.builder.constant(codes(3, 4)), np.float16(2)).T,
+        ],
+        [lambda half: half @ half, lambda a: a @ W],
+    ),
     "multiply_blocks": Cases(
         [lambda lines: by_blocks(lines / 8, 16) @ narrow(lines, codes(32, 5), 2**-6)],
         [
