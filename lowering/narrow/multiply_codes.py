@@ -80,7 +80,8 @@ def convolve_codes(op: Node) -> Tensor | None:
         replace(w, zero=w.zero.builder.constant(0, INT32)), none, (0, spare, *none[2:])
     )
     steps = op.strides, op.dilations
-    sums = es.Conv(widened(image, dtype), widened(weights, dtype, w.factor), *steps, group=op.group)
+    known = None if is_depthwise else w.factor  # It tells of neighbouring channels.
+    sums = es.Conv(widened(image, dtype), widened(weights, dtype, known), *steps, group=op.group)
 
     def by_channel(each: Tensor) -> Tensor:
         return reshaped(each, -1, *[1] * len(window))
@@ -96,13 +97,8 @@ def convolve_codes(op: Node) -> Tensor | None:
 @rule(es.MatMul)
 def multiply_in_float32(op: Node) -> Tensor | None:
     """Rows of float16 are widened once, and their weights are not rounded to it on the way."""
-    if op.y.dtype is not ScalarType.float16:
-        return None
-    b = (
-        _in_float32(op.b)
-        if constant_of(op.b) is not None or is_narrow_constant(op.b.ir_value)
-        else None
-    )
+    is_stored = constant_of(op.b) is not None or is_narrow_constant(op.b.ir_value)
+    b = _in_float32(op.b) if is_stored and op.y.dtype is ScalarType.float16 else None
     return None if b is None else (op.a.astype(_FLOAT) @ b).astype(op.y.dtype)
 
 

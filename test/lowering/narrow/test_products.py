@@ -214,3 +214,11 @@ def test_a_tied_table_is_stored_once():
     with program.active():
         stored = {op.evaluate().tobytes() for op in find_all(program.operation, ops.Constant)}
     assert sum(len(each) >= 64 * 40 // 2 for each in stored) == 1
+
+
+def test_a_long_depthwise_window_does_not_saturate():
+    """Its neighbouring terms are taps, and not channels."""
+    cross.require(cross.SYSTEMS["baseline"])
+    x, w = np.full((1, 16, 601), 255, np.uint8), np.full((16, 1, 600), 127, np.int8)
+    graph = traced(lambda x: es.Conv(whole(x, x), whole(x, w), group=16), x)
+    assert (milliner.jit(graph, target=Target("x86-64-v3"))(x) == 600 * 255 * 127).all()
