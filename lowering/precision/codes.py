@@ -14,7 +14,9 @@ _REACHES = (-7.0, -7.5, -8.0, -8.5, -9.0)
 _BLOCKS_AT_ONCE = 2048  # So many stay in the cache throughout the search.
 
 
-def in_8_bits(weights: Array, shared: tuple[int, ...]) -> tuple[Array, Array]:
+def in_8_bits(
+    weights: Array, shared: tuple[int, ...], are_filters: bool = False
+) -> tuple[Array, Array]:
     """Symmetric int8 codes, and scales that are the same along the axes `shared`.
 
     Neighbours along the first of those stay small enough for the quickest instruction of AVX2.
@@ -22,11 +24,34 @@ def in_8_bits(weights: Array, shared: tuple[int, ...]) -> tuple[Array, Array]:
     peaks = np.maximum(weights.max(shared, keepdims=True), -weights.min(shared, keepdims=True))
     terms = np.moveaxis(weights, shared[0], 0)
     means = np.moveaxis(np.abs(terms[1:] / 2 + terms[:-1] / 2), 0, shared[0])
-    steps = means.max(shared, keepdims=True, initial=0) / np.float32(SAFE_PAIR / 2 - 0.25)
+    room = SAFE_PAIR / 2 - (0.5 if are_filters else 0.25)  # Rounding may take the rest.
+    steps = means.max(shared, keepdims=True, initial=0) / np.float32(room)
     steps = np.maximum(np.maximum(peaks / GREATEST_CODE, steps), LEAST_SCALE)
     scales = np.where(peaks > 0, steps, np.float32(1))
     codes = weights / scales
-    return np.rint(codes, out=codes).astype(np.int8, order="C"), scales
+    codes = _balanced(codes) if are_filters else np.rint(codes, out=codes)
+    return codes.astype(np.int8, order="C"), scales
+
+
+def _balanced(filters: Array) -> Array:
+    """Round so that the errors cancel in each window, and in each filter.
+
+    Neighbouring pixels are alike and most are positive, so errors that add up shift a channel.
+    """
+    windows = filters.reshape(*filters.shape[:2], -1).astype(np.float64)
+    sums = windows.sum(-1)
+    codes = _with_sums(windows, _with_sums(sums, np.rint(sums.sum(-1))))
+    return codes.clip(-GREATEST_CODE, GREATEST_CODE).reshape(filters.shape)
+
+
+def _with_sums(rows: Array, sums: Array) -> Array:
+    """The nearest integers that add up to `sums`: those with the largest fractions go up."""
+    if rows.shape[-1] == 1:
+        return sums[..., None]
+    floors = np.floor(rows)
+    ranks = np.argsort(floors - rows, kind="stable").argsort()
+    raised: Array = ranks < (sums - floors.sum(-1))[..., None]
+    return floors + raised
 
 
 def in_4_bits(rows: Array) -> tuple[Array, Array]:

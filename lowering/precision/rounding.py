@@ -108,7 +108,7 @@ def _weights(scope: Scope, layer: Layer, precision: Precision, turned: bool = Fa
     if precision is Precision.bfloat16:
         return es.Dequantize(scope.constant(weights, ScalarType.bfloat16), np.float32(1))
     if precision is Precision.int8 or not (isinstance(layer.op, ops.MatMul) or layer.is_tied):
-        whole, scales = codes.in_8_bits(weights, summed)
+        whole, scales = codes.in_8_bits(weights, summed, isinstance(layer.op, ops.Conv))
         return es.Dequantize(scope.constant(whole), scales)
     is_along_rows = summed == (weights.ndim - 1,)
     rows = weights if is_along_rows else weights.swapaxes(-1, -2)

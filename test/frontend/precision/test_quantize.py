@@ -33,6 +33,15 @@ def in_8_bits(x, axis):
     return np.rint(x / scale) * scale
 
 
+def as_weights(w, axis):
+    """No code is past 127, and no two neighbours add up to more than 128."""
+    pairs = abs(np.delete(w, 0, axis) + np.delete(w, -1, axis))
+    scale = np.maximum(
+        abs(w).max(axis, keepdims=True) / 127, pairs.max(axis, keepdims=True) / 127.5
+    )
+    return np.rint(w / scale) * scale
+
+
 def in_bfloat16(x):
     return x.astype(ml_dtypes.bfloat16).astype(np.float32)
 
@@ -90,7 +99,7 @@ def calibrated():
 @pytest.mark.parametrize(
     ("precision", "of_rows", "of_weights"),
     [
-        ("int8", lambda x: in_8_bits(x, -1), lambda w: in_8_bits(w, -2)),
+        ("int8", lambda x: in_8_bits(x, -1), lambda w: as_weights(w, -2)),
         ("bfloat16", in_bfloat16, in_bfloat16),
     ],
 )
@@ -138,6 +147,17 @@ def test_four_bits_beat_plain_rounding():
     assert ratios.max() < 1.001 and ratios.mean() < 0.93
 
 
+@pytest.mark.parametrize("window", [(1, 1), (3, 3), (5,)])
+def test_the_errors_of_a_filter_cancel(window):
+    filters = normal(40, 24, *window)
+    filters[0], filters[1] = 0, 3
+    whole, scales = codes.in_8_bits(filters, tuple(range(1, filters.ndim)), are_filters=True)
+    errors = (whole - filters / scales).reshape(40, 24, -1)
+    assert abs(errors).max() < 1 and abs(errors.sum(2)).max() < 1
+    assert abs(errors.sum((1, 2))).max() < 0.501 and errors.std() < 0.33
+    assert abs(whole[:, 1:].astype(int) + whole[:, :-1]).max() <= 128
+
+
 def test_what_gains_nothing_or_has_no_scale_stays_in_float():
     masked = np.where(np.eye(32), -np.inf, 1).astype(np.float32)
     b = es.GraphBuilder()
@@ -172,7 +192,7 @@ def test_a_large_table_has_a_scale_for_each_row():
     graph = graph_of(lambda b, x: es.Gather(table, x), 3, dtype="int64")
     for precision in "int8", "int4":
         found = milliner.quantize(graph, precision).evaluate(ids)
-        np.testing.assert_allclose(found, in_8_bits(table, 1)[ids], rtol=1e-6)
+        np.testing.assert_allclose(found, as_weights(table, 1)[ids], rtol=1e-6)
 
 
 def siblings(b, x):
