@@ -35,6 +35,7 @@ KERNELS: Sequence[str] = (
     "es-separate-padding",
     "es-pack-weights",
     "es-share-tables",
+    "es-halve-weights",
     "es-fuse",
     "es-choose-layouts",
     "es-to-nest",

@@ -56,9 +56,9 @@ def number(size: IndexLike, dtype: ScalarType = ScalarType.int64) -> Number:
     return Number(index.emit(), ScalarType.index).cast(dtype)
 
 
-def auto(*parts: ops.Nest | ops.Auto, shared: int) -> ops.Auto:
+def auto(*parts: ops.Nest | ops.Auto, shared: int, threads: int | None = None) -> ops.Auto:
     """Hand the parts to the scheduler. Their first `shared` loops are alike, and independent."""
-    return ops.Auto([part.space for part in parts], shared)
+    return ops.Auto([part.space for part in parts], shared, threads)
 
 
 def summed(
@@ -68,6 +68,7 @@ def summed(
     term: Callable[..., Number],
     finish: Callable[..., None],
     limits: Limits = lambda *at: (),
+    threads: int | None = None,
 ) -> ops.Auto:
     """At each point of `shape`, add up `term(*point, k)`, and then `finish(*point, total)`.
 
@@ -79,7 +80,8 @@ def summed(
         sums[at[:rank]] += term(*at[:rank], dot(at[rank:], dense_strides(depth)))
 
     summing = nest([*shape, *depth], accumulate, limits)
-    return auto(summing, nest(shape, lambda *at: finish(*at, sums[at]), limits), shared=rank)
+    finishing = nest(shape, lambda *at: finish(*at, sums[at]), limits)
+    return auto(summing, finishing, shared=rank, threads=threads)
 
 
 @dataclass

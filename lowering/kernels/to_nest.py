@@ -143,6 +143,8 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, li
                 kind.nests(kernel, anchor)
             else:
                 pointwise.pointwise(kernel)
+    if sizes and overwrites:
+        function.attributes[marks.OVERWRITES] = ir.UnitAttr.get()
     if sizes:
         put_sizes_first(function, [*sizes, *map(size_of, [*inputs, result])], len(buffers) + 1)
     if marks.PLAIN in graph.attributes:  # So the optimised graph never shares this kernel.

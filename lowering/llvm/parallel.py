@@ -1,5 +1,6 @@
 """Parallel loops become calls to the thread pool."""
 
+import math
 from collections.abc import Sequence
 
 from mlir import ir
@@ -105,13 +106,25 @@ def _threads_now(function: ir.Operation, threads: int) -> ir.Value:
     buffers = [
         x for x in usual if isinstance(x.type, ir.MemRefType) and not x.type.has_static_shape
     ]
+    if marks.OVERWRITES in function.attributes and buffers:  # It touches little of its result.
+        buffers = [x for x in buffers if usual[x] != usual[body(function).arguments[len(usual) - 1]]]
     if not buffers or not estimate:
         return most.value
     buffer, costs = max(buffers, key=usual.__getitem__), machine_of(function).costs
-    cycles = costs.task if marks.REPEATED in function.attributes else costs.wake_pool
+    is_awake = marks.REPEATED in function.attributes
+    cycles = costs.task if is_awake else costs.wake_pool
+    if is_awake and _fixed_bytes(function) * costs.memory_byte >= cycles:
+        return most.value
     count = emit.value("memref.dim", ir.IndexType.get(), buffer, emit.index_constant(0))
     enough = usual[buffer] * cycles / max(estimate.cycles, 1)
     return Number(count, ScalarType.index).compare(">=", enough).select(most, 1).value
+
+
+def _fixed_bytes(function: ir.Operation) -> int:
+    """What it reads however small its sizes are, as weights."""
+    found = [x for x in body(function).arguments.types if isinstance(x, ir.MemRefType)]
+    fixed = [x for x in found if x.has_static_shape]
+    return sum(math.prod(x.shape) * ScalarType.from_mlir(x.element_type).bytes for x in fixed)
 
 
 def _outside_uses(loop: ir.Operation) -> list[tuple[ir.Value, ir.Operation, int]]:
