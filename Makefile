@@ -38,6 +38,7 @@ bench: peers
 	$(BIN)/python benchmarks/models.py --all build/models --write docs/performance.md
 	$(BIN)/python benchmarks/open_sizes.py build/models
 	$(BIN)/python benchmarks/precision.py build/models
+	$(BIN)/python benchmarks/generation.py build/models
 
 # Only a full replay needs PyTorch, to export the models that build/models lacks.
 replay: $(if $(ONLY),install,peers)

@@ -26,7 +26,9 @@ ESTIMATE = "nest.estimate"  # On a function that was scheduled automatically: an
 REPEATED = "nest.repeated"  # On a kernel: a loop calls it, so the pool is likely to be awake.
 STEPS = "milliner.steps"  # On a graph whose state grows: most calls add a single element.
 PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
-OVERWRITES = "milliner.overwrites"  # On an `es.scatter` or a kernel: it writes straight into its operand.
+OVERWRITES = (
+    "milliner.overwrites"  # On an `es.scatter` or a kernel: it writes straight into its operand.
+)
 OUTPUTS = "nest.outputs"  # On a kernel call: its last so many operands are written, others read.
 WORK = "nest.work"  # On a kernel call: a `Work`.
 PHASE = "nest.phase"  # On a kernel call: calls with the same number may run side by side.

@@ -189,7 +189,7 @@ class _Rows:
 class _Bands(_Rows):
     """Causal rows, in bands from the last query back. A band stops at the last key that it sees.
 
-    An open number of rows is rounded up with repeats of the last, so that partial tiles need no code.
+    An open number of rows is rounded up with repeats of the last, so no tile is partial.
     """
 
     @property
@@ -202,7 +202,11 @@ class _Bands(_Rows):
 
     def limits(self, row: Point, j: Index | None = None) -> list[Index]:
         count = self.count
-        count = as_index(ceil_divide(count, _WHOLE_TILES)) * _WHOLE_TILES if isinstance(count, Size) else count
+        count = (
+            as_index(ceil_divide(count, _WHOLE_TILES)) * _WHOLE_TILES
+            if isinstance(count, Size)
+            else count
+        )
         exists = count - 1 - row[1] * self.rows[2] - row[2]
         last = self.keys - 1 - row[1] * (self.rows[2] // self.group)
         return [exists] if j is None else [exists, last - j]

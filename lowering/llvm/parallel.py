@@ -107,7 +107,9 @@ def _threads_now(function: ir.Operation, threads: int) -> ir.Value:
         x for x in usual if isinstance(x.type, ir.MemRefType) and not x.type.has_static_shape
     ]
     if marks.OVERWRITES in function.attributes and buffers:  # It touches little of its result.
-        buffers = [x for x in buffers if usual[x] != usual[body(function).arguments[len(usual) - 1]]]
+        buffers = [
+            x for x in buffers if usual[x] != usual[body(function).arguments[len(usual) - 1]]
+        ]
     if not buffers or not estimate:
         return most.value
     buffer, costs = max(buffers, key=usual.__getitem__), machine_of(function).costs
