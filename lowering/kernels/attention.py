@@ -201,12 +201,8 @@ class _Bands(_Rows):
         return shape_of(self.op.q)[-2] - 1 - back // self.group, back % self.group
 
     def limits(self, row: Point, j: Index | None = None) -> list[Index]:
-        count = self.count
-        count = (
-            as_index(ceil_divide(count, _WHOLE_TILES)) * _WHOLE_TILES
-            if isinstance(count, Size)
-            else count
-        )
+        unit = _WHOLE_TILES if isinstance(self.count, Size) else 1
+        count = as_index(ceil_divide(self.count, unit)) * unit
         exists = count - 1 - row[1] * self.rows[2] - row[2]
         last = self.keys - 1 - row[1] * (self.rows[2] // self.group)
         return [exists] if j is None else [exists, last - j]
