@@ -61,7 +61,7 @@ def test_saved_ir_is_lowered_too(milliner):
     graph.program.save_constants(Path())
     milliner("compile saved.mlir --precision bfloat16 --debug")
     assert 1e-4 < Loss.between([acc.load("saved.hat").m(X)], [graph.evaluate(X)]).error < 0.01
-    assert "unpack" in milliner("inspect --graph saved.mlir --precision int4")
+    assert "block_matmul" in milliner("inspect --graph saved.mlir --precision int4")
     assert "warning: no layer is in int8" in milliner(
         "inspect --graph saved.mlir --precision int8 --keep '*'"
     )
