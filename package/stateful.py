@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import operator
+import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
@@ -27,6 +28,7 @@ class State:
 
     def __init__(self, function: StatefulFunction, sizes: Sizes) -> None:
         self._function, self._sizes, self._key = function, sizes, tuple(sizes.values())
+        self._lock = threading.Lock()
         given = [*map(ctypes.c_int64, self._key)]
         if (count := function.helpers["bytes"](*given)) < 0:
             raise ArgumentError(f"a state of {_listed(sizes)} is too large", function.name)
@@ -174,7 +176,8 @@ class StatefulFunction(OpenGraphFunction):
         if type(state) is not State or state._function is not self:
             state = self._own(state, named)
         if self._needs_length:
-            return self._call(values, named, (state._key, state.length), state)
+            with state._lock:  # Another thread's call would outgrow the arrays of this one.
+                return self._call(values, named, (state._key, state.length), state)
         return self._call(values, named, state._key, state)
 
     def next_length(self, sizes: Sizes) -> int:

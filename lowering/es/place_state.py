@@ -68,7 +68,7 @@ def _place(function: ir.Operation, interface: Interface, carried: Sequence[Carri
         part = None if each.axis is None else Growing.widen(room, each.axis, capacity)
         if marks.PLAIN in function.attributes:
             pass
-        elif part and part.is_appended_to(end.operands[number], known):
+        elif part and part.is_appended_to(end.operands[number], block, known):
             end.operands[number], update = part.append(end.operands[number], known).y, Update.append
         elif not part and (found := scatter_in_place(room, end.operands[number])):
             end.operands[number], update = found[0], Update.scatter

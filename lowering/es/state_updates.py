@@ -9,7 +9,7 @@ from mlir import ir
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.knowledge import Knowledge
 from milliner.dialects.es.values import dtype_of, rank_of, retyped, shape_of, tensor_op, tensor_type
-from milliner.dialects.navigate import blocks, defining_op, descendants, producer
+from milliner.dialects.navigate import block_of, blocks, defining_op, descendants, producer
 from milliner.dialects.nest import marks
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim
@@ -36,13 +36,16 @@ class Growing:
             user.operands[number] = past
         return Growing(argument, past, axis)
 
-    def is_appended_to(self, following: ir.Value, known: Knowledge) -> bool:
-        """Whether `following` is the past with more joined on, in each branch that may give it."""
+    def is_appended_to(self, following: ir.Value, block: ir.Block, known: Knowledge) -> bool:
+        """Whether `block` joins more on to the past, in each branch that may give `following`."""
         source, outward = _unpermuted(following, known)
+        if block_of(source) != block:  # Both branches' joins would be written, to one place.
+            return False
         if branches := _branches(source):
+            number = source.result_number
             is_same = rank_of(source) == len(outward) and _is_in_order(outward)
             return is_same and all(
-                self.is_appended_to(end.operands[source.result_number], known.within(end.block))
+                self.is_appended_to(end.operands[number], end.block, known.within(end.block))
                 and not descendants(end.parent, ops.Extend.NAME)
                 for end in branches
             )
@@ -161,5 +164,9 @@ def scatter_in_place(room: ir.Value, following: ir.Value) -> list[ir.Value] | No
         old = ops.Gather(scatter.x, indices := scatter.indices).y
         if dtype_of(indices) is not ScalarType.int64:
             indices = ops.Cast(indices, ScalarType.int64).y
+    end = room.owner.operations[-1].operation
+    for number in [n for n, result in enumerate(end.operands) if result == scatter.y]:
+        with ir.InsertionPoint(end):  # An output needs a buffer of its own.
+            end.operands[number] = ops.Reshape(scatter.y, shape_of(scatter.y)).y
     scatter.operation.attributes[marks.OVERWRITES] = ir.UnitAttr.get()
     return [scatter.y, indices, old]

@@ -52,14 +52,27 @@ def viewed():
     return builder.build(outputs, state={a: turned.transpose(2, 0, 1), b: squeezed[None]})
 
 
+def choosing():
+    """Both joins exist, whichever is kept."""
+    builder = es.GraphBuilder("choosing")
+    past, x, flag = (
+        builder.input("a", ("n",)),
+        builder.input("x", (2,)),
+        builder.input("f", (), "bool"),
+    )
+    plus, minus = es.Concat([past, x], 0), es.Concat([past, -x], 0)
+    (chosen,) = es.If(flag, lambda: plus, lambda: minus)
+    return builder.build({"plus": plus, "minus": minus}, state={past: chosen})
+
+
 def slots():
     builder = es.GraphBuilder("slots")
     held, at = builder.input("held", (4, 2)), builder.input("at", ("m",), "int32")
     changed = es.Scatter(held, at, builder.input("x", ("m", 2)), "add")
-    return builder.build({"y": changed * 2}, state={held: changed})
+    return builder.build({"y": changed * 2, "same": changed}, state={held: changed})
 
 
-GRAPHS = history, swapping, window, viewed, slots
+GRAPHS = history, swapping, window, viewed, choosing, slots
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +80,9 @@ def hat(tmp_path_factory):
     package, folder = acc.Package(), tmp_path_factory.mktemp("state")
     for graph in GRAPHS:
         package.add(graph(), base_name=graph.__name__)
-    with pytest.warns(match="each call copies all of the state 'past'") as warned:
+    with pytest.warns(match="each call copies all of the state '(past|a)'") as warned:
         package.build("kept", output_dir=folder)
-    assert len(warned) == 1
+    assert len(warned) == 2
     return folder / "kept.hat"
 
 
@@ -134,10 +147,19 @@ def test_appends_are_found_through_views(library):
     state.rewind(3)
 
 
+def test_joins_that_a_branch_chooses_between_stay_apart(library):
+    state = library.choosing.new_state(4)
+    library.choosing(state, np.float32([1, 2]), np.True_)
+    plus, minus = library.choosing(state, np.float32([3, 4]), np.False_)
+    assert (plus.tolist(), minus.tolist()) == ([1, 2, 3, 4], [1, 2, -3, -4])
+    np.testing.assert_equal(state.arrays()["a"], minus)
+
+
 def test_a_scatter_that_fails_is_undone(library):
     state, x = library.slots.new_state(), np.float32([[1, 2], [3, 4], [5, 6]])
     expected = [[6, 8], [0, 0], [0, 0], [3, 4]]
-    assert (library.slots(state, np.int32([0, -1, 0]), x) / 2).tolist() == expected
+    doubled, same = library.slots(state, np.int32([0, -1, 0]), x)
+    assert (doubled / 2).tolist() == same.tolist() == expected
     for wrong in [1, 4, 1], [-5, -1, 0]:
         with pytest.raises(acc.CallError, match="out of range"):
             library.slots(state, np.int32(wrong), x)
@@ -223,7 +245,7 @@ def test_a_debug_build_checks_the_state_and_is_another_build(library, tmp_path, 
     state = checked.history.new_state(1, 5)
     checked.history(state, ids(0, 1))
     assert checked.history(state, ids(2)).tolist() == [[10, 20, 30]]
-    assert checked.slots(checked.slots.new_state(), np.int32([1]), normal(1, 2)).any()
+    assert checked.slots(checked.slots.new_state(), np.int32([1]), normal(1, 2))[0].any()
     assert not capfd.readouterr().err
     with pytest.raises(acc.InputError, match="belongs to another build"):
         library.history(state, ids(0))
