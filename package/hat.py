@@ -171,9 +171,7 @@ def _parameter(parameter: Parameter, export: Export) -> dict[str, Any]:
     element, name = parameter.dtype.c_name, export.c_names[parameter.name]
     declared = element + "*" * ((not parameter.by_value) + (parameter.form is Form.allocated))
     entry = _typed(name, "element", declared, element, parameter.usage.name)
-    if parameter.form is Form.state:
-        return _typed(name, "element", "void*", "void", parameter.usage.name)
-    if parameter.form in (Form.scalar, Form.dimension):
+    if parameter.form in (Form.scalar, Form.dimension, Form.state):  # hatlib knows no `void*`.
         return entry
     if any(isinstance(size, str) for size in parameter.shape):
         axes = map(str, export.c_shape(parameter))

@@ -38,7 +38,8 @@ def _formula(c: Captures) -> Any:
     softmax = named(c.weights, es.Softmax(one_of(scores, *masked), axis=-1))
     is_number = softmax == softmax
     guards = es.Where(is_number, softmax, 0), es.Where(~is_number, 0, softmax)
-    return one_of(softmax, named(c.guarded, one_of(*guards))) @ c.v
+    cleared = named(c.cleared, es.Where(c.dead, 0, softmax))  # As ONNX's own `Attention` does.
+    return one_of(softmax, named(c.guarded, one_of(*guards)), cleared) @ c.v
 
 
 @pattern(_formula, grouped=True)
@@ -49,6 +50,8 @@ def attention(c: Captures) -> Tensor | None:
     if c.q.ndim < 2 or len(batches) > 1 or c.v.ndim != c.q.ndim or c.v.shape[:-2] != stack:
         return None
     if c.weights.shape != stack + c.product.shape[-2:]:
+        return None
+    if c.dead is not None and (c.dead.shape[-1:] != (1,) or c.cleared.shape != c.weights.shape):
         return None
     mask, shown = c.mask, c.shown if c.hidden is None else ~c.hidden
     if shown is not None:
@@ -62,7 +65,11 @@ def attention(c: Captures) -> Tensor | None:
         q, keys = (es.Expand(x, stack + x.shape[-2:]) for x in (q, keys))
     k = es.Transpose(keys, shapes.swap_last_axes(keys.ndim))
     scale = (c.times or 1) / (c.over or 1) * q_scale * k_scale
-    return es.Attention(q, k, c.v, mask, shown, scale=scale, zero_nan_rows=c.guarded is not None)
+    if c.dead is not None:  # Such a row takes the mean of `v`, times 0, which keeps any NaN.
+        mask = None if mask is None else es.Where(c.dead, 0, mask)
+        shown = ~c.dead if shown is None else shown & ~c.dead
+    y = es.Attention(q, k, c.v, mask, shown, scale=scale, zero_nan_rows=c.guarded is not None)
+    return y if c.dead is None else es.Where(c.dead, y * 0, y)
 
 
 def _may_cancel(first: Tensor, second: Tensor) -> bool:

@@ -439,10 +439,16 @@ CASES = {
             lambda q, k, v, flag, row: (
                 guarded(es.Softmax(es.Where(flag, -np.inf, q @ k + row))) @ v
             ),
+            lambda q, k, v, flag: es.Where(flag[:, :1], 0, es.Softmax(q @ k)) @ v,
+            lambda q, k, v, flag: (
+                es.Where(flag[:, 1:2], 0, es.Softmax(q @ k + es.Where(flag[:, 1:2], -np.inf, W)))
+                @ v
+            ),
         ],
         [
             lambda q, k, v: es.Softmax(q @ k, 1) @ v,
             lambda q, k, v: v @ es.Softmax(q @ k),
+            lambda q, k, v, flag: es.Where(flag, 0, es.Softmax(q @ k)) @ v,
             lambda q, k, v: guarded(es.Softmax(q @ k), fill=1) @ v,
             lambda q, k, v, row: es.Softmax((q @ k + row) / 2) @ v,
             lambda q, a, v: es.Softmax(q @ a) @ v,

@@ -74,6 +74,7 @@ def test_no_form_copies_its_cache_or_computes_logits_that_nothing_reads(form):
         re.findall(r'update = "(\w+)"', text) == ["scatter" if form == "scatter" else "append"] * 2
     )
     assert not re.search(r'"es.concat".*x4xf32', text)
+    assert text.count('"es.attention"') == (2 if form == "merged" else 1)
     assert "?x?x11xf32" not in text
 
 
