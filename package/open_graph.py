@@ -71,7 +71,7 @@ class OpenGraphFunction(GraphFunction):
         key = held, *[getattr(value, "shape", None) for value in values]
         try:
             if (plan := self._plans.get(key)) is None:
-                remember(self._plans, key, plan := self._plan_for(values, self._held(state)))
+                remember(self._plans, key, plan := self._plan_for(values, state))
             pointers = [convert(value, {}) for convert, value in zip(plan.converters, values)]  # noqa: B905
         except ArgumentError as error:
             error.locate(self.name)
@@ -140,13 +140,15 @@ class OpenGraphFunction(GraphFunction):
         )
         return [value_of(x, sizes) if {*symbols_in(x)} <= {*self.symbols} else None for x in axes]
 
-    def _plan_for(self, values: Sequence[Any], sizes: Sizes) -> _Plan:
+    def _plan_for(self, values: Sequence[Any], state: Any) -> _Plan:
+        sizes = self._held(state)
         for argument, value in zip(self.inputs, values, strict=True):
             converter(argument)(value, sizes)
         layouts = [(self.shape_of(argument, sizes), argument.dtype) for argument in self.outputs]
         shapes = ([size for size in shape if size] for shape, _ in layouts)
-        if any(min(x, default=0) < 0 or math.prod(x) > _SURELY_ALLOCATED for x in shapes):
-            self.check_sizes(sizes)  # Otherwise the library tests them, and far sooner.
+        is_odd = any(min(x, default=0) < 0 or math.prod(x) > _SURELY_ALLOCATED for x in shapes)
+        if is_odd or state is None:  # Each token has new sizes, which the library tests far sooner.
+            self.check_sizes(sizes)
         return _Plan(
             sizes,
             [ctypes.c_int64(sizes[symbol.name]) for symbol in self._passed],

@@ -19,7 +19,7 @@ from milliner.dialects.es.size_names import (
 from milliner.dialects.es.types import shape_in, tensor_type, types_in
 from milliner.dialects.es.values import retyped
 from milliner.dialects.kit import PACK, view
-from milliner.dialects.navigate import blocks, body, descendants, find_all, operations
+from milliner.dialects.navigate import blocks, body, descendants, enclosing, find_all, operations
 from milliner.dialects.program import OPEN_SIZES_VERSION, blaming, require_version
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, Size, Symbol, always, evaluate, symbols_in
@@ -48,7 +48,8 @@ def _narrow(function: ir.Operation) -> None:
         size = evaluate(op.size, lambda symbol: forced.get(symbol, Size.of(symbol)))
         op.operation.attributes["size"] = encode(size)
     _drop_repeats(block, set())
-    if _changes_any(function, simplified := _simplifier(known, inputs)):
+    simplified = _simplifier(known, inputs)
+    if descendants(function, "scf.if") or _changes_any(function, simplified):
         _retype(block, simplified, {})
 
 
@@ -120,7 +121,20 @@ def _changed(found: ir.Type, change: Callable[[Dim], Dim]) -> ir.Type:
     return tensor_type([*map(change, shape_in(found))], ScalarType.from_mlir(found.element_type))
 
 
-def _retype(block: ir.Block, change: Callable[[Dim], Dim], was: dict[ir.Value, ir.Type]) -> None:
+def _in_branch(block: ir.Block, change: Callable[[Dim], Dim]) -> Callable[[Dim], Dim]:
+    """What follows from the sizes that only this branch needs to be equal, and then `change`."""
+    function = enclosing(block.owner.operation, "func.func")
+    assert function
+    own = _simplifier(Knowledge({*Knowledge().within(block).zeros}), {*input_symbols(function)})
+    return lambda size: change(own(size))
+
+
+def _retype(
+    block: ir.Block,
+    change: Callable[[Dim], Dim],
+    was: dict[ir.Value, ir.Type],
+    outside: Callable[[Dim], Dim] | None = None,
+) -> None:
     """Ops infer their types again. What goes round a loop or out of a branch is made to match."""
     for argument in block.arguments:
         was[argument] = argument.type
@@ -140,12 +154,14 @@ def _retype(block: ir.Block, change: Callable[[Dim], Dim], was: dict[ir.Value, i
         for result, each in zip(operation.results, types, strict=True):
             result.set_type(each)
         if op is None and operation.name not in (PACK, "func.return"):
+            seen_as = outside if outside and operation.name == "scf.yield" else change
             for number, value in enumerate(operation.operands):
-                if (wanted := _changed(was.get(value, value.type), change)) != value.type:
+                if (wanted := _changed(was.get(value, value.type), seen_as)) != value.type:
                     with ir.InsertionPoint(operation), operation.location:
                         operation.operands[number] = retyped(value, shape_in(wanted))
         for inner in blocks(operation):
-            _retype(inner, change, was)
+            own = _in_branch(inner, change) if operation.name == "scf.if" else change
+            _retype(inner, own, was, change)
 
 
 def _inferred_again(

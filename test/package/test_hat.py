@@ -333,6 +333,6 @@ def test_a_stored_package_of_open_sizes_keeps_opening(tmp_path):
 
 def test_a_later_format_is_refused(tmp_path):
     text = (Path(__file__).parent / "stored" / "version_1.hat").read_text()
-    (tmp_path / "later.hat").write_text(text.replace("format = 1", "format = 3"))
-    with pytest.raises(acc.UnsupportedError, match="format 3 needs a newer Milliner"):
+    (tmp_path / "later.hat").write_text(text.replace("format = 1", "format = 4"))
+    with pytest.raises(acc.UnsupportedError, match="format 4 needs a newer Milliner"):
         acc.load(tmp_path / "later.hat")

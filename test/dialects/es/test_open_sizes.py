@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 
 import numpy as np
 import pytest
@@ -304,3 +305,19 @@ def test_attention_is_found_when_its_mask_has_names_of_its_own():
 def test_only_open_sizes_need_the_later_format():
     assert "milliner.version = 2" in str(traced(operator.neg, ("n",)))
     assert "milliner.version = 1" in str(traced(lambda x: x @ numbers(2), ("n",)))
+
+
+def test_what_one_branch_needs_to_be_equal_simplifies_that_branch_alone():
+    builder = es.GraphBuilder()
+    x, y, flag = (
+        builder.input("x", ("n",)),
+        builder.input("y", ("m",)),
+        builder.input("f", (), "bool"),
+    )
+    (z,) = es.If(flag, lambda: (x + y) * ((x + y) @ x), lambda: x - y)
+    graph = builder.build({"z": z})
+    assert graph.outputs[0].shape == z.shape
+    assert re.search(r'"es.mul".* -> tensor<\?xf32, \["n"\]>', str(graph))
+    one, three = np.float32([2]), np.float32([1, 2, 3])
+    assert graph.evaluate(three, one, True).tolist() == [78, 104, 130]
+    assert graph.evaluate(one, three, False).tolist() == [1, 0, -1]
