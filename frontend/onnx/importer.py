@@ -20,6 +20,7 @@ from milliner.dialects.es.custom.declarations import facts_about
 from milliner.dialects.size import UndecidedError
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
+from milliner.importing.selection import Names, carried_values, chosen_outputs
 from milliner.onnx import contrib, custom, legacy, narrow, operators, schemas
 from milliner.onnx.inputs import Dims, Shapes, input_constants, input_shapes
 from milliner.onnx.merged import continuing
@@ -28,7 +29,6 @@ from milliner.onnx.node import Context, Node
 from milliner.onnx.order import in_order, needed
 from milliner.onnx.random_keys import RandomKeys
 from milliner.onnx.refusals import Refusal, RefusalError, refusals_in, report, undecided
-from milliner.onnx.selection import carried_values, chosen_outputs
 from milliner.onnx.sizes import Sizes
 
 MAX_DEPTH = 64
@@ -69,6 +69,12 @@ def import_model(
     except MillinerError as error:
         error.locate(str(origin or ""))
         raise
+
+
+def _names_in(graph: onnx.GraphProto) -> Names:
+    given = (each.name for each in [*graph.input, *graph.initializer])
+    made = (name for node in graph.node for name in node.output if name)
+    return Names([each.name for each in graph.output], {*given, *made})
 
 
 class _Lost(Enum):
@@ -118,8 +124,10 @@ class _Importer:
         inputs = [each for each in graph.input if each.name not in weights]
         values = input_constants(inputs, shapes, dims, constants)
         fixed = input_shapes(inputs, {**shapes, **{x: values[x].shape for x in values}}, dims)
-        carried = carried_values(graph, [x for x in fixed if x not in values], state)
-        wanted, names = chosen_outputs(graph, outputs, carried.values()), {}
+        carried = carried_values(
+            offered := _names_in(graph), [x for x in fixed if x not in values], state
+        )
+        wanted, names = chosen_outputs(offered, outputs, carried.values()), {}
         for each in inputs:
             with self.builder.named(each.name):
                 if each.name in values:

@@ -20,13 +20,12 @@ from milliner.dialects.size import (
     product,
 )
 from milliner.es import GraphBuilder, Tensor
+from milliner.importing.common import MAX_KNOWN_ELEMENTS
 from milliner.onnx.formulas import is_followed
 from milliner.onnx.model import read_tensor
 from milliner.onnx.narrow import NarrowTensor, refuse, typed
 from milliner.onnx.refusals import unknown
 from milliner.onnx.sizes import Sizes
-
-MAX_KNOWN_ELEMENTS = 2**24
 
 
 def sources_of(tensor: Tensor) -> frozenset[ir.Value]:

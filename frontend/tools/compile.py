@@ -103,7 +103,7 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _suggest_state(graph: Graph) -> None:
-    from milliner.onnx.selection import suggested_flags
+    from milliner.importing.selection import suggested_flags
 
     if flags := suggested_flags(graph.inputs, graph.outputs):
         print(f"This model seems to carry a state. To keep that in place, add {flags}")

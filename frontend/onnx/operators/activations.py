@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 from milliner import es
 from milliner.es import Tensor
+from milliner.importing.common import expm1, precise
+from milliner.importing.functions import (
+    softplus,
+)
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import expm1, log1p, precise
-
-
-def _softplus(x: Tensor) -> Tensor:
-    return es.Relu(x) + log1p(es.Exp(-abs(x)))
 
 
 def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
@@ -27,10 +26,10 @@ ACTIVATIONS: dict[str, tuple[tuple[str, ...], Callable[..., Tensor]]] = {
     "HardSigmoid": (("alpha", "beta"), _hard_sigmoid),
     "HardSwish": ((), lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5)),
     "LeakyRelu": (("alpha",), lambda x, a: es.Where(x < 0, a * x, x)),
-    "Mish": ((), lambda x: x * es.Tanh(_softplus(x))),
+    "Mish": ((), lambda x: x * es.Tanh(softplus(x))),
     "Selu": (("alpha", "gamma"), lambda x, a, g: g * es.Where(x > 0, x, a * expm1(x))),
     "Shrink": (("lambd", "bias"), _shrink),
-    "Softplus": ((), _softplus),
+    "Softplus": ((), softplus),
     "Softsign": ((), lambda x: x / (1 + abs(x))),
     "ThresholdedRelu": (("alpha",), lambda x, a: es.Where(x > a, x, 0)),
 }

@@ -12,8 +12,14 @@ from milliner.dialects.size import (
     product,
 )
 from milliner.es import Tensor
+from milliner.importing.common import precise
+from milliner.importing.functions import (
+    FORMULAS,
+    floor_remainder,
+    integer_power,
+    signum,
+)
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import expm1, filled, log1p, precise
 from milliner.onnx.operators.minifloats import decoded
 
 _SAME_IN_ES = (
@@ -45,49 +51,14 @@ def direct(node: Node) -> Tensor:
     return _DIRECT[node.op_type](*node.inputs)
 
 
-def _cosh(x: Tensor) -> Tensor:
-    root = es.Exp(abs(x) * 0.5)  # exp(x) would overflow a little before cosh(x) does.
-    return root * 0.5 * root + 0.5 / root / root
-
-
-def _acosh(x: Tensor) -> Tensor:
-    near = log1p(x - 1 + es.Sqrt(x - 1) * es.Sqrt(x + 1))
-    return es.Where(x < _HUGE, near, es.Log(x) + math.log(2))
-
-
-def _asinh(x: Tensor) -> Tensor:
-    size = abs(x)
-    near = log1p(size + x * x / (1 + es.Sqrt(x * x + 1)))
-    y = es.Where(size < _HUGE, near, es.Log(size) + math.log(2))
-    return es.Where(x < 0, -y, y)
-
-
-_HUGE = 2.0**28  # From here on, even float64 cannot tell x * x + 1 from x * x.
-
-_FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
-    "Acos": lambda x: 2 * es.Atan(es.Sqrt((1 - x) / (1 + x))),
-    "Acosh": _acosh,
-    "Asin": lambda x: es.Atan(x / es.Sqrt((1 - x) * (1 + x))),
-    "Asinh": _asinh,
-    "Atan": es.Atan,
-    "Atanh": lambda x: (log1p(x) - log1p(-x)) * 0.5,
-    "Cosh": _cosh,
-    "Expm1": expm1,
-    "Log1p": log1p,
-    "Sinh": lambda x: es.Tanh(x) * _cosh(x),
-    "Tan": lambda x: es.Sin(x) / es.Cos(x),
-}
-
-
-@converts(*_FORMULAS)
+@converts(*FORMULAS)
 def formula(node: Node) -> Tensor:
-    return _FORMULAS[node.op_type](precise(node[0])).astype(node[0].dtype)
+    return FORMULAS[node.op_type](precise(node[0])).astype(node[0].dtype)
 
 
 @converts("Sign")
 def sign(node: Node) -> Tensor:
-    x = node[0]
-    return es.Where(x > 0, filled(x, (), 1), x if x.dtype.is_unsigned else es.Where(x < 0, -1, x))
+    return signum(node[0])
 
 
 @converts("IsNaN", narrow=True)
@@ -126,19 +97,14 @@ def bit_shift(node: Node) -> Tensor:
 
 @converts("Mod")
 def mod(node: Node) -> Tensor:
-    a, b = node.inputs
-    rest = es.Rem(a, b)
-    if node.choice("fmod", 0, 1) or a.dtype.is_unsigned:
-        return rest
-    zero = es.Where(b < 0, -filled(b, ()), 0)
-    return es.Where(rest == 0, zero, es.Where((rest < 0) ^ (b < 0), rest + b, rest))
+    return (es.Rem if node.choice("fmod", 0, 1) else floor_remainder)(node[0], node[1])
 
 
 @converts("Pow")
 def power(node: Node) -> Tensor:
     base, exponent = node.inputs
     if not base.dtype.is_float and not exponent.dtype.is_float:
-        return _integer_power(base, exponent.astype(ScalarType.int64))
+        return integer_power(base, exponent.astype(ScalarType.int64))
     if base.dtype.is_float and _fits(exponent, base.dtype):
         return base ** exponent.astype(base.dtype)
     return (base.astype("float64") ** exponent.astype("float64")).astype(base.dtype)
@@ -151,12 +117,3 @@ def _fits(x: Tensor, dtype: ScalarType) -> bool:
         return False
     with np.errstate(all="ignore"):
         return bool((known.astype(dtype.numpy).astype(float) == known.astype(float)).all())
-
-
-def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
-    """Square and multiply. Past an exponent of 63, only a base of -1, 0 or 1 has an answer."""
-    result, square = filled(base, (), 1), base
-    for bit in range(6):
-        result = es.Where(exponent & (1 << bit) == 0, result, result * square)
-        square = square * square
-    return es.Where((exponent >> 6 == 0) | (abs(base) == 1), result, 0)

@@ -8,7 +8,7 @@ from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of, tensor_op
 from milliner.dialects.size import product
 from milliner.es import Tensor
-from milliner.onnx.operators.common import positions
+from milliner.importing.common import positions
 
 
 def as_assignment(x: Tensor, indices: Tensor, updates: Tensor) -> Tensor | None:

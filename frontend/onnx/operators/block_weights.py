@@ -11,10 +11,10 @@ from milliner.dialects.es.quantizing import by_blocks
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import ceil_divide, product
 from milliner.es import Tensor
+from milliner.importing.common import filled, require_shape, shaped, with_rank
 from milliner.onnx.contrib import converts_contrib
 from milliner.onnx.narrow import NARROW_TYPES, NarrowTensor, refuse, type_of, typed, unpacked
 from milliner.onnx.node import Node
-from milliner.onnx.operators.common import filled, require_shape, shaped, with_rank
 from milliner.onnx.operators.scaling import (
     Scaling,
     check_finite,

@@ -10,10 +10,10 @@ from milliner.dialects.size import (
     product,
 )
 from milliner.es import Tensor
+from milliner.importing.common import counting, iota, positions, table, with_rank
 from milliner.onnx import narrow
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import counting, iota, positions, table, with_rank
 
 _CONSTANT_FORMS = {
     "value": None,

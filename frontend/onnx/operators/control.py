@@ -14,8 +14,8 @@ from milliner.dialects.size import (
     product,
 )
 from milliner.es import Tensor
+from milliner.importing.common import shaped, with_rank
 from milliner.onnx.node import Node, converts, sources_of
-from milliner.onnx.operators.common import shaped, with_rank
 from milliner.onnx.operators.loops import Step, any_loop, counted_loop
 from milliner.onnx.refusals import unknown
 

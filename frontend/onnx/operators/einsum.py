@@ -11,8 +11,8 @@ from milliner.dialects.size import (
     product,
 )
 from milliner.es import Tensor
+from milliner.importing.common import common_shape
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import common_shape
 
 _TERM = r"[A-Za-z]*(?:\.\.\.)?[A-Za-z]*"
 

@@ -4,8 +4,7 @@ from milliner import es
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.size import minimum, product
 from milliner.es import Tensor
-from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import (
+from milliner.importing.common import (
     accumulated,
     cut,
     filled,
@@ -14,6 +13,8 @@ from milliner.onnx.operators.common import (
     shaped,
     with_rank,
 )
+from milliner.importing.indexing import coordinates_of, places_where
+from milliner.onnx.node import Node, converts
 
 
 def _flat(x: Tensor) -> Tensor:
@@ -21,20 +22,7 @@ def _flat(x: Tensor) -> Tensor:
 
 
 def _places(node: Node, mask: Tensor, name: str) -> Tensor:
-    """The row-major positions where `mask` holds, in order."""
-    mask = _flat(mask)
-    if (known := mask.known_value()) is not None:
-        return node.builder.constant(known.nonzero()[0])
-    (length,), ones = mask.shape, mask.astype("int64")
-    count = node.sizes.count(es.ReduceSum(ones, 0), name, length)
-    slots = es.Where(mask, accumulated(ones, 0) - 1, count)  # The others share one spare slot.
-    found = es.Scatter(filled(ones, (count + 1,)), slots, node.builder.arange(length))
-    return cut(found, 0, 0, count)
-
-
-def _coordinates(places: Tensor, shape: shapes.Shape) -> list[Tensor]:
-    strides = [product(shape[axis + 1 :]) for axis in range(len(shape))]
-    return [es.Rem(places / stride, size) for stride, size in zip(strides, shape, strict=True)]
+    return places_where(mask, lambda total, most: node.sizes.count(total, name, most))
 
 
 @converts("NonZero")
@@ -43,7 +31,7 @@ def non_zero(node: Node) -> Tensor:
     places = _places(node, x.astype("bool"), "nonzero")
     if not x.ndim:
         return filled(places, (0, *places.shape))
-    return es.Concat([each[None] for each in _coordinates(places, x.shape)], 0)
+    return es.Concat([each[None] for each in coordinates_of(places, x.shape)], 0)
 
 
 def _along_axis(node: Node) -> tuple[Tensor, int]:
@@ -127,7 +115,7 @@ def non_max_suppression(node: Node) -> Tensor:
     places = _places(node, passes, "candidates")
     places = es.Gather(places, _order(es.Gather(_flat(scores), places), largest=True))
     places = es.Gather(places, _order(places / count))
-    image, _, box = _coordinates(places, scores.shape)
+    image, _, box = coordinates_of(places, scores.shape)
     corners = _corners(es.Gather(boxes, image * count + box), node.choice("center_point_box", 0, 1))
     kept = boxes.emitter.apply(
         ops.Suppress,
@@ -137,7 +125,7 @@ def non_max_suppression(node: Node) -> Tensor:
         overlap=setting(3, boxes),
     )
     chosen = es.Gather(places, _places(node, kept, "selected"))
-    return es.Concat([each[:, None] for each in _coordinates(chosen, scores.shape)], 1)
+    return es.Concat([each[:, None] for each in coordinates_of(chosen, scores.shape)], 1)
 
 
 def _corners(boxes: Tensor, is_centred: bool) -> Tensor:

@@ -10,9 +10,9 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.size import Dim
 from milliner.es import Tensor
+from milliner.importing.common import cut, iota, require, shaped, with_rank
 from milliner.onnx.contrib import converts_contrib
 from milliner.onnx.node import Node
-from milliner.onnx.operators.common import cut, iota, require, shaped, with_rank
 from milliner.onnx.operators.transformers import in_heads, rotated
 
 _REFUSED = "head_sink", "k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"

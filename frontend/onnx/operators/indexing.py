@@ -4,13 +4,11 @@ from milliner import es
 from milliner.dialects.errors import InputError
 from milliner.dialects.es import shapes
 from milliner.dialects.scalar_type import ScalarType
-from milliner.dialects.size import (
-    product,
-)
 from milliner.es import Tensor
+from milliner.importing.common import filled, iota, positions, table, with_rank
+from milliner.importing.indexing import along_axis, pick, put, top
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.assignments import as_assignment
-from milliner.onnx.operators.common import filled, iota, positions, require, table, with_rank
 
 
 @converts("Gather")
@@ -20,7 +18,7 @@ def gather(node: Node) -> Tensor:
 
 @converts("GatherElements")
 def gather_elements(node: Node) -> Tensor:
-    return pick(node[0], _along_axis(node[0], node[1], node.attribute("axis")))
+    return pick(node[0], along_axis(node[0], node[1], node.attribute("axis")))
 
 
 @converts("GatherND")
@@ -30,7 +28,7 @@ def gather_nd(node: Node) -> Tensor:
 
 @converts("Scatter", "ScatterElements")
 def scatter_elements(node: Node) -> Tensor:
-    return _scatter(node, _along_axis(node[0], node[1], node.attribute("axis")))
+    return _scatter(node, along_axis(node[0], node[1], node.attribute("axis")))
 
 
 @converts("ScatterND")
@@ -85,14 +83,6 @@ def tensor_scatter(node: Node) -> Tensor:
     return put(cache, [*before, at], update)
 
 
-def _along_axis(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
-    """Coordinates that are `indices` along one axis, and their own positions along the others."""
-    indices, axis = with_rank(indices, x.ndim, x.ndim), shapes.axis(axis, x.ndim)
-    spare = (x.shape[other] - indices.shape[other] for other in range(x.ndim) if other != axis)
-    require(x, f"indices of shape {list(indices.shape)} leave {list(x.shape)}", *spare)
-    return [indices if at == axis else positions(indices, at) for at in range(x.ndim)]
-
-
 def _columns(x: Tensor, indices: Tensor, batch: int) -> list[Tensor]:
     """Coordinates that follow the first `batch` axes, and then come from the last of `indices`."""
     indices = with_rank(indices, max(batch, 0) + 1)
@@ -102,36 +92,13 @@ def _columns(x: Tensor, indices: Tensor, batch: int) -> list[Tensor]:
     return [*(positions(columns[0], axis) for axis in range(batch)), *columns]
 
 
-def pick(x: Tensor, coordinates: list[Tensor]) -> Tensor:
-    """`x[coordinates]`, as NumPy reads it."""
-    return es.Gather(*_as_rows(x, coordinates))
-
-
-def put(x: Tensor, coordinates: list[Tensor], updates: Tensor, reduction: str = "none") -> Tensor:
-    return es.Scatter(*_as_rows(x, coordinates), updates, reduction).reshape(x.shape)
-
-
-def _as_rows(x: Tensor, coordinates: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """`x` with its first axes as one, and positions there. One bad coordinate spoils a position."""
-    sizes, rest = x.shape[: len(coordinates)], x.shape[len(coordinates) :]
-    rows, position, valid = product(sizes), x.builder.constant(0), x.builder.constant(True)
-    if len(coordinates) == 1:
-        return x, coordinates[0]
-    for size, at in zip(sizes, (each.astype("int64") for each in coordinates), strict=True):
-        position = position * size + es.Where(at < 0, at + size, at)
-        valid &= (at >= -size) & (at < size)
-    return x.reshape((rows, *rest)), es.Where(valid, position, rows)
-
-
 @converts("TopK")
 def top_k(node: Node) -> list[Tensor]:
     node.ignore("sorted")  # They always are.
-    x, order = node[0], list(range(node[0].ndim))
+    x = node[0]
     axis = shapes.axis(node.attribute("axis"), x.ndim)
     k = node.attribute("k") if node.version < 10 else node.sizes.size(node[1], "k", x.shape[axis])
-    order[axis], order[-1] = order[-1], order[axis]
-    found = es.ArgTopK(x.transpose(order), k, node.attribute("largest", 1)).transpose(order)
-    return [pick(x, _along_axis(x, found, axis)), found]
+    return top(x, k, axis, node.attribute("largest", 1))
 
 
 @converts("ReverseSequence")

@@ -7,10 +7,10 @@ from typing import TypeAlias
 from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
+from milliner.importing.common import channels_first, channels_last, with_rank
 from milliner.onnx.contrib import converts_contrib
 from milliner.onnx.narrow import NarrowType, type_of
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import channels_first, channels_last, with_rank
 from milliner.onnx.operators.quantization import dynamically_quantized
 from milliner.onnx.operators.scaling import (
     Scaling,

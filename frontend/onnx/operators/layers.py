@@ -10,10 +10,15 @@ from milliner.dialects.size import (
     product,
 )
 from milliner.es import Tensor
+from milliner.importing.common import positions, precise, require, with_rank
+from milliner.importing.functions import (
+    log_softmax,
+    moments,
+    per_channel,
+)
+from milliner.importing.indexing import position_of
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import positions, precise, require, with_rank
-from milliner.onnx.operators.reductions import position_of
 
 
 @converts("Gemm")
@@ -35,17 +40,12 @@ def gemm(node: Node) -> Tensor:
     return y + (c if beta == 1 else c * beta)
 
 
-def _log_softmax(x: Tensor, axis: int) -> Tensor:
-    shifted = (wide := precise(x)) - es.ReduceMax(wide, axis, keepdims=True)
-    return (shifted - es.Log(es.ReduceSum(es.Exp(shifted), axis, keepdims=True))).astype(x.dtype)
-
-
 def _hardmax(x: Tensor, axis: int) -> Tensor:
     first = position_of(es.ReduceMax(x, axis, keepdims=True), x, axis)
     return (positions(x, axis) == first).astype(x.dtype)
 
 
-_SOFTMAXES = {"Softmax": es.Softmax, "LogSoftmax": _log_softmax, "Hardmax": _hardmax}
+_SOFTMAXES = {"Softmax": es.Softmax, "LogSoftmax": log_softmax, "Hardmax": _hardmax}
 
 
 @converts(*_SOFTMAXES)
@@ -68,7 +68,7 @@ def layer_normalization(node: Node) -> list[Tensor]:
     y = es.LayerNorm(x, node[1], node.optional(2), axis, epsilon)
     if node.output_count == 1:
         return [y]
-    mean, variance = _moments(precise(x), list(range(axis, x.ndim)))
+    mean, variance = moments(precise(x), list(range(axis, x.ndim)))
     statistics = mean, 1 / es.Sqrt(variance + epsilon)
     return [y, *(each.astype(dtype_from_onnx(stash)) for each in statistics)]
 
@@ -76,7 +76,7 @@ def layer_normalization(node: Node) -> list[Tensor]:
 @converts("InstanceNormalization")
 def instance_normalization(node: Node) -> Tensor:
     x = with_rank(node[0], 3)
-    scale, bias = (_per_channel(node[position], x) for position in (1, 2))
+    scale, bias = (per_channel(node[position], x) for position in (1, 2))
     return es.LayerNorm(x, scale, bias, 2, node.attribute("epsilon"))
 
 
@@ -96,7 +96,7 @@ def group_normalization(node: Node) -> Tensor:
 @converts("MeanVarianceNormalization")
 def mean_variance_normalization(node: Node) -> Tensor:
     x = precise(node[0])
-    mean, variance = _moments(x, list(node.attribute("axes") or range(x.ndim)))
+    mean, variance = moments(x, list(node.attribute("axes") or range(x.ndim)))
     y: Tensor = (x - mean) / (es.Sqrt(variance) + node.attribute("epsilon", 1e-9))
     return y.astype(node[0].dtype)
 
@@ -115,8 +115,8 @@ def batch_normalization(node: Node) -> list[Tensor]:
         or scale.ndim != x.ndim - 1
         or not all(map(may_equal, scale.shape, x.shape[1:]))
     ):  # Before opset 9, each pixel may have its own.
-        scale, bias, *given = (_per_channel(each, x) for each in (scale, bias, *given))
-    mean, variance = _moments(x, [0, *range(2, x.ndim)]) if training else given
+        scale, bias, *given = (per_channel(each, x) for each in (scale, bias, *given))
+    mean, variance = moments(x, [0, *range(2, x.ndim)]) if training else given
     y = (x - mean) * (scale / es.Sqrt(variance + node.attribute("epsilon"))) + bias
     running = [
         (old * momentum + new * (1 - momentum)).reshape(like.shape).astype(like.dtype)
@@ -131,13 +131,3 @@ def lp_normalization(node: Node) -> Tensor:
     total = es.ReduceSum(abs(x) if p == 1 else x * x, axis, keepdims=True)
     norm = total if p == 1 else es.Sqrt(total)
     return es.Where(norm == 0, 0, x / norm).astype(node[0].dtype)
-
-
-def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
-    mean = es.ReduceMean(x, axes, keepdims=True)
-    centred = x - mean
-    return mean, es.ReduceMean(centred * centred, axes, keepdims=True)
-
-
-def _per_channel(values: Tensor, x: Tensor) -> Tensor:
-    return values.reshape(x.shape[1:2] + (1,) * (x.ndim - 2))

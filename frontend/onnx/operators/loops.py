@@ -22,8 +22,8 @@ from milliner.dialects.size import (
     Size,
 )
 from milliner.es import Tensor
+from milliner.importing.common import filled, shaped
 from milliner.onnx.node import Node, sources_of
-from milliner.onnx.operators.common import filled, shaped
 from milliner.onnx.refusals import Refusal, RefusalError, unknown
 
 MAX_UNROLLED = 1024

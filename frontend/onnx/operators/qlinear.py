@@ -4,10 +4,10 @@ from milliner import es
 from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
 from milliner.es import Tensor
+from milliner.importing.common import channels_first, channels_last
 from milliner.onnx.contrib import converts_contrib
 from milliner.onnx.node import Node
 from milliner.onnx.operators.activations import ACTIVATIONS
-from milliner.onnx.operators.common import channels_first, channels_last
 from milliner.onnx.operators.layers import along_rows
 from milliner.onnx.operators.reductions import global_pool
 from milliner.onnx.operators.scaling import dequantized, quantized, scaling_at, single

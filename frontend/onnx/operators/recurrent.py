@@ -9,9 +9,9 @@ from milliner.dialects.size import (
     Dim,
 )
 from milliner.es import Tensor
+from milliner.importing.common import filled, precise, shaped, with_rank
 from milliner.onnx.node import Node, converts
 from milliner.onnx.operators.activations import ACTIVATIONS
-from milliner.onnx.operators.common import filled, precise, shaped, with_rank
 from milliner.onnx.operators.control import repeat
 
 Activation = Callable[[Tensor], Tensor]

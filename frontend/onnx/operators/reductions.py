@@ -6,24 +6,24 @@ from collections.abc import Callable, Sequence
 from milliner import es
 from milliner.dialects.es import shapes
 from milliner.dialects.size import (
-    Dim,
     Size,
     maximum,
     minimum,
     product,
 )
 from milliner.es import Tensor
-from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import (
-    accumulated,
+from milliner.importing.common import (
     along,
-    cut,
-    filled,
-    positions,
     precise,
     require,
     with_rank,
 )
+from milliner.importing.functions import (
+    delayed,
+    scanned,
+)
+from milliner.importing.indexing import position_of
+from milliner.onnx.node import Node, converts
 
 
 def _mean(x: Tensor, axes: Sequence[int], keepdims: bool) -> Tensor:
@@ -72,14 +72,6 @@ def global_pool(node: Node) -> Tensor:
     return pool(with_rank(node[0], 2), range(2, node[0].ndim), keepdims=True)
 
 
-def position_of(peak: Tensor, x: Tensor, axis: int, *, last: bool = False) -> Tensor:
-    """Where along `axis` the `peak` of `x` is. As in NumPy, a NaN is the peak."""
-    found = (x == peak) | (x != x)
-    if last:
-        return es.ReduceMax(es.Where(found, positions(x, axis), 0), axis, keepdims=True)
-    return es.ReduceMin(es.Where(found, positions(x, axis), x.shape[axis]), axis, keepdims=True)
-
-
 @converts("ArgMax", "ArgMin")
 def arg_extreme(node: Node) -> Tensor:
     x, axis = node[0], node.attribute("axis")
@@ -101,21 +93,10 @@ def running(node: Node) -> Tensor:
 
 
 def _running(node: Node, x: Tensor, axis: int) -> Tensor:
-    """At a fixed size, each step combines elements twice as far apart as the last step did."""
-    combine, identity = (es.Add, 0) if node.op_type == "CumSum" else (es.Mul, 1)
+    reduction = "add" if node.op_type == "CumSum" else "mul"
     direction = slice(None, None, -1 if node.attribute("reverse") else 1)
-    size = x.shape[axis]
-
-    def delayed(x: Tensor, by: Dim) -> Tensor:
-        front = filled(x, shapes.resized(x.shape, axis, by), identity)
-        return es.Concat([front, cut(x, axis, 0, size - by)], axis)
-
     x = along(precise(x) if x.dtype.is_float else x, axis, direction)
     if node.attribute("exclusive"):
-        x = delayed(x, minimum(size, 1))
-    if isinstance(size, Size):
-        x = accumulated(x, axis, combine.__name__.lower())
-    else:
-        for step in range(max(size - 1, 0).bit_length()):
-            x = combine(x, delayed(x, 1 << step))
+        x = delayed(x, axis, minimum(x.shape[axis], 1), reduction)
+    x = scanned(x, axis, reduction)
     return along(x, axis, direction).astype(node[0].dtype)

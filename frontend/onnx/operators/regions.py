@@ -8,8 +8,8 @@ from milliner.dialects.size import (
     Dim,
 )
 from milliner.es import Tensor
+from milliner.importing.common import filled, iota, precise, shaped, table, with_rank
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import filled, iota, precise, shaped, table, with_rank
 
 _NEAR = 6  # Samples more than half a pixel apart: no more than these span two pixels.
 

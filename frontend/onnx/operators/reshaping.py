@@ -19,8 +19,7 @@ from milliner.dialects.size import (
     product,
 )
 from milliner.es import Tensor, TensorLike
-from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import (
+from milliner.importing.common import (
     common_shape,
     cut,
     filled,
@@ -32,6 +31,7 @@ from milliner.onnx.operators.common import (
     window,
     with_rank,
 )
+from milliner.onnx.node import Node, converts
 
 # Exporters write the greatest 32- or 64-bit integer for "to the end".
 _ENDS = 2**31 - 1, 2**31

@@ -21,8 +21,16 @@ from milliner.dialects.size import (
     typical,
 )
 from milliner.es import Tensor
-from milliner.onnx.node import MAX_KNOWN_ELEMENTS, Node, converts
-from milliner.onnx.operators.common import counting, filled, iota, precise, require, table
+from milliner.importing.common import (
+    MAX_KNOWN_ELEMENTS,
+    counting,
+    filled,
+    iota,
+    precise,
+    require,
+    table,
+)
+from milliner.onnx.node import Node, converts
 
 _TRANSFORMS = (
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",

@@ -8,9 +8,9 @@ from milliner.dialects.es.shapes import Shape
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import product
 from milliner.es import Tensor
+from milliner.importing.common import accumulated, filled, precise, require, with_rank
 from milliner.onnx.model import dtype_from_onnx
 from milliner.onnx.node import Node, converts
-from milliner.onnx.operators.common import accumulated, filled, precise, require, with_rank
 from milliner.onnx.random_keys import scrambled
 
 

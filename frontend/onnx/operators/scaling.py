@@ -12,10 +12,10 @@ from milliner.dialects.es.conditions import may_equal
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, Size, ceil_divide
 from milliner.es import Tensor
+from milliner.importing.common import cut, padded_along, require, require_shape, shaped
 from milliner.onnx import narrow
 from milliner.onnx.narrow import ElementType, NarrowTensor, NarrowType, type_of, typed
 from milliner.onnx.node import Node
-from milliner.onnx.operators.common import cut, padded_along, require, require_shape, shaped
 from milliner.onnx.operators.minifloats import decoded, encoded
 
 

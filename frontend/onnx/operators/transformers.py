@@ -6,9 +6,9 @@ from milliner import es
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.size import Dim, product
 from milliner.es import Tensor
+from milliner.importing.common import cut, iota, shaped, with_rank
 from milliner.onnx.contrib import converts_contrib
 from milliner.onnx.node import Node
-from milliner.onnx.operators.common import cut, iota, shaped, with_rank
 
 _STATISTICS = "mean? inv_std_var? sum?"
 

@@ -11,7 +11,7 @@ from support.onnx_models import model_of
 
 import milliner as acc
 from milliner.dialects.interface import Parameter, Usage
-from milliner.onnx.selection import suggested_flags
+from milliner.importing.selection import suggested_flags
 from milliner.pipeline import Pipeline
 from milliner.tools.cli import main
 

@@ -18,7 +18,8 @@ from milliner.dialects.size import (
     Size,
 )
 from milliner.es import Tensor
-from milliner.onnx.node import MAX_KNOWN_ELEMENTS
+
+MAX_KNOWN_ELEMENTS = 2**24
 
 
 def counting(count: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:

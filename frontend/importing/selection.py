@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-import onnx
-
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Parameter
 
@@ -16,6 +14,13 @@ _MOST_LISTED = 12
 _OLD = r"past_key_values|past|previous|prev|old|input|in"
 _NEW = r"present_key_values|present|next|new|output|out"
 _REMEMBERS = re.compile(r"past|prev|state|cache|mem|hidden|^[hc]\d*$|^[hc]_|_[hc]$", re.I)
+
+
+class Names(NamedTuple):
+    """Those of a model's own outputs, and of all the values that could be."""
+
+    outputs: Sequence[str]
+    values: set[str]
 
 
 class Output(NamedTuple):
@@ -26,27 +31,27 @@ class Output(NamedTuple):
 
 
 def chosen_outputs(
-    graph: onnx.GraphProto, texts: Sequence[str] | None, carried: Collection[str]
+    model: Names, texts: Sequence[str] | None, carried: Collection[str]
 ) -> list[Output]:
     """The model's own outputs or those in `texts`, and the next values of its state."""
     if texts is None:
-        own = [each.name for each in graph.output]
+        own = model.outputs
         names = [*own, *(name for name in dict.fromkeys(carried) if name not in own)]
         return [Output(name, is_carried=name in carried) for name in names]
-    return [*_parsed(graph, texts), *(Output(x, is_carried=True) for x in dict.fromkeys(carried))]
+    return [*_parsed(model, texts), *(Output(x, is_carried=True) for x in dict.fromkeys(carried))]
 
 
-def _parsed(graph: onnx.GraphProto, texts: Sequence[str]) -> list[Output]:
+def _parsed(model: Names, texts: Sequence[str]) -> list[Output]:
     is_list = isinstance(texts, Collection) and not isinstance(texts, str)
     if not is_list or not texts or not all(isinstance(text, str) for text in texts):
         raise InputError(f"the outputs must be a list of one or more names, not {texts!r}")
-    values = _values(graph)
+    values = model.values
     chosen = []
     for text in dict.fromkeys(texts):
         indexed = None if text in values else re.fullmatch(r"(.+?)\s*\[([^\[\]]*)\]\s*", text)
         name = indexed[1] if indexed else text
         if name not in values:
-            raise InputError(f"no value is named {name!r}; {_offer_values(graph, name)}")
+            raise InputError(f"no value is named {name!r}; {_offer_values(model, name)}")
         chosen.append(Output(name, _key(indexed[2], text) if indexed else ..., text))
     return chosen
 
@@ -72,7 +77,7 @@ def _key(source: str, text: str) -> Any:
 
 
 def carried_values(
-    graph: onnx.GraphProto, inputs: Collection[str], patterns: Mapping[str, str]
+    model: Names, inputs: Collection[str], patterns: Mapping[str, str]
 ) -> dict[str, str]:
     """The value that follows each carried input. A `*` stands for the same text on each side."""
     if not isinstance(patterns, Mapping) or not all(
@@ -81,7 +86,7 @@ def carried_values(
         raise InputError(
             f"the state must map names of inputs to those of outputs, not {patterns!r}"
         )
-    values, pairs = _values(graph), dict[str, str]()
+    values, pairs = model.values, dict[str, str]()
     for old, new in patterns.items():
         if not (found := _expanded(old, new, inputs)):
             verb = "matches" if "*" in old else "is named"
@@ -90,7 +95,7 @@ def carried_values(
             if following not in values:
                 raise InputError(
                     f"nothing is named {following!r}, to follow the input {name!r}; "
-                    + _offer_values(graph, following)
+                    + _offer_values(model, following)
                 )
             if pairs.setdefault(name, following) != following:
                 raise InputError(f"both {pairs[name]!r} and {following!r} are to follow {name!r}")
@@ -130,14 +135,9 @@ def suggested_flags(inputs: Sequence[Parameter], outputs: Sequence[Parameter]) -
     return " ".join(f"--state {shlex.quote(f'{old}={new}')}" for old, new in pairs.items())
 
 
-def _values(graph: onnx.GraphProto) -> set[str]:
-    given = (each.name for each in [*graph.input, *graph.initializer])
-    return {*given, *(name for node in graph.node for name in node.output if name)}
-
-
-def _offer_values(graph: onnx.GraphProto, wrong: str) -> str:
-    outputs = [each.name for each in graph.output]
-    near = get_close_matches(wrong, sorted(_values(graph) - {*outputs}), cutoff=0.8)
+def _offer_values(model: Names, wrong: str) -> str:
+    outputs = model.outputs
+    near = get_close_matches(wrong, sorted(model.values - {*outputs}), cutoff=0.8)
     return f"the outputs are {_listed(outputs)}" + f"; other values include {_listed(near)}" * bool(
         near
     )
