@@ -89,7 +89,7 @@ def first_match(peaks: Tensor, x: Tensor, places: Tensor, how: Window) -> Tensor
     if math.prod(how.window) > _MAX_SEARCHED:
         raise UnsupportedError(f"indices need a window of at most {_MAX_SEARCHED} elements")
     found = x.builder.constant(-1)
-    for offsets in reversed(list(np.ndindex(how.window))):
+    for offsets in reversed(list(np.ndindex(*how.window))):
         axes = zip(offsets, how.dilations, how.strides, peaks.shape[2:], strict=True)
         spans = [Span(at * gap, n, step) for at, gap, step, n in axes]
         element, place = (
