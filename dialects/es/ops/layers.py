@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from mlir.ir import Value
 
+from milliner.dialects.errors import InputError
 from milliner.dialects.es import numerics, shapes
 from milliner.dialects.es.conditions import demand
 from milliner.dialects.es.numerics import wide
@@ -68,7 +69,13 @@ class BlockMatMul(TensorOp):
         return dtype_of(self.a_scales)
 
     def result_shape(self) -> Shape:
-        return shapes.matmul(shape_of(self.a), shape_of(self.b))
+        a, b, scales = map(shape_of, (self.a, self.b, self.b_scales))
+        is_cut = len(b) == len(scales) == 2 and scales[0] != 0 and b[0] % scales[0] == 0
+        if not is_cut or scales[1] != b[1] or shape_of(self.b_zeros or self.b_scales) != scales:
+            raise InputError(f"{list(scales)} are not the blocks of the weights {list(b)}")
+        if {shape_of(self.a_scales), shape_of(self.a_means)} != {(*a[:-1], scales[0])}:
+            raise InputError(f"each row needs {scales[0]} scales and means")
+        return shapes.matmul(a, b)
 
     def evaluate(self, a: Array, b: Array, *by_block: Any) -> Any:
         a_scales, b_scales, a_means, b_zeros = by_block
