@@ -79,5 +79,6 @@ from milliner.package.package import Package as Package
 from milliner.package.stateful import State as State
 from milliner.package.toolchain import BuildError as BuildError
 from milliner.precision import quantize as quantize
+from milliner.pytorch import from_torch as from_torch
 from milliner.tuning.messages import TuningError as TuningError
 from milliner.tuning.result import Tuning as Tuning

@@ -103,6 +103,18 @@ def padded_along(x: Tensor, axis: int, before: Dim, after: Dim) -> Tensor:
     return es.Pad(x, ends[0], ends[1]) if (before, after) != (0, 0) else x
 
 
+def padded_with(value: Tensor, x: Tensor, begins: list[Dim], ends: list[Dim]) -> Tensor:
+    if set(begins + ends) <= {0}:
+        return x
+    if (known := value.known_value()) is not None and float(known) == known.item():
+        return es.Pad(x, begins, ends, float(known))
+    return es.Where(
+        es.Pad(es.Expand(x.builder.constant(True), x.shape), begins, ends),
+        es.Pad(x, begins, ends),
+        value,
+    )
+
+
 def precise(x: Tensor) -> Tensor:
     """`x` in a float type that is wide enough for the steps of a formula."""
     if not x.dtype.is_float:

@@ -1,14 +1,17 @@
-"""Which of a model's values become outputs, and which are carried to the next call."""
+"""What a user chooses of a model: its outputs, its state and the limits of its sizes."""
 
 import ast
 import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple, TypeAlias
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.interface import Parameter
+
+Dims: TypeAlias = Mapping[str, int | tuple[int, int]]
 
 _MOST_LISTED = 12
 _OLD = r"past_key_values|past|previous|prev|old|input|in"
@@ -28,6 +31,18 @@ class Output(NamedTuple):
     key: Any = ...  # What is between the brackets after its name.
     text: str = ""
     is_carried: bool = False
+
+
+def size_limit(name: str, given: Any) -> int | tuple[int, int]:
+    match given:
+        case Integral() if int(given) >= 0:
+            return int(given)
+        case (Integral() as low, Integral() as high) if 0 <= int(low) <= int(high):
+            return int(low), int(high)
+    raise InputError(
+        f"the size {name!r} must be a whole number, 0 or more, or the least and the greatest "
+        f"of a range, not {given!r}"
+    )
 
 
 def chosen_outputs(

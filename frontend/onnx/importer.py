@@ -20,9 +20,9 @@ from milliner.dialects.es.custom.declarations import facts_about
 from milliner.dialects.size import UndecidedError
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
-from milliner.importing.selection import Names, carried_values, chosen_outputs
+from milliner.importing.selection import Dims, Names, carried_values, chosen_outputs
 from milliner.onnx import contrib, custom, legacy, narrow, operators, schemas
-from milliner.onnx.inputs import Dims, Shapes, input_constants, input_shapes
+from milliner.onnx.inputs import Shapes, input_constants, input_shapes
 from milliner.onnx.merged import continuing
 from milliner.onnx.model import check_complete, element_type, read_model, read_tensor
 from milliner.onnx.node import Context, Node

@@ -18,11 +18,11 @@ from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.types import Array
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, named
+from milliner.importing.selection import Dims, size_limit
 from milliner.onnx.model import element_type
 from milliner.onnx.narrow import ElementType, NarrowType
 
 Shapes: TypeAlias = Mapping[str, Sequence[int | str]]
-Dims: TypeAlias = Mapping[str, int | tuple[int, int]]
 
 _Pattern: TypeAlias = tuple[int | str, ...]  # A number or a name for each axis.
 _Declared: TypeAlias = _Pattern | None  # None if even the rank is open.
@@ -37,7 +37,7 @@ def input_shapes(
     """Each input's shape. A number in one input's shape also sets the size that it replaces."""
     declared = {each.name: _declared(each) for each in inputs}
     given = {name: _pattern(shape) for name, shape in shapes.items()}
-    limits = {name: _limit(name, limit) for name, limit in dims.items()}
+    limits = {name: size_limit(name, limit) for name, limit in dims.items()}
     written = _size_names([*declared.values(), *given.values()])
     for name, shape in given.items():
         if name not in declared:
@@ -63,18 +63,6 @@ def _pattern(shape: Any) -> _Pattern:
     if not isinstance(shape, list | tuple):
         return as_integers(shape)
     return tuple(x if isinstance(x, str) else as_integers([x])[0] for x in shape)
-
-
-def _limit(name: str, given: Any) -> int | tuple[int, int]:
-    match given:
-        case Integral() if int(given) >= 0:
-            return int(given)
-        case (Integral() as low, Integral() as high) if 0 <= int(low) <= int(high):
-            return int(low), int(high)
-    raise InputError(
-        f"the size {name!r} must be a whole number, 0 or more, or the least and the greatest "
-        f"of a range, not {given!r}"
-    )
 
 
 def _with_names(
@@ -164,7 +152,7 @@ def _fits(shape: _Pattern, pattern: _Pattern) -> bool:
 
 
 def _filled(pattern: _Declared, dims: Dims) -> _Declared:
-    limits: dict[int | str, Any] = {name: _limit(name, limit) for name, limit in dims.items()}
+    limits: dict[int | str, Any] = {name: size_limit(name, limit) for name, limit in dims.items()}
     return pattern and tuple(limits[x] if isinstance(limits.get(x), int) else x for x in pattern)
 
 

@@ -25,6 +25,7 @@ from milliner.importing.common import (
     filled,
     iota,
     padded_along,
+    padded_with,
     require,
     shaped,
     table,
@@ -216,7 +217,7 @@ def pad(node: Node) -> Tensor:
         )
 
     if mode == "constant":
-        return cropped(_pad_with(value.reshape(()), x, begins, ends))
+        return cropped(padded_with(value.reshape(()), x, begins, ends))
     x = cropped(x)
     for axis, widths in enumerate(zip(begins, ends, strict=True)):
         x = _repeat_edges(x, axis, widths, mode)
@@ -228,18 +229,6 @@ def _added_and_removed(node: Node, width: Dim | Tensor) -> tuple[Dim, Dim]:
         return node.sizes.size(es.Max(width, 0), "pad"), node.sizes.size(-es.Min(width, 0), "crop")
     added = node.sizes.simplest(maximum(width, 0))
     return added, added - width
-
-
-def _pad_with(value: Tensor, x: Tensor, begins: list[Dim], ends: list[Dim]) -> Tensor:
-    if set(begins + ends) <= {0}:
-        return x
-    if (known := value.known_value()) is not None and float(known) == known.item():
-        return es.Pad(x, begins, ends, float(known))
-    return es.Where(
-        es.Pad(es.Expand(x.builder.constant(True), x.shape), begins, ends),
-        es.Pad(x, begins, ends),
-        value,
-    )
 
 
 def _repeat_edges(x: Tensor, axis: int, widths: tuple[Dim, Dim], mode: str) -> Tensor:

@@ -1,0 +1,66 @@
+"""Notices that weights have changed, without reading them all at each call.
+
+A tensor's version counts changes in place, but not those through `.data` or in inference mode. So
+its storage is also marked copy-on-write, and PyTorch clears that mark at any access that may write.
+"""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from milliner.pytorch.tensors import as_array
+
+_PROBES = 4
+
+
+@dataclass
+class _Record:
+    """All who watch one storage share this, since any of them may set its mark again."""
+
+    is_marked: bool = False
+    digests: dict[object, bytes] = field(default_factory=dict)  # Since it last lost the mark.
+
+
+_records: Any = WeakIdKeyDictionary()
+
+
+class Watch:
+    """Remembers the elements that an argument had when a graph took it as a constant."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._digest = self._follow(tensor)
+
+    def still_is(self, tensor: torch.Tensor) -> bool:
+        is_untouched = (
+            _version(tensor) == self._version
+            and (not self._record.is_marked or torch._C._is_cow_tensor(tensor))
+            and self._record.digests.get(self._key) == self._digest
+            and self._probes.tobytes() == self._probed
+        )
+        return is_untouched or self._follow(tensor) == self._digest
+
+    def _follow(self, tensor: torch.Tensor) -> bytes:
+        """Watch `tensor` from now on. Returns the digest of its elements."""
+        self._record: _Record = _records.setdefault(tensor.untyped_storage(), _Record())
+        if self._record.is_marked and not torch._C._is_cow_tensor(tensor):
+            self._record.digests.clear()
+        array = as_array(tensor)
+        # Memory that PyTorch does not own takes no mark, and NumPy may write to any that it lent.
+        flat = array.ravel("K") if array.flags.forc else array[(slice(1),) * array.ndim]
+        self._probes = flat[:: max(len(flat) // _PROBES, 1)]
+        self._probed, self._version = self._probes.tobytes(), _version(tensor)
+        self._key = self._version[0], array.shape, array.strides, array.dtype
+        self._record.digests[self._key] = hashlib.sha256(array.ravel().view(np.uint8).data).digest()
+        with suppress(RuntimeError):
+            torch._lazy_clone(tensor)
+        self._record.is_marked = torch._C._is_cow_tensor(tensor)
+        return self._record.digests[self._key]
+
+
+def _version(tensor: torch.Tensor) -> tuple[int, int]:
+    return tensor.const_data_ptr(), 0 if tensor.is_inference() else tensor._version
