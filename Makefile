@@ -3,7 +3,7 @@ BASE ?= HEAD
 BIN := .venv/bin
 SOURCES := $(sort $(shell find dialects frontend lowering package pipeline -type f -not -name '*.pyc'))
 
-.PHONY: install test lint lit pytest installed demo peers bench replay conformance clean
+.PHONY: install test test-torch lint lit pytest installed demo peers bench replay conformance clean
 
 install: .venv/installed
 
@@ -26,6 +26,11 @@ installed: install
 	$(BIN)/pip install --quiet --no-deps --ignore-installed --no-warn-script-location --prefix build/installed .
 	PYTHONPATH="$$(echo $$PWD/build/installed/lib/*/site-packages)" \
 	  MILLINER="$$PWD/build/installed/bin/milliner" $(BIN)/pytest test/frontend/generator/test_cmake.py
+
+# The tests that need PyTorch, which `make test` leaves out.
+test-torch: install
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pytest test/frontend/pytorch
 
 demo: install
 	$(BIN)/python examples/demo.py

@@ -4,7 +4,6 @@ import math
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np

@@ -106,9 +106,9 @@ def _plain_tree(tree: dict[str, Any]) -> dict[str, Any]:
         keys = json.loads(tree["context"])
     except (TypeError, ValueError):
         keys = None
-    if isinstance(keys, list) and len(keys) == len(children):
-        if all(isinstance(key, str | int) for key in keys):
-            return {"type": "builtins.dict", "context": json.dumps(keys), "children_spec": children}
+    is_keyed = isinstance(keys, list) and len(keys) == len(children)
+    if is_keyed and all(isinstance(key, str | int) for key in keys):
+        return {"type": "builtins.dict", "context": json.dumps(keys), "children_spec": children}
     return {"type": "builtins.tuple", "context": "null", "children_spec": children}
 
 
@@ -123,7 +123,9 @@ def _tensors(archive: zipfile.ZipFile, folder: str, index: str) -> dict[str, tor
         meta, data = entry["tensor_meta"], archive.read(f"{folder}/{entry['path_name']}")
         dtype = serialize.deserialize_scalar_type(meta["dtype"])
         shape, strides = ([each["as_int"] for each in meta[key]] for key in ("sizes", "strides"))
-        flat = torch.frombuffer(bytearray(data), dtype=dtype) if data else torch.empty(0, dtype=dtype)
+        flat = (
+            torch.frombuffer(bytearray(data), dtype=dtype) if data else torch.empty(0, dtype=dtype)
+        )
         tensor = flat.as_strided(shape, strides, meta["storage_offset"]["as_int"])
         tensors[name] = torch.nn.Parameter(tensor, False) if entry["is_param"] else tensor
     return tensors

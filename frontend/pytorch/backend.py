@@ -18,7 +18,7 @@ from milliner.pytorch.compiled import Compiled
 from milliner.pytorch.decompositions import decompositions
 from milliner.pytorch.weights import Watch
 
-_MOST_FREEZES = 2  # Weights that change more often than this are passed at each call.
+_MOST_FREEZES = 2  # If the weights change again after that, they are passed at each call.
 _GRADIENTS = "it needs gradients. For inference, call it under torch.no_grad()"
 
 
@@ -84,18 +84,20 @@ class _Lazy:
 
     def __call__(self, args: list[Any]) -> Any:
         with self._lock:
-            changed = {at for at, watch in self._watches.items() if not watch.still_is(args[at])}
-            if self._compiled is None or changed:
-                self._build(args, changed)
+            is_fresh = all(watch.still_is(args[at]) for at, watch in self._watches.items())
+            if self._compiled is None or not is_fresh:
+                self._build(args)
             compiled = self._compiled
         assert compiled
         return compiled(args)
 
-    def _build(self, args: list[Any], changed: set[int]) -> None:
-        if self._freezes_left <= 0:  # One more change, and all of them are passed.
-            self._weights -= changed if self._freezes_left == 0 else self._weights
+    def _build(self, args: list[Any]) -> None:
+        if self._freezes_left <= 0:
+            self._weights = set()
         nodes = self._module.graph.find_nodes(op="placeholder")
-        frozen = {at for at in self._weights if nodes[at].users and _is_fixed(nodes[at].meta["val"])}
+        frozen = {
+            at for at in self._weights if nodes[at].users and _is_fixed(nodes[at].meta["val"])
+        }
         self._compiled = Compiled(self._module, args, frozen)
         self._watches = {at: Watch(args[at]) for at in frozen}
         self._freezes_left -= 1

@@ -24,10 +24,12 @@ from milliner.pytorch.walk import Walk
 class Compiled:
     """The arguments at the positions in `frozen` become constants.
 
-    A tensor is passed, and returned, in the order of its axes in memory, so a dense one is not copied.
+    Tensors come and go with their axes in memory's order, so a dense one is never copied.
     """
 
-    def __init__(self, module: torch.fx.GraphModule, args: Sequence[Any], frozen: Collection[int]) -> None:
+    def __init__(
+        self, module: torch.fx.GraphModule, args: Sequence[Any], frozen: Collection[int]
+    ) -> None:
         walk, nodes = Walk("graph"), module.graph.find_nodes(op="placeholder")
         self._passed: list[tuple[int, Callable[[Any], Array]]] = []
         given = list(args)
@@ -71,7 +73,9 @@ class Compiled:
             self._passed.append((at, lambda n: np.empty((0, max(n, 0), max(-n, 0)), np.uint8)))
         elif isinstance(traced, torch.SymFloat | torch.SymBool):
             self._passed.append((at, np.array))
-            return walk.builder.input(name, (), "bool" if isinstance(traced, torch.SymBool) else "float64")
+            return walk.builder.input(
+                name, (), "bool" if isinstance(traced, torch.SymBool) else "float64"
+            )
         return traced
 
     def __call__(self, args: Sequence[Any]) -> Any:
@@ -84,7 +88,7 @@ class Compiled:
 
 
 def _in_memory(order: list[int], tensor: torch.Tensor) -> Array:
-    return np.require(as_array(tensor).transpose(order), requirements="CA")
+    return np.require(as_array(tensor).transpose(order), requirements=["C", "A"])
 
 
 def _from_memory(order: list[int], array: Array) -> torch.Tensor:
@@ -93,7 +97,10 @@ def _from_memory(order: list[int], array: Array) -> torch.Tensor:
 
 def _is_view(node: torch.fx.Node) -> bool:
     made_by = node.args[0] if node.target is operator.getitem else node
-    return bool(getattr(made_by.target, "is_view", False)) or made_by.target is torch.ops.aten._unsafe_view.default
+    return (
+        bool(getattr(made_by.target, "is_view", False))
+        or made_by.target is torch.ops.aten._unsafe_view.default
+    )
 
 
 def _base(node: torch.fx.Node) -> torch.fx.Node:
@@ -110,7 +117,7 @@ def _split_views(graph: torch.fx.Graph) -> tuple[Callable[..., Any], list[torch.
     """
     arguments, output = graph.find_nodes(op="placeholder"), graph.output_node()
     sharers = Counter([*map(_base, output.all_input_nodes), *arguments])
-    rest, copies, computed = torch.fx.Graph(), dict[Any, Any](), []
+    rest, copies, computed = torch.fx.Graph(), dict[Any, Any](), list[Any]()
     passed, results = rest.placeholder("passed"), rest.placeholder("results")
 
     def copy(node: torch.fx.Node) -> torch.fx.Node:

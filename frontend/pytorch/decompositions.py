@@ -13,7 +13,7 @@ _ALSO = (
     "_native_batch_norm_legit_functional", "_upsample_nearest_exact1d", "_upsample_nearest_exact2d",
     "_upsample_nearest_exact3d", "adaptive_max_pool2d", "grid_sampler_2d", "upsample_bicubic2d",
     "upsample_bilinear2d", "upsample_linear1d", "upsample_nearest1d", "upsample_nearest2d",
-    "upsample_nearest3d", "upsample_trilinear3d", "var_mean",
+    "upsample_nearest3d", "upsample_trilinear3d",
 )  # fmt: skip
 
 

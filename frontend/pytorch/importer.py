@@ -92,7 +92,10 @@ class _Importer:
         self.original, self.program = program, _lowered(program)
         self.walk = Walk(name)
         self.builder = self.walk.builder
-        signature, nodes = self.program.graph_signature, self.program.graph.find_nodes(op="placeholder")
+        signature, nodes = (
+            self.program.graph_signature,
+            self.program.graph.find_nodes(op="placeholder"),
+        )
         self.specs = dict(zip(nodes, signature.input_specs, strict=True))
         self.inputs: dict[str, Tensor] = {}
 
@@ -117,7 +120,9 @@ class _Importer:
     def _open_sizes(self, dims: Dims) -> dict[str, Dim]:
         """For each formula in an input's shape. It has the name of its `Dim`, if that is known."""
         sizes, names = dict[str, Dim](), dict[str, None]()
-        examples = {x.name: x.meta.get("val") for x in self.original.graph.find_nodes(op="placeholder")}
+        examples = {
+            x.name: x.meta.get("val") for x in self.original.graph.find_nodes(op="placeholder")
+        }
         for owner, example in examples.items():
             for axis, traced in enumerate(getattr(example, "shape", ())):
                 if isinstance(traced, int) or traced.node.expr.is_Integer or str(traced) in sizes:
@@ -143,7 +148,9 @@ class _Importer:
     def _input(self, node: torch.fx.Node, spec: Any, sizes: Mapping[str, Dim]) -> Any:
         traced, name = node.meta.get("val"), node.name
         if spec.kind is not InputKind.USER_INPUT:
-            weight = self.program.state_dict.get(spec.target, self.program.constants.get(spec.target))
+            weight = self.program.state_dict.get(
+                spec.target, self.program.constants.get(spec.target)
+            )
             if not isinstance(weight, torch.Tensor):
                 raise UnsupportedError(f"{spec.target or name!r} is not a tensor")
             if spec.target not in self.program.graph_signature.buffers_to_mutate.values():

@@ -44,11 +44,9 @@ class Sizes:
         if self.is_new(traced):
             self._known[str(traced.node.expr)] = size
 
-    def axes(
-        self, owner: str, example: torch.Tensor, chosen: Mapping[str, Dim] = {}
-    ) -> list[Dim]:
+    def axes(self, owner: str, example: torch.Tensor, chosen: Mapping[str, Dim] = {}) -> list[Dim]:
         """The shape of an input. `chosen` has the sizes for some of PyTorch's formulas."""
-        shape = []
+        shape: list[Dim] = []
         for axis, traced in enumerate(example.shape):
             if not isinstance(traced, torch.SymInt) or traced.node.expr.is_Integer:
                 shape.append(int(traced))

@@ -67,7 +67,9 @@ class Walk:
     def constant(self, tensor: torch.Tensor) -> Tensor:
         element_type(tensor)
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
-            raise UnsupportedError(f"weights of the class {type(tensor).__name__} are not supported")
+            raise UnsupportedError(
+                f"weights of the class {type(tensor).__name__} are not supported"
+            )
         return self.builder.constant(as_array(tensor))
 
     def tensor(self, value: Any) -> Tensor:
@@ -122,7 +124,9 @@ class Walk:
         call = Call(node, self.builder, self.sizes)
         if node.target is operator.getitem:
             if args[1] >= len(args[0]):
-                raise UnsupportedError(f"result {args[1]} of {node.args[0].target} is not supported")
+                raise UnsupportedError(
+                    f"result {args[1]} of {node.args[0].target} is not supported"
+                )
             return self._conformed(args[0][args[1]], traced)
         if converter := CONVERTERS.get(_key(node.target)):
             return self._conformed(converter(call, *_arguments(node.target, args, kwargs)), traced)

@@ -7,7 +7,6 @@ its storage is also marked copy-on-write, and PyTorch clears that mark at any ac
 import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
@@ -26,11 +25,13 @@ class _Record:
     digests: dict[object, bytes] = field(default_factory=dict)  # Since it last lost the mark.
 
 
-_records: Any = WeakIdKeyDictionary()
+_records: dict[object, _Record] = WeakIdKeyDictionary()
 
 
 class Watch:
     """Remembers the elements that an argument had when a graph took it as a constant."""
+
+    _record: _Record
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self._digest = self._follow(tensor)
@@ -46,7 +47,7 @@ class Watch:
 
     def _follow(self, tensor: torch.Tensor) -> bytes:
         """Watch `tensor` from now on. Returns the digest of its elements."""
-        self._record: _Record = _records.setdefault(tensor.untyped_storage(), _Record())
+        self._record = _records.setdefault(tensor.untyped_storage(), _Record())
         if self._record.is_marked and not torch._C._is_cow_tensor(tensor):
             self._record.digests.clear()
         array = as_array(tensor)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from milliner.dialects.errors import InputError
 from milliner.package.c_names import name_after, require_identifier
 from milliner.package.platform import Platform
-from milliner.tools.models import declare_model, is_ir, pipeline_for, read_onnx, refuse_sizes
+from milliner.tools.models import declare_model, is_ir, pipeline_for, read_model, refuse_sizes
 from milliner.tools.options import positive, seconds
 from milliner.tools.precision import lower_precision, request_for
 
@@ -25,7 +25,7 @@ _PLATFORMS = {each.name.lower().replace("_", "-"): each for each in Platform}
 
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a .onnx or .mlir file")
+    add("file", type=Path, metavar="FILE", help="a .onnx, .pt2 or .mlir file")
     add("-o", "--output-dir", type=Path, default=Path(), metavar="DIR", help="default: here")
     add("--name", help="of the package, and of a model's function (default: the file's stem)")
     declare_model(parser)
@@ -81,7 +81,7 @@ def run(options: argparse.Namespace) -> None:
             name, folder, wanted, platform, checked, pipeline=pipeline, profile=options.profile
         ).run(program)
     else:
-        package, graph = Package(), read_onnx(options.file, options)
+        package, graph = Package(), read_model(options.file, options)
         _suggest_state(graph)
         lower_precision(graph.program, request)
         if is_tuned:

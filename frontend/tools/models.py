@@ -120,13 +120,17 @@ def is_ir(file: Path) -> bool:
     return file.suffix.lower() in (".mlir", ".mlirbc")
 
 
-def read_onnx(file: Path, options: argparse.Namespace) -> Graph:
-    from milliner import from_onnx
+def read_model(file: Path, options: argparse.Namespace) -> Graph:
+    from milliner import from_onnx, from_torch
 
     sources = unique(options.constant, "--constant")
     constants = {name: _read_constant(name, source) for name, source in sources.items()}
     shapes, dims = unique(options.shape, "--shape"), unique(options.dim, "--dim")
     state = unique(options.state, "--state")
+    if file.suffix.lower() == ".pt2":
+        if shapes or constants:
+            raise InputError("--shape and --constant are not for a .pt2 file: use --dim", str(file))
+        return from_torch(file, dims=dims, state=state, outputs=options.outputs or None)
     return from_onnx(file, shapes, dims, constants, state, options.outputs or None)
 
 
@@ -149,7 +153,7 @@ def read_graphs(file: Path, options: argparse.Namespace) -> list[Graph]:
     if file.suffix.lower() == ".hat":
         raise InputError("a package no longer holds its graph: give the .onnx or .mlir", str(file))
     if not is_ir(file):
-        return [read_onnx(file, options)]
+        return [read_model(file, options)]
     refuse_sizes(options)
     whole, _ = read_ir(file, None, None, debug=False)
     graphs = []

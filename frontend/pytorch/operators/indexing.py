@@ -73,7 +73,11 @@ def scatter_reduce(
     if how != "mean":
         return total
     counts = es.Max(_scattered(call, filled(x, x.shape, with_own), axis, indices, 1, "add"), 1)
-    return total / counts if total.dtype.is_float else (total - floor_remainder(total, counts)) / counts
+    return (
+        total / counts
+        if total.dtype.is_float
+        else (total - floor_remainder(total, counts)) / counts
+    )
 
 
 def _places(call: Call, mask: Tensor) -> list[Tensor]:

@@ -57,7 +57,9 @@ def bernoulli(call: Call, *arguments: Any) -> Tensor:
     raise UnsupportedError(f"random numbers are not supported, and {_TRAINING}")
 
 
-def _normalised(x: Tensor, scale: Tensor | None, bias: Tensor | None, axis: int, e: float) -> Tensor:
+def _normalised(
+    x: Tensor, scale: Tensor | None, bias: Tensor | None, axis: int, e: float
+) -> Tensor:
     """The weights may be wider than `x`."""
     if any(each is not None and each.dtype is not x.dtype for each in (scale, bias)):
         x, scale, bias = precise(x), *(n if n is None else precise(n) for n in (scale, bias))
@@ -136,7 +138,9 @@ def attention(
         k, v = (_with_heads(x, q.shape[-3]) for x in (k, v))
     outer = common_shape(q, *(x.shape[:-2] for x in (q, k, v)))
     q, k, v = (expanded(x, outer + x.shape[-2:]) for x in (q, k, v))
-    if not isinstance(scale := 1 / math.sqrt(int(q.shape[-1])) if scale is None else scale, float | int):
+    if not isinstance(
+        scale := 1 / math.sqrt(int(q.shape[-1])) if scale is None else scale, float | int
+    ):
         q, scale = scaled(call, q, scale), 1
     if mask is not None:
         is_bool = mask.dtype is ScalarType.bool
@@ -149,7 +153,11 @@ def attention(
         return es.Attention(q, k, v, scale=scale, causal=is_causal)
     y = es.Attention(q, k, v, mask, scale=scale)
     is_blind = es.ReduceMax(mask, -1, keepdims=True) == -math.inf  # Such a row gives zeros.
-    return y if (known := is_blind.known_value()) is not None and not known.any() else es.Where(is_blind, 0, y)
+    return (
+        y
+        if (known := is_blind.known_value()) is not None and not known.any()
+        else es.Where(is_blind, 0, y)
+    )
 
 
 def _with_heads(x: Tensor, count: Dim) -> Tensor:

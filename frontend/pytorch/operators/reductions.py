@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from milliner import es
 from milliner.dialects.scalar_type import ScalarType
@@ -45,7 +46,8 @@ def reduction(
             return x
     if call.dtype is ScalarType.bool and call.name == "sum":
         return es.ReduceMax(_ordered(call.tensor(x)), _axes(x, axes), keepdims)
-    return _REDUCTIONS[call.name](*numbers(call, call.tensor(x)), _axes(x, axes), keepdims)
+    (x,) = numbers(call, call.tensor(x))
+    return _REDUCTIONS[call.name](x, _axes(x, axes), keepdims)
 
 
 @converts("var.correction")
@@ -57,6 +59,22 @@ def variance(
     count = call.tensor(product(x.shape[axis] for axis in axes), x.dtype)
     freedom = es.Relu(count - (1 if correction is None else correction))
     return es.ReduceSum(centred * centred, axes, keepdims) / freedom
+
+
+@converts("var_mean.correction")
+def variance_and_mean(call: Call, x: Tensor, *how: Any) -> list[Tensor]:
+    return [variance(call, x, *how), es.ReduceMean(x, _axes(x, how[0]), how[2])]
+
+
+@converts("linalg_vector_norm")
+def norm(call: Call, x: Tensor, p: float, given: Sequence[int] | None, keepdims: bool) -> Tensor:
+    x, axes = abs(call.promoted(x)[0]), _axes(x, given)
+    if math.isinf(p):
+        return (es.ReduceMax if p > 0 else es.ReduceMin)(x, axes, keepdims)
+    if p == 0:
+        return es.ReduceSum((x != 0).astype(x.dtype), axes, keepdims)
+    total = es.ReduceSum(x**p, axes, keepdims)
+    return es.Sqrt(total) if p == 2 else total ** (1 / p)
 
 
 @converts("argmax", "argmin", "max.dim", "min.dim")
@@ -89,9 +107,4 @@ def sort(call: Call, x: Tensor, axis: int, descending: bool) -> list[Tensor]:
 
 @converts("_cdist_forward")
 def distances(call: Call, a: Tensor, b: Tensor, p: float, method: int | None) -> Tensor:
-    gaps = abs(precise(a)[..., None, :] - precise(b)[..., None, :, :])
-    if p == math.inf:
-        return es.ReduceMax(gaps, -1)
-    if p == 0:
-        return es.ReduceSum((gaps != 0).astype(gaps.dtype), -1)
-    return es.ReduceSum(gaps**p, -1) ** (1 / p)
+    return norm(call, a[..., None, :] - b[..., None, :, :], p, [-1], keepdims=False)

@@ -10,7 +10,17 @@ from milliner.dialects.es import shapes
 from milliner.dialects.es.slicing import Span, sliced
 from milliner.dialects.size import Dim, maximum, product
 from milliner.es import Tensor
-from milliner.importing.common import along, cut, filled, iota, padded_with, positions, require, window
+from milliner.importing.common import (
+    along,
+    cut,
+    filled,
+    iota,
+    padded_with,
+    positions,
+    require,
+    table,
+    window,
+)
 from milliner.pytorch.call import Call, Operand, converts
 from milliner.pytorch.tensors import memory_order
 
@@ -121,21 +131,29 @@ def pad(call: Call, x: Tensor, pads: Sequence[Dim], value: Operand) -> Tensor:
     return window(x, list(map(Span, starts, call.shape)))
 
 
+@converts("unfold")
+def unfold(call: Call, x: Tensor, axis: int, size: int, step: int) -> Tensor:
+    axis %= x.ndim
+    starts = iota(call.builder, call.shape[axis])[:, None] * step
+    y = es.Gather(x, table(starts + iota(call.builder, size)), axis)
+    return y.transpose([*range(axis + 1), *range(axis + 2, y.ndim), axis + 1])
+
+
 @converts("as_strided")
 def as_strided(
     call: Call, x: Tensor, shape: Any, strides: Sequence[Dim], offset: Dim | None
 ) -> Tensor:
     traced, order = call.traced(0), memory_order(call.traced(0))
     own = [call.sizes.size(traced.stride(axis)) for axis in order]
-    if call.sizes.size(traced.storage_offset()) != 0 or not _is_dense(x.transpose(order).shape, own):
+    if call.sizes.size(traced.storage_offset()) != 0 or not _is_dense(
+        x.transpose(order).shape, own
+    ):
         raise UnsupportedError("the tensor must be dense, and not part of a larger one")
     flat, start = x.transpose(order).reshape(product(x.shape)), 0 if offset is None else offset
     if _is_dense(call.shape, strides):
         return cut(flat, 0, start, product(call.shape)).reshape(call.shape)
     like = filled(x, call.shape)
-    return es.Gather(
-        flat, sum((positions(like, at) * n for at, n in enumerate(strides)), start)
-    )
+    return es.Gather(flat, sum((positions(like, at) * n for at, n in enumerate(strides)), start))
 
 
 def _is_dense(shape: shapes.Shape, strides: Sequence[Dim]) -> bool:

@@ -79,7 +79,9 @@ def adaptive_average_pool(call: Call, x: Tensor, sizes: Sequence[Dim]) -> Tensor
     x = precise(x)
     for axis, new in enumerate(sizes, x.ndim - len(sizes)):
         if (width := exact_quotient(old := x.shape[axis], new)) is not None:
-            x = es.ReduceMean(x.reshape(*x.shape[:axis], new, width, *x.shape[axis + 1 :]), axis + 1)
+            x = es.ReduceMean(
+                x.reshape(*x.shape[:axis], new, width, *x.shape[axis + 1 :]), axis + 1
+            )
             continue
         ends = [(old * at // new, -(-old * (at + 1) // new)) for at in range(new)]
         parts = [es.ReduceMean(cut(x, axis, a, b - a), axis, keepdims=True) for a, b in ends]

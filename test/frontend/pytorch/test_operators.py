@@ -1,4 +1,5 @@
 """Each converter against PyTorch. Tracing is slow, so one graph holds a whole group of cases."""
+# ruff: noqa: E501
 
 import math
 
@@ -101,7 +102,7 @@ class Cases(torch.nn.Module):
         super().__init__()
         self.lines = [line.strip() for line in lines]
 
-    def forward(self, **tensors):
+    def forward(self, tensors):
         names = {"torch": torch, "F": F, "sdpa": F.scaled_dot_product_attention, **tensors}
         lists = {line: eval(f"[{line}]", names) for line in self.lines}
         return {f"{at} of {line}": y for line, ys in lists.items() for at, y in enumerate(ys)}
@@ -109,7 +110,7 @@ class Cases(torch.nn.Module):
 
 def check(function, cases, given):
     results, faults = function(*map(as_array, given.values())), []
-    for actual, (case, y) in zip(results, cases(**given).items(), strict=True):
+    for actual, (case, y) in zip(results, cases(given).items(), strict=True):
         expected = as_array(torch.as_tensor(y))
         tolerance = 1e-3 if expected.itemsize == 2 else 1e-5
         if (actual.dtype, actual.shape) != (expected.dtype, expected.shape) or not np.allclose(
@@ -122,13 +123,13 @@ def check(function, cases, given):
 @pytest.mark.parametrize("group", GROUPS)
 def test_operators_give_what_pytorch_does(group):
     cases = Cases(GROUPS[group])
-    check(milliner.from_torch(cases, kwargs=inputs()).evaluate, cases, inputs())
+    check(milliner.from_torch(cases, (inputs(),)).evaluate, cases, inputs())
 
 
 def test_operators_at_open_sizes():
     cases, given = Cases(OPEN), inputs()
     shapes = torch.export.ShapesCollection()
     shapes[given["x"]] = {0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC}
-    graph = milliner.from_torch(cases, (), given, shapes)
+    graph = milliner.from_torch(cases, (given,), None, shapes)
     for shape in (1, 4, 9, 5), (3, 4, 5, 8):
         check(graph.evaluate, cases, inputs(shape))
