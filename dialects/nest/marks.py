@@ -24,7 +24,7 @@ PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multipl
 CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.
 ESTIMATE = "nest.estimate"  # On a function that was scheduled automatically: an `Estimate`.
 REPEATED = "nest.repeated"  # On a kernel: a loop calls it, so the pool is likely to be awake.
-STEPS = "milliner.steps"  # On a graph whose state grows: most calls add a single element.
+STEPS = "milliner.steps"  # On a graph whose state grows, and its kernels: most calls add one row.
 PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
 OVERWRITES = (
     "milliner.overwrites"  # On an `es.scatter` or a kernel: it writes straight into its operand.

@@ -143,6 +143,8 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, li
                 kind.nests(kernel, anchor)
             else:
                 pointwise.pointwise(kernel)
+    if steps:
+        function.attributes[marks.STEPS] = ir.UnitAttr.get()
     if sizes and overwrites:
         function.attributes[marks.OVERWRITES] = ir.UnitAttr.get()
     if sizes:

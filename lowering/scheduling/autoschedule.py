@@ -43,9 +43,8 @@ def schedule_function(function: ir.Operation, chosen: Mapping[str, int]) -> dict
     for number, auto in enumerate(each for each in autos if not users(each.space)):
         choices.prefix = f"{number}." if number else ""
         with ir.InsertionPoint(auto.operation), auto.operation.location:
-            setting = Setting(
-                machine, choices, auto.threads, is_pool_awake, TYPICAL in function.attributes
-            )
+            traits = (mark in function.attributes for mark in (TYPICAL, marks.STEPS))
+            setting = Setting(machine, choices, auto.threads, is_pool_awake, *traits)
             used += _schedule(Group.of(auto), setting)
     for auto in reversed(autos):
         auto.operation.erase()

@@ -42,6 +42,7 @@ class Setting:
     threads: int | None  # The most that will run, if that is known.
     is_pool_awake: bool = False
     is_open: bool = False  # A kernel of open sizes, whose call decides what is worth the threads.
+    takes_steps: bool = False  # Of a decoder, whose weights come from memory at each call.
 
     @property
     def tasks(self) -> int:

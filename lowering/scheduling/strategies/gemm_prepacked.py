@@ -102,7 +102,12 @@ def run_panels(
     parts = [order(step, *arranged(cut)) for step, cut in zip(axes.steps, cuts, strict=True)]
     at, outer = axes.steps.index(main), len(present(*tasks(cuts[0])))
     packed = [each for each in axes.right if lies_in_panels(each, tiling)]
-    if is_reused and packed and main.size([*axes.batch, axes.column]) > tiling.tile.columns:
+    is_streamed = setting.takes_steps and not is_reused and _has_small_panels(tiling, packed)
+    if (
+        (is_reused or is_streamed)
+        and packed
+        and main.size([*axes.batch, axes.column]) > tiling.tile.columns
+    ):
         fetcher, cut = fetching(packed[0], tiling, block_rows, chunk)
         ops.Order(loops := arranged(cut))
         parts[at] = fuse([Scheduled(fetcher.space, loops), parts[at]], len(loops) - len(cut.point))
@@ -119,6 +124,15 @@ def run_panels(
         if is_worth_it and each.is_regular and setting.choices.flag("pack_right", True):
             ops.Cache(each.buffer, down)
     return Scheduled(fused.handle, fused.loops[:outer])
+
+
+def _has_small_panels(tiling: Tiling, packed: list[Stream]) -> bool:
+    """Whether the next tile's weights can wait in the cache. Hardware stops at each page's end."""
+    tiles = math.ceil(tiling.axes.product.columns / tiling.tile.columns)
+    room = tiling.axes.main.machine.l2_bytes // 2 * tiles
+    return not tiling.axes.along_sum and all(
+        x.buffer_elements * x.dtype.bytes <= room for x in packed
+    )
 
 
 def _row_bytes(tiling: Tiling) -> int:
