@@ -1,5 +1,7 @@
 """A product whose operands both have a scale for each short block of its sums."""
 
+from typing import Any
+
 import numpy as np
 
 from milliner.dialects.es import numerics, ops
@@ -39,9 +41,9 @@ def multiply_blocks(op: Node) -> Tensor | None:
     if not dot_instruction(machine, factor_of(ScalarType.int8), factor):
         return None
 
-    def by_block(array: Array) -> Tensor:
+    def by_block(array: Array, dtype: Any = None) -> Tensor:
         firsts = np.broadcast_to(array, weights.codes.shape)[::block]
-        return op.y.builder.constant(np.ascontiguousarray(firsts))
+        return op.y.builder.constant(np.ascontiguousarray(firsts, dtype))
 
     zeros, outer = weights.zero_point, op.a.shape[:-1]
     zeros = zeros.astype(np.float32) + shift if numerics.is_float(zeros) or shift else zeros
@@ -52,7 +54,7 @@ def multiply_blocks(op: Node) -> Tensor | None:
         a=widened(rows.x.reshape(*outer, blocks * block), INT32),
         b=widened(op.y.builder.constant(codes), INT32, factor),
         a_scales=cast(rows.scale, _FLOAT).reshape(*outer, blocks),
-        b_scales=by_block(weights.scale.astype(np.float32)),
+        b_scales=by_block(weights.scale, np.float32),
         a_means=means.reshape(*outer, blocks),
         b_zeros=None if zeros.size == 1 else by_block(zeros),
     )
