@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from milliner.dialects.analysis.index import Index, unflatten
 from milliner.dialects.es import ops
@@ -41,7 +42,10 @@ def matmul(kernel: Kernel, op: ops.MatMul) -> None:
 
     for case in _cases(kernel, rows):
         shape = [product(each) for each in (batch, case, columns)]
-        logic = partial(term, case), partial(finish, case)
+        given: tuple[Any, ...] = (case,)
+        if kernel.takes_steps and not batch:  # Then a few rows cannot be taken one at a time.
+            shape, given = shape[1:], (case, Index())
+        logic = partial(term, *given), partial(finish, *given)
         nests.summed(shape, a_shape[-1:], working_type(dtype_of(op.a)), *logic)
 
 

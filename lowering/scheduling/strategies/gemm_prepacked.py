@@ -153,7 +153,9 @@ def _row_bytes(tiling: Tiling) -> int:
 def _chunk(tiling: Tiling, setting: Setting) -> int | None:
     """So many steps of a panel, and as many being fetched, leave most of the cache to the block."""
     first, axes = tiling.steps[0], tiling.axes
-    depth = setting.machine.l2_bytes // 8 // (tiling.tile.columns * axes.dtype.bytes)
+    stored = [] if axes.dot else [each.dtype.bytes for each in axes.right if each.dtype.is_float]
+    row = tiling.tile.columns * max(stored, default=axes.dtype.bytes)
+    depth = setting.machine.l2_bytes // 8 // row
     chunk = setting.choices.size("chunk", depth * first // axes.product.depth, first)
     return chunk if chunk < first else None
 
