@@ -11,10 +11,11 @@ from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, as_index, emit_extremum, unflatten
 from milliner.dialects.es import ops
 from milliner.dialects.es.values import dtype_of, shape_of
+from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.nest import ops as plan
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop
-from milliner.dialects.size import Dim, Size, ceil_divide, product
+from milliner.dialects.size import Dim, Size, ceil_divide, product, typical
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import Point, any_point, size_of
 from milliner.lowering.kernels.anchor import Vectors, anchor, never
@@ -26,6 +27,7 @@ from milliner.lowering.loops.expand_math import decay
 
 _BAND = 64  # About so many rows skip the same keys.
 _CHUNK = 64  # Keys.
+_MOST_FETCHED = 16  # Cache lines of a row of values.
 _WHOLE_TILES = 12  # A multiple of the usual heights of a register tile.
 
 
@@ -236,17 +238,12 @@ class _Chunks(_Rows):
     def limits(self, row: Point, j: Index | None = None) -> list[Index]:
         return [] if j is None else [self.keys - 1 - self.key(row, j)]
 
-    def meet(self, row: Point, j: Index, d: Index) -> Number:
-        """Memory is kept busy: each product fetches the operand of the next."""
-        self.kernel.prefetch(self.op.v, [*self.head(row), self.key(row, j), d])
-        return super().meet(row, j, d)
-
-    def weigh(self, row: Point, d: Index, j: Index) -> Number:
-        self.kernel.prefetch(self.op.k, [*self.head(row), self.key(row, j) + _CHUNK, d])
-        return super().weigh(row, d, j)
-
     def keep(self, row: Point, j: Index, product: Number) -> None:
-        self.scores[*row, j] = product  # A scalar. The next nest has vectors to finish it with.
+        """The next nest scales it, in vectors. Each row fetches some of the key's values."""
+        self.scores[*row, j] = product
+        line, key = CACHE_LINE // dtype_of(self.op.v).bytes, [*self.head(row), self.key(row, j)]
+        for start in range(0, min(typical(self.width), _MOST_FETCHED * line), self.group * line):
+            self.kernel.prefetch(self.op.v, [*key, row[-1] * line + start])
 
     def start(self, row: Point) -> None:
         """With a finite peak, a chunk that is wholly masked weighs nothing."""

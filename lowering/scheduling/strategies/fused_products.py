@@ -33,13 +33,16 @@ def _as_product(group: Group, row: int) -> TileAxes | None:
     wanted = (x for x in group.candidates if (x.row, x.column) == (row, row + 1) and x.is_product)
     ways = [each for each in wanted if len(each.steps) > 1]
     across = next((each for each in ways if not each.along_sum), None)
-    if across and across.to_transpose and _is_one_tile(across):  # Packing would gain nothing.
-        return min(ways, key=TileAxes.cycles)
-    return across
+    along = next((each for each in ways if each.along_sum), None)
+    return along if across and along and _suits_dot_products(across) else across
 
 
-def _is_one_tile(axes: TileAxes) -> bool:
-    return axes.product.rows <= max(tile.rows for tile in axes.tiles)
+def _suits_dot_products(axes: TileAxes) -> bool:
+    """Whether its right operand lies along the sums, and one tile of rows is all that reads it."""
+    last, tallest = axes.summed[-1], max(tile.rows for tile in axes.tiles)
+    is_along = bool(axes.right) and all(each.stride(last) == 1 for each in axes.right)
+    is_deep = axes.main.extents[last] >= axes.main.lanes(last)
+    return is_along and is_deep and axes.product.rows <= tallest
 
 
 def _tallest(axes: TileAxes) -> list[Tile]:
