@@ -44,6 +44,7 @@ bench: peers
 	$(BIN)/python benchmarks/open_sizes.py build/models
 	$(BIN)/python benchmarks/precision.py build/models
 	$(BIN)/python benchmarks/generation.py build/models
+	$(BIN)/python benchmarks/trees.py build/trees
 
 # Only a full replay needs PyTorch, to export the models that build/models lacks.
 replay: $(if $(ONLY),install,peers)

@@ -70,6 +70,14 @@ class Condition:
 
 
 @dataclass(frozen=True)
+class Labels:
+    """What the integers of an output stand for, or else its columns."""
+
+    output: str
+    texts: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Interface:
     """A graph lists its inputs, then its outputs, and returns a `Status`; a nest returns void.
 
@@ -87,6 +95,7 @@ class Interface:
     carried: tuple[Carried, ...] | None = None  # Until `es-place-state` turns them into `state`.
     state: State | None = None
     state_of: str | None = None  # The graph whose state this function looks after.
+    labels: tuple[Labels, ...] | None = None
 
     @property
     def given_sizes(self) -> list[Symbol]:

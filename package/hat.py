@@ -113,6 +113,8 @@ def _function_tables(export: Export) -> list[str]:
         "column_major": [names[each.name] for each in parameters if each.column_major] or None,
         "offsets": {names[p.name]: p.offset for p in parameters if p.offset} or None,
         **(_formulas(export) if interface.conditions is not None else {}),
+        "labels": {names[x.output]: x.texts for x in interface.labels or () if x.output in names}
+        or None,
         "state": interface.state and _state(interface.state),
     }
     try:

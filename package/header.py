@@ -1,6 +1,7 @@
 """The C part of a HAT file."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 
 from milliner.dialects.interface import Form, Parameter, Status, Usage
@@ -34,7 +35,7 @@ def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
     for service in contents.services.values():
         lines += [f"// {service.summary}", f"void {service.name}({service.c_parameter});", ""]
     for export in exports:
-        lines += [*_prototype(export), ""]
+        lines += [*_prototype(export), *_labels(export), ""]
     if aliases := list(_aliases(contents, system_names)):
         lines += ["// Each base name stands for the first function that has it."]
         lines += ["#ifndef MILLINER_NO_ALIASES", "", *aliases, "#endif", ""]
@@ -65,6 +66,18 @@ def _prototype(export: Export) -> Iterator[str]:
         )
         comment = f"{each.usage.name.replace('_', ' and ')} {shape}".strip() + layout
         yield f"    {_c_type(each)}{ending}  // {names[each.name]}: {comment}"
+
+
+def _labels(export: Export) -> Iterator[str]:
+    """Initialisers for arrays of strings. C and TOML both read them, so none has an escape."""
+    base = export.interface.base_name
+    for each in export.interface.labels or ():
+        is_plain = all(x.isprintable() and not re.search(r'["\\]|\?\?', x) for x in each.texts)
+        if is_plain and (output := export.c_names.get(each.output)):
+            listed = ", ".join(f'"{text}"' for text in each.texts)
+            for name in (export.name, *[base] * bool(base and can_be_an_alias(base))):
+                macro = f"{name}_{output}_LABELS"
+                yield from (f"#ifndef {macro}", f"#define {macro} {{{listed}}}", "#endif")
 
 
 def _bounds(parameter: Parameter) -> str:

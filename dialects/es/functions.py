@@ -17,7 +17,7 @@ from milliner.dialects.locations import user_line
 
 _MADE_OTHERWISE = ops.Append, ops.Constant, ops.Custom, ops.Iota, ops.SizeValue
 _MADE_BY_PASSES = ops.BlockMatMul, ops.Widen, ops.WinogradConv
-_ONLY_IMPORTED = ops.Accumulate, ops.Extend, ops.RandomState, ops.Suppress, ops.Threefry
+_ONLY_IMPORTED = ops.Accumulate, ops.Extend, ops.Forest, ops.RandomState, ops.Suppress, ops.Threefry
 
 
 def callable_ops() -> list[type[ops.TensorOp]]:

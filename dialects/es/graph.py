@@ -54,6 +54,13 @@ class Graph:
             (function,) = self.program.functions().values()
             return Interface.required(function).carried or ()
 
+    @property
+    def labels(self) -> dict[str, tuple[str, ...]]:
+        """For a classifier's outputs, what their integers stand for, or else their columns."""
+        with self.program.active():
+            (function,) = self.program.functions().values()
+            return {x.output: x.texts for x in Interface.required(function).labels or ()}
+
     def without_state(self) -> "Graph":
         """The plain function, which takes the state as inputs and returns it as outputs."""
         with (program := self.program.copy()).active():

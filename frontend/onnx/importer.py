@@ -17,11 +17,12 @@ from numpy.typing import ArrayLike
 
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.es.custom.declarations import facts_about
+from milliner.dialects.interface import Labels
 from milliner.dialects.size import UndecidedError
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
 from milliner.importing.selection import Dims, Names, carried_values, chosen_outputs
-from milliner.onnx import contrib, custom, legacy, narrow, operators, schemas
+from milliner.onnx import contrib, custom, labels, legacy, narrow, operators, schemas
 from milliner.onnx.inputs import Shapes, input_constants, input_shapes
 from milliner.onnx.merged import continuing
 from milliner.onnx.model import check_complete, element_type, read_model, read_tensor
@@ -147,7 +148,7 @@ class _Importer:
                 results = self.graph(graph, scope, asked, only)
         except RefusalError as error:
             raise report(error.refusals, names) from None
-        named, following = dict[str, Tensor](), dict[str, str]()
+        named, following, texts = dict[str, Tensor](), dict[str, str](), list[Labels]()
         for output, result in zip(wanted, results, strict=True):
             name = output.value
             while name in named or name in fixed:  # ONNX may return an input, or a value twice.
@@ -156,9 +157,11 @@ class _Importer:
                 named[name] = result if output.key is ... else result[output.key]
             if output.is_carried:
                 following[output.value] = name
+            if isinstance(result, labels.Labelled) and (output.key is ... or not result.is_map):
+                texts.append(Labels(name, result.texts))
         with self.builder.named(self.builder.name):
             pairs = {name: following[value] for name, value in carried.items()}
-            return self.builder.build(named, keep_order=True, state=pairs)
+            return labels.attached(self.builder.build(named, keep_order=True, state=pairs), texts)
 
     def forced_sizes(self) -> dict[str, int]:
         """The inputs' open sizes that the nodes allow only one value."""
@@ -206,6 +209,7 @@ class _Importer:
         with self.builder.named(scope.prefix.removesuffix("/")):
             results = self.graph(graph, replace(scope, values=values, steps=steps))
         narrow.refuse(results, "the outputs of its graph")
+        labels.refuse(results)
         return results
 
     def nodes(self, nodes: Sequence[onnx.NodeProto], scope: _Scope) -> None:
@@ -242,10 +246,15 @@ class _Importer:
             given = [each for each in inputs if not isinstance(each, _Lost)]
             if len(given) < len(inputs):
                 return None
+            labels.refuse(given)
             return custom.apply_operator(declared, node, given, self.builder)
         operator, opset = schemas.qualified_name(node), scope.opsets[domain]
-        is_contrib = bool(domain) or operator in contrib.SCHEMAS
-        schema = contrib.SCHEMAS.get(operator) if is_contrib else schemas.schema_of(operator, opset)
+        is_contrib = domain not in schemas.STANDARD_DOMAINS or operator in contrib.SCHEMAS
+        schema = (
+            contrib.SCHEMAS.get(operator)
+            if is_contrib
+            else schemas.schema_of(node.op_type, opset, domain)
+        )
         converter = operators.CONVERTERS.get(operator)
         if schema is None or not (converter or schemas.has_body(schema)):
             raise UnsupportedError("the operator is not supported")
@@ -264,10 +273,13 @@ class _Importer:
         build = continuing(node, {} if scope.depth else self.pasts, partial(self.subgraph, inner))
         context = Context(self.builder, self.sizes, self.origin, build, key)
         view = Node(node, schema, tensors, context)
-        if not is_contrib and opset < legacy.FIRST_MODERN:
+        if not is_contrib and not domain and opset < legacy.FIRST_MODERN:
             legacy.upgrade(view)
+        labelled = labels.passing_through(operator, tensors)
         results = converter(view)
         view.check_all_read()
+        if labelled is not None and isinstance(results, Tensor):
+            return [labels.Labelled(results, labelled.labels, is_map=labelled.is_map)]
         return [
             self.sizes.folded(x) for x in ([results] if isinstance(results, Tensor) else results)
         ]
@@ -317,7 +329,9 @@ class _Importer:
         if name not in scope.values:
             raise InputError(f"nothing makes the value {name!r}")
         if isinstance(value := scope.values[name], onnx.TensorProto):
-            value = scope.values[name] = narrow.constant(
-                self.builder, read_tensor(value, self.origin)
-            )
+            if value.data_type == onnx.TensorProto.STRING:
+                value = labels.read_strings(self.builder, value)
+            else:
+                value = narrow.constant(self.builder, read_tensor(value, self.origin))
+            scope.values[name] = value
         return value

@@ -14,6 +14,8 @@ from milliner.es import Tensor
 from milliner.onnx.model import dtype_to_onnx
 from milliner.onnx.narrow import type_of
 
+STANDARD_DOMAINS = "", "ai.onnx.ml"
+
 
 def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else name
@@ -31,11 +33,11 @@ def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
 
 
 @cache
-def schema_of(op_type: str, opset: int) -> OpSchema | None:
+def schema_of(op_type: str, opset: int, domain: str = "") -> OpSchema | None:
     """ONNX Runtime's optimiser writes some operators into opsets from before their first."""
     for version in range(max(opset, 1), onnx.defs.onnx_opset_version() + 1):
         with suppress(SchemaError, TypeError):
-            return onnx.defs.get_schema(op_type, version)
+            return onnx.defs.get_schema(op_type, version, domain)
     return None
 
 

@@ -16,6 +16,7 @@ from milliner.dialects.navigate import defining_op
 from milliner.dialects.size import TYPICAL, Dim, Size, Symbol, bounds, symbols_in, typical
 from milliner.es import Tensor
 from milliner.onnx.formulas import Datum, Formulas, as_number, is_followed
+from milliner.onnx.labels import Labelled
 from milliner.onnx.narrow import NarrowTensor
 from milliner.onnx.refusals import unknown
 
@@ -38,7 +39,7 @@ class Sizes:
 
     def folded(self, x: Tensor) -> Tensor:
         """`x` with no arithmetic behind it, if it is one formula, or holds no open size at all."""
-        if isinstance(x, NarrowTensor):
+        if isinstance(x, NarrowTensor | Labelled):
             return x
         if not self.origins or not is_followed(x.ir_value) or 0 in x.shape:
             return x

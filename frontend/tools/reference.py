@@ -43,6 +43,10 @@ So are a model's own functions, and any operator that ONNX defines by a function
 such as `Attention` and `RotaryEmbedding`. [ONNX models](onnx.md) gives the limits, and
 [ONNX conformance](conformance.md) the test results for each operator.
 
+Those of `ai.onnx.ml`, for [classical models](onnx.md#classical-models), are:
+
+{classical}
+
 These operators of ONNX Runtime's domain, `com.microsoft`, are imported too:
 
 {contrib}
@@ -63,7 +67,8 @@ def _page() -> str:
     return _PAGE.format(
         command=COMMAND,
         rows="\n".join(map(_row, built_in_prototypes())),
-        converted=_listed(CONVERTERS.keys() - contrib.SCHEMAS.keys()),
+        converted=_listed(x for x in CONVERTERS.keys() - contrib.SCHEMAS.keys() if "." not in x),
+        classical=_listed(x.rpartition(".")[2] for x in CONVERTERS if x.startswith("ai.onnx.ml.")),
         contrib=_listed(schema.name for schema in contrib.SCHEMAS.values()),
     )
 

@@ -11,6 +11,7 @@ from milliner.dialects.navigate import body, operations
 from milliner.lowering.kernels.anchor import Anchor, Vectors
 from milliner.lowering.kernels.attention import attention
 from milliner.lowering.kernels.convolution import convolution, pool
+from milliner.lowering.kernels.forest import forest
 from milliner.lowering.kernels.matmul import block_matmul, matmul
 from milliner.lowering.kernels.pointwise import append, concat, extend, pad
 from milliner.lowering.kernels.reductions import layer_norm, reduction, rms_norm, softmax
@@ -33,7 +34,7 @@ ANCHORS = (
         layer_norm,
         rms_norm,
     ),
-    *(concat, extend, append, pad, scatter, top_k, accumulate, suppress, users_nest),
+    *(concat, extend, append, pad, scatter, top_k, accumulate, suppress, forest, users_nest),
 )
 
 

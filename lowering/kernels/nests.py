@@ -19,6 +19,7 @@ from milliner.dialects.size import Dim, Size
 from milliner.lowering.kernels.bufferize import buffer_type
 
 Limits: TypeAlias = Callable[..., Sequence[Index]]  # Of a point; none may be negative there.
+ONLY = (Index(),)
 
 
 def nest(
@@ -54,6 +55,17 @@ def number(size: IndexLike, dtype: ScalarType = ScalarType.int64) -> Number:
     if (index := as_index(size)).is_constant:
         return Number.constant(index.constant, dtype)
     return Number(index.emit(), ScalarType.index).cast(dtype)
+
+
+def index_of(number: Number) -> Index:
+    return Index.variable(number.cast(ScalarType.index).value)
+
+
+def variable(first: Number) -> Scratch:
+    """A cell of one element, at `ONLY`."""
+    cell = Scratch.here([1], first.dtype)
+    cell[ONLY] = first
+    return cell
 
 
 def auto(*parts: ops.Nest | ops.Auto, shared: int, threads: int | None = None) -> ops.Auto:

@@ -13,16 +13,8 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.anchor import anchor, never
 from milliner.lowering.kernels.kernel import Kernel
-from milliner.lowering.kernels.nests import Scratch
+from milliner.lowering.kernels.nests import ONLY, Scratch, variable
 from milliner.lowering.kernels.scalar_ops import working_type
-
-_ONLY = (Index(),)
-
-
-def _variable(first: int, dtype: ScalarType) -> Scratch:
-    cell = Scratch.here([1], dtype)
-    cell[_ONLY] = first
-    return cell
 
 
 @anchor(ops.Accumulate)
@@ -32,11 +24,11 @@ def accumulate(kernel: Kernel, op: ops.Accumulate) -> None:
     axis, wide = shapes.axis(op.axis, len(shape)), ScalarType.float64 if dtype.is_float else dtype
 
     def run_along(*line: Index) -> None:
-        total = _variable(int(op.reduction == "mul"), wide)
+        total = variable(Number.constant(int(op.reduction == "mul"), wide))
         with emit_loop([Index()], [as_index(shape[axis])]) as at:
             point = [*line[:axis], at, *line[axis:]]
-            total[_ONLY] = total[_ONLY].binary(op.reduction, kernel.read(op.x, point).cast(wide))
-            kernel.write(point, total[_ONLY])
+            total[ONLY] = total[ONLY].binary(op.reduction, kernel.read(op.x, point).cast(wide))
+            kernel.write(point, total[ONLY])
 
     lines = shapes.reduce(shape, [axis], keepdims=False)
     nests.auto(nests.nest(lines, run_along), shared=len(lines))
@@ -59,22 +51,28 @@ def suppress(kernel: Kernel, op: ops.Suppress) -> None:
 
     def run() -> None:
         kept = [Scratch.here([count], dtype) for _ in range(4)]
-        total, group = _variable(0, ScalarType.int64), _variable(0, ScalarType.int64)
+        total, group = (
+            variable(Number.constant(0, ScalarType.int64)),
+            variable(Number.constant(0, ScalarType.int64)),
+        )
         most, limit = kernel.read(op.most, []).cast(ScalarType.int64), kernel.read(op.overlap, [])
         with emit_loop([Index()], [as_index(count)]) as at:
             own = kernel.read(op.groups, [at]).cast(ScalarType.int64)
-            before = own.compare("==", group[_ONLY]).select(total[_ONLY], 0)
-            has_room, hits = before.compare("<", most), _variable(0, ScalarType.int32)
+            before = own.compare("==", group[ONLY]).select(total[ONLY], 0)
+            has_room, hits = (
+                before.compare("<", most),
+                variable(Number.constant(0, ScalarType.int32)),
+            )
             box = [kernel.read(op.boxes, [at, Index(n)]) for n in range(4)]
             end = Index.variable(before.cast(ScalarType.index).value)
             with emit.when(has_room.value):
                 with emit_loop([Index()], [end], **{marks.VECTORIZE: ir.UnitAttr.get()}) as other:
                     meets = overlap([side[[other]] for side in kept], box).compare(">", limit)
-                    hits[_ONLY] = hits[_ONLY].binary("max", meets.cast(ScalarType.int32))
+                    hits[ONLY] = hits[ONLY].binary("max", meets.cast(ScalarType.int32))
                 for side, coordinate in zip(kept, box, strict=True):
                     side[[end]] = coordinate
-            stays = has_room & hits[_ONLY].compare("==", 0)
-            total[_ONLY], group[_ONLY] = before + stays.cast(ScalarType.int64), own
+            stays = has_room & hits[ONLY].compare("==", 0)
+            total[ONLY], group[ONLY] = before + stays.cast(ScalarType.int64), own
             kernel.write([at], stays)
 
     nests.auto(nests.nest([], run), shared=0)

@@ -105,7 +105,7 @@ def _description(group: ir.Operation, inputs: list[ir.Value]) -> Hashable:
     """All that its kernel depends on. None, if that may look into a table."""
     numbers, found = {value: n for n, value in enumerate(inputs)}, list[Hashable]()
     for member in operations(body(group)):
-        if member.name in (ops.Gather.NAME, ops.Scatter.NAME, ops.Custom.NAME):
+        if member.name in (ops.Gather.NAME, ops.Scatter.NAME, ops.Forest.NAME, ops.Custom.NAME):
             return None
         operands = tuple(numbers[each] for each in member.operands)
         found.append((member.name, operands, *member.attributes.items(), *member.results.types))

@@ -23,7 +23,7 @@ from milliner.dialects.size import Dim, Size, bounds, product, typical
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.anchor import anchor, never
 from milliner.lowering.kernels.kernel import Kernel
-from milliner.lowering.kernels.nests import Scratch, number
+from milliner.lowering.kernels.nests import Scratch, index_of, number
 
 _COUNT, _OFFSET = ScalarType.int64, ScalarType.int32
 _ENTRY_COST = 3  # Of a block to the tournament, against that of searching one vector.
@@ -48,7 +48,7 @@ def top_k(kernel: Kernel, op: ops.ArgTopK) -> None:
         tournament.play()
         with emit_loop([Index()], [as_index(op.k)]) as rank:
             best, winner = tournament.winner()
-            block, nowhere = _index(winner), Number.constant(blocks.size, _OFFSET)
+            block, nowhere = index_of(winner), Number.constant(blocks.size, _OFFSET)
             previous, last_key = taken[[block]], blocks.last_key()
 
             def is_tied(key: Number, offset: Number, after: Number) -> Number:
@@ -142,18 +142,16 @@ class _Tournament:
         """Some players are a round nearer the final, and play it twice."""
         leaves = 2 * self.count - 1
         if isinstance(leaves, Size):
-            levels = _index(64 - number(leaves).math("ctlz"))
+            levels = index_of(64 - number(leaves).math("ctlz"))
         else:
             levels = Index(leaves.bit_length())
         with emit_loop([Index(1)], [levels]) as height:
-            self._match(_index(((player + number(self.count)) >> number(height)).binary("max", 1)))
+            self._match(
+                index_of(((player + number(self.count)) >> number(height)).binary("max", 1))
+            )
 
     def _match(self, node: Index) -> None:
         x, y = self.keys[[2 * node]], self.keys[[2 * node + 1]]
         a, b = self.names[[2 * node]], self.names[[2 * node + 1]]
         wins = x.compare("<", y) | x.compare("==", y) & a.compare("<", b)
         self.keys[[node]], self.names[[node]] = x.binary("min", y), wins.select(a, b)
-
-
-def _index(number: Number) -> Index:
-    return Index.variable(number.cast(ScalarType.index).value)

@@ -23,6 +23,7 @@ from milliner.dialects.es.ops.binary import (
     Xor,
 )
 from milliner.dialects.es.ops.custom import Custom, Literal, Output, Subgraph
+from milliner.dialects.es.ops.forest import Forest
 from milliner.dialects.es.ops.layers import (
     Attention,
     BlockMatMul,
@@ -114,6 +115,7 @@ __all__ = [
     "Expand",
     "Extend",
     "Floor",
+    "Forest",
     "Gather",
     "Gelu",
     "IndexOutOfRangeError",
