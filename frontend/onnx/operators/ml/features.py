@@ -82,7 +82,7 @@ def one_hot_encoder(node: Node) -> Tensor:
     categories = numbers(node, "cats_int64s", np.int64)
     if not categories.size:
         raise UnsupportedError("its categories must be integers")
-    y = (node[0].astype("int64")[..., None] == categories).astype("float32")
+    y: Tensor = (node[0].astype("int64")[..., None] == categories).astype("float32")
     if node.attribute("zeros"):
         return y
     is_unknown = es.ReduceMax(y, -1) == 0  # The call fails, as for an index out of range.
