@@ -40,6 +40,7 @@ def group_query_attention(node: Node) -> list[Tensor]:
     if given := next((name for name in _REFUSED if node.optional(name) is not None), None):
         raise UnsupportedError(f"the input '{given}' is not supported")
     node.choice("smooth_softmax", 0, -1)
+    node.ignore("sliding_window_cache")  # The cache keeps what has left the window, too.
     q, k, v = _heads(node)
     batch, tokens, heads, depth = q.shape
     pasts = _pasts(node, k)

@@ -102,7 +102,6 @@ def test_norms_activations_and_rotations():
         ("num_heads", 8, "320 columns of a packed 'query' do not make 12 heads"),
         ("local_window_size", 0, "'local_window_size' cannot be 0"),
         ("smooth_softmax", 1, "smooth_softmax=1 is not supported"),
-        ("sliding_window_cache", 1, "'sliding_window_cache' is not supported"),
         ("causal", 0, "'causal' is not supported"),
     ],
 )
@@ -114,3 +113,10 @@ def test_attributes_that_do_not_fit_are_refused(name, value, message):
     node.attribute.extend([*kept, onnx.helper.make_attribute(name, value)])
     with pytest.raises(milliner.MillinerError, match=message):
         milliner.from_onnx(model)
+
+
+def test_a_window_sized_cache_is_kept_whole():
+    model = decoder("apart")
+    node = next(each for each in model.graph.node if each.op_type == "GroupQueryAttention")
+    node.attribute.append(onnx.helper.make_attribute("sliding_window_cache", 1))
+    talk_without_state(milliner.from_onnx(model).evaluate, decoder("apart"))
