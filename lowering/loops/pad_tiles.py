@@ -18,6 +18,7 @@ from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import is_register_tile
 from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.footprint import visible_in
+from milliner.lowering.loops.terms import dot_product_in
 
 
 @module_pass("nest-pad-tiles")
@@ -36,8 +37,15 @@ def pad_tiles(module: ir.Operation) -> None:
                     temp.operation.attributes[marks.PADDED] = ir.UnitAttr.get()
                 continue
             for loop in loops:
-                if loop.has(marks.UNROLL) and _only_sums_into(temp, loop, axis):
+                is_worth_it = loop.has(marks.UNROLL) and not _sums_blocks(loop)
+                if is_worth_it and _only_sums_into(temp, loop, axis):
                     _pad(loop, temp, axis)
+
+
+def _sums_blocks(loop: ForLoop) -> bool:
+    """Then each row's step is so long that its sums may as well wait in memory."""
+    found = (dot_product_in(ForLoop.of(x)) for x in descendants(loop.operation, "scf.for"))
+    return any(each and each.scaling for each in found)
 
 
 def _partial_loops(temp: ops.Temp, found: Sequence[Access], axis: int) -> list[ForLoop]:
