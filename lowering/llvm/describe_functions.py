@@ -1,5 +1,7 @@
 """What LLVM needs to know about each function."""
 
+from collections import Counter
+
 from mlir import ir
 
 from milliner.dialects.attributes import encode
@@ -23,6 +25,7 @@ def describe_functions(module: ir.Operation) -> None:
     tuned = [["target-features", features], ["tune-cpu", machine.cpu]]
     calls = descendants(module, "func.call")
     called_apart = {callee_name(call) for call in calls if "no_inline" in call.attributes}
+    counts = Counter(map(callee_name, calls))
     for function in operations(body(module)):
         attributes = function.attributes
         if function.name not in ("func.func", "llvm.func") or "passthrough" in attributes:
@@ -31,7 +34,9 @@ def describe_functions(module: ir.Operation) -> None:
             attributes["passthrough"] = encode(_EVERYWHERE)
         elif len(function.regions[0].blocks):
             asked = "no_inline" in attributes or symbol_name(function) in called_apart
-            apart = asked or descendants(function, "scf.for")
+            # Each copy of a call to the pool would only lengthen the graph's function.
+            heavy = ["scf.for", *["llvm.call"] * (counts[symbol_name(function)] > 1)]
+            apart = asked or descendants(function, *heavy)
             attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * bool(apart)])
             if abi.MLIR_ENTRY not in attributes:
                 linkage = "llvm.linkage" if function.name == "func.func" else "linkage"
