@@ -9,9 +9,10 @@ races if its `llama-bench` is on the path, or is named. Build it for this machin
 import argparse
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -101,19 +102,32 @@ def _one(function: Callable[..., float], *arguments: object) -> tuple[float]:
     return (function(*arguments),)
 
 
-def costs(work: Work, model: Path, package: Path, options: argparse.Namespace) -> str:
-    """Cells with ours and the peer's: a first token's seconds and megabytes, and a token's ms."""
-    files, threads = {"Milliner": package, work.peer: model}, max(options.threads)
-    script = sys.executable, decoders.__file__
-    starts = {
-        x: partial(processes.measure, *script, x, y, threads, _PROMPT) for x, y in files.items()
-    }
-    (our_time, our_peak), (time, peak) = in_turns(starts, options.rounds).values()
-    cells = [f"{our_time:.2f} / {time:.2f}", f"{our_peak:.0f} / {peak:.0f}"]
+def first_token(work: Work, model: Path, package: Path, options: argparse.Namespace) -> str:
+    """Seconds and peak megabytes of whole processes: ours and the peer's in Python, ours in C."""
+    script, threads = (sys.executable, decoders.__file__), max(options.threads)
+    files = {"Milliner": package, work.peer: model}
+    commands = {name: [*script, name, file, threads, _PROMPT] for name, file in files.items()}
+    if work.peer == _GENAI:
+        source, folder = Path(__file__).parents[1] / "examples/chat/generate.c", package.parent
+        link = [f"-I{folder}", package.with_suffix(".so"), f"-Wl,-rpath,{folder}"]
+        subprocess.run(["cc", "-O2", source, *link, "-o", folder / "generate"], check=True)
+        commands["C"] = [folder / "generate", 1, *range(100, 100 + _PROMPT)]
+    starts = {name: partial(processes.measure, *each) for name, each in commands.items()}
+    seconds, peaks = zip(*in_turns(starts, options.rounds).values(), strict=True)
+    return f"{_cell(seconds, 2)} | {_cell(peaks, 0)}"
+
+
+def token_times(work: Work, model: Path, package: Path, options: argparse.Namespace) -> str:
+    """Milliseconds, after a short context and after a long one."""
+    files, threads, cells = {"Milliner": package, work.peer: model}, max(options.threads), []
     for context in (_PROMPT, _LONG) if work.peer == _GENAI and not options.short else ():
         engines = (ENGINES[name](file, threads) for name, file in files.items())
-        cells.append(" / ".join(f"{1e3 * x:.1f}" for x in _token_times(engines, context)))
-    return " | ".join(cells)
+        cells.append(_cell([1e3 * x for x in _token_times(engines, context)], 1))
+    return " | ".join(cells) or "|"
+
+
+def _cell(figures: Sequence[float], digits: int) -> str:
+    return " / ".join(f"{each:.{digits}f}" for each in figures)
 
 
 def _token_times(engines: Iterator[Engine], context: int) -> list[float]:
@@ -162,7 +176,8 @@ def main() -> None:
             build = (
                 f"{seconds:.0f} s, {peak / 1024:.1f} GB | {_library_bytes(package) / stored:.2f}"
             )
-            rows.append(f"| {work.title} | {build} | {costs(work, model, package, options)} |")
+            cells = (each(work, model, package, options) for each in (first_token, token_times))
+            rows.append(f"| {work.title} | {build} | {' | '.join(cells)} |")
     print("\n| Model | Compile | Library over file | First token, s | Peak, MB ", end="")
     print(f"| A token after {_PROMPT}, ms | After {_LONG:,} |")
     print("|---" + "|--:" * 6 + "|", *rows, sep="\n")
