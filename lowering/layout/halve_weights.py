@@ -4,47 +4,44 @@ Most language models were trained in bfloat16, and generating a token takes as l
 """
 
 import numpy as np
+from mlir import ir
 
 from milliner.dialects.es import ops
+from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant, dtype_of
 from milliner.dialects.kit import view
-from milliner.dialects.navigate import enclosing, users
+from milliner.dialects.navigate import find_all, users
 from milliner.dialects.nest import marks
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.framework.passes import rule_pass
-from milliner.lowering.framework.rules import Replacement, rule
+from milliner.lowering.framework.graphs import open_graphs
+from milliner.lowering.framework.passes import module_pass
 
 _LEAST = 4096  # Elements. Fewer stay in the cache anyway.
 
 
-@rule(ops.Constant)
-def halve_exactly(op: ops.Constant) -> Replacement:
-    """In a graph that takes a step at a time, kernels widen it again as they read."""
-    graph = enclosing(op.operation, "func.func")
-    if graph is None or marks.STEPS not in graph.attributes:
-        return None
+@module_pass("es-halve-weights")
+def halve_weights(module: ir.Operation) -> None:
+    """Store as bfloat16 the float32 weights of a decoder that it holds exactly."""
+    for graph in open_graphs(module):
+        for op in find_all(graph, ops.Constant) if marks.STEPS in graph.attributes else ():
+            if (halves := _halves(op)) is not None:
+                with ir.InsertionPoint(op.operation), op.operation.location:
+                    op.y.replace_all_uses_with(ops.Widen(constant(halves), ScalarType.float32).y)
+                op.operation.erase()
+
+
+def _halves(op: ops.Constant) -> Array | None:
     if dtype_of(op.y) is not ScalarType.float32 or (array := op.evaluate()).size < _LEAST:
         return None
-    if not _is_read_by_kernels(op):
-        return None
     low, high = np.ascontiguousarray(array).reshape(-1).view("<u2").reshape(-1, 2).T
-    if low[:_LEAST].any() or low.any():
+    if low[:_LEAST].any() or low.any() or not _is_widened_as_read(op):
         return None
-    halves = np.ascontiguousarray(high).view(ScalarType.bfloat16.numpy).reshape(array.shape)
-    return ops.Widen(constant(halves), ScalarType.float32).y
+    return np.ascontiguousarray(high).view(ScalarType.bfloat16.numpy).reshape(array.shape)
 
 
-def _is_read_by_kernels(op: ops.TensorOp) -> bool:
+def _is_widened_as_read(op: ops.TensorOp) -> bool:
     return all(
         isinstance(user, ops.MatMul | ops.BlockMatMul | ops.Gather | ops.Dequantize)
-        or (isinstance(user, ops.View) and _is_read_by_kernels(user))
+        or (isinstance(user, ops.View) and _is_widened_as_read(user))
         for user in map(view, users(op.y))
     )
-
-
-rule_pass(
-    "es-halve-weights",
-    "Store as bfloat16 the float32 weights of a decoder that it holds exactly.",
-    halve_exactly,
-    once=True,
-)
