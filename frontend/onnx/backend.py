@@ -42,26 +42,29 @@ class BackendRep(base.BackendRep):
         check_complete(model)
         self._model = model
         self._deciding: set[str] = set()  # The inputs whose values decide a shape.
-        self._functions: dict[Hashable, tuple[Callable[..., Any], list[str]]] = {}
+        self._functions: dict[Hashable, tuple[Callable[..., Any], list[str], list[str]]] = {}
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Takes arrays in order or by name. Gives a tuple, which an output's name also indexes."""
         arrays = self._named(inputs)
         if self._key(arrays) not in self._functions:
             graph = self.graph_for(arrays)
-            self._functions[self._key(arrays)] = _compile(graph), [x.name for x in graph.inputs]
-        function, names = self._functions[self._key(arrays)]
+            taken, given = ([x.name for x in each] for each in (graph.inputs, graph.outputs))
+            self._functions[self._key(arrays)] = _compile(graph), taken, given
+        function, names, given = self._functions[self._key(arrays)]
         results = function(*(to_codes(arrays[name]) for name in names))
         outputs = base.namedtupledict("Outputs", [each.name for each in self._model.graph.output])
         listed = results if isinstance(results, tuple) else (results,)
-        return outputs(*map(_as_declared, listed, self._output_types))
+        left = dict(zip(given, listed, strict=True))
+        values: list[Any] = [_taken(left, each) for each in self._outputs]
+        return outputs(*values)
 
     @cached_property
-    def _output_types(self) -> list[int]:
+    def _outputs(self) -> list[onnx.ValueInfoProto]:
         model = self._model
         if not all(each.type.tensor_type.elem_type for each in model.graph.output):
             model = onnx.shape_inference.infer_shapes(model)
-        return [each.type.tensor_type.elem_type for each in model.graph.output]
+        return list(model.graph.output)
 
     def graph_for(self, inputs: Any) -> Graph:
         """The graph that `run` compiles. Lists and numbers that give a shape are its constants."""
@@ -154,6 +157,18 @@ def _checked(name: str, given: Any, declared: onnx.TypeProto | None) -> Array:
     if array.dtype != dtype.numpy:
         raise InputError(f"the input {name!r} must be {dtype.name}, not {array.dtype}")
     return array
+
+
+def _taken(left: dict[str, Array], output: onnx.ValueInfoProto) -> Array | list[Array] | None:
+    """Remove an output's arrays from those `left`. A sequence is several, and an optional none."""
+    kind, items = output.type, list[Array]()
+    while (name := f"{output.name}[{len(items)}]") in left and not kind.HasField("tensor_type"):
+        items.append(left.pop(name))
+    if items or (kind.sequence_type.elem_type.HasField("tensor_type")):
+        return items
+    if kind.HasField("optional_type") and output.name not in left:
+        return None
+    return _as_declared(left.pop(next(iter(left))), kind.tensor_type.elem_type)
 
 
 def _as_declared(result: Array, code: int) -> Array:

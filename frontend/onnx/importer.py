@@ -22,7 +22,7 @@ from milliner.dialects.size import UndecidedError
 from milliner.dialects.text import printable
 from milliner.es import Graph, GraphBuilder, Tensor
 from milliner.importing.selection import Dims, Names, carried_values, chosen_outputs
-from milliner.onnx import contrib, custom, labels, legacy, narrow, operators, schemas
+from milliner.onnx import contrib, custom, labels, legacy, narrow, operators, schemas, structures
 from milliner.onnx.inputs import Shapes, input_constants, input_shapes
 from milliner.onnx.merged import continuing
 from milliner.onnx.model import check_complete, element_type, read_model, read_tensor
@@ -120,7 +120,9 @@ class _Importer:
         state: Mapping[str, str],
         outputs: Sequence[str] | None,
     ) -> Graph:
-        graph, scope = self.model.graph, _Scope(schemas.opsets_of(self.model.opset_import))
+        # ONNX Runtime's optimiser does not always declare its own domain.
+        opsets = {contrib.DOMAIN: 1, **schemas.opsets_of(self.model.opset_import)}
+        graph, scope = self.model.graph, _Scope(opsets)
         weights = {each.name for each in graph.initializer} - shapes.keys() - constants.keys()
         inputs = [each for each in graph.input if each.name not in weights]
         values = input_constants(inputs, shapes, dims, constants)
@@ -153,6 +155,11 @@ class _Importer:
             name = output.value
             while name in named or name in fixed:  # ONNX may return an input, or a value twice.
                 name += "_out"
+            if isinstance(result, structures.Structure):
+                if output.key is not ... or output.is_carried:
+                    raise UnsupportedError(f"{name!r} is no tensor, so it has no index or state")
+                named |= {f"{name}[{at}]": x for at, x in enumerate(result.items or ())}
+                continue
             with self.builder.named(output.text):
                 named[name] = result if output.key is ... else result[output.key]
             if output.is_carried:
@@ -247,6 +254,7 @@ class _Importer:
             if len(given) < len(inputs):
                 return None
             labels.refuse(given)
+            structures.check_inputs(schemas.qualified_name(node), given)
             return custom.apply_operator(declared, node, given, self.builder)
         operator, opset = schemas.qualified_name(node), scope.opsets[domain]
         is_contrib = domain not in schemas.STANDARD_DOMAINS or operator in contrib.SCHEMAS
@@ -265,6 +273,7 @@ class _Importer:
         tensors = [each for each in inputs if not isinstance(each, _Lost)]
         if len(tensors) < len(inputs) and (converter or schemas.needs_types(schema)):
             return None
+        structures.check_inputs(operator, tensors)
         if converter is None:
             function = schemas.standard_body(node, schema, opset, tensors)
             with self.as_one_operator():

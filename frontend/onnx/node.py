@@ -21,6 +21,7 @@ from milliner.dialects.size import (
 )
 from milliner.es import GraphBuilder, Tensor
 from milliner.importing.common import MAX_KNOWN_ELEMENTS
+from milliner.onnx import structures
 from milliner.onnx.formulas import is_followed
 from milliner.onnx.model import read_tensor
 from milliner.onnx.narrow import NarrowTensor, refuse, typed
@@ -96,9 +97,16 @@ class Node:
             raise unknown(subject, sources_of(tensor), decides_shape)
         return array
 
-    def subgraph(self, name: str, *inputs: Tensor, step: Tensor | None = None) -> list[Tensor]:
-        """Build the graph that an attribute holds, perhaps as the `step` of a loop."""
-        return self._build_graph(self.attribute(name), inputs, step)
+    def subgraph(
+        self, name: str, *inputs: Tensor, step: Tensor | None = None, inline: bool = False
+    ) -> list[Tensor]:
+        """Build the graph that an attribute holds, perhaps as the `step` of a loop.
+
+        Only one that is `inline`, and in no branch or loop at run time, may give a sequence.
+        """
+        results = self._build_graph(self.attribute(name), inputs, step)
+        structures.refuse(() if inline else results)
+        return results
 
     def scalar(self, position: int, *, decides_shape: bool = True) -> Any:
         return self.item(self[position], f"input {position}", decides_shape=decides_shape)

@@ -19,6 +19,7 @@ from milliner.onnx.formulas import Datum, Formulas, as_number, is_followed
 from milliner.onnx.labels import Labelled
 from milliner.onnx.narrow import NarrowTensor
 from milliner.onnx.refusals import unknown
+from milliner.onnx.structures import Structure
 
 
 class Sizes:
@@ -39,7 +40,7 @@ class Sizes:
 
     def folded(self, x: Tensor) -> Tensor:
         """`x` with no arithmetic behind it, if it is one formula, or holds no open size at all."""
-        if isinstance(x, NarrowTensor | Labelled):
+        if isinstance(x, NarrowTensor | Labelled | Structure):
             return x
         if not self.origins or not is_followed(x.ir_value) or 0 in x.shape:
             return x

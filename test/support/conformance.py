@@ -33,6 +33,9 @@ compared with ONNX's stored data, at ONNX's tolerances.
 A random test stores the numbers of NumPy's generator, which ONNX does not ask for. Only the shapes
 and element types of its results are compared.
 
+Two tests of the inverse `DFT` store 1.9e-7 where the exact result is 0, and allow 1e-7. They are
+compared with ONNX's reference evaluator in float64 instead, at the same tolerances.
+
 ## By operator
 
 A test of an operator's function body counts under that operator.

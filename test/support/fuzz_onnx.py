@@ -31,7 +31,7 @@ from milliner.onnx.narrow import kind_of
 
 BATCH = 40  # Graphs in one package: each build has a fixed cost.
 LIMITS = (  # The refusals that docs/onnx.md admits.
-    "mode='max'|scaled by a fraction|disagree on count_include_pad"
+    "scaled by a fraction|disagree on count_include_pad"
     r"|\(Resize\): input . must be known"
 )
 OPEN_LIMITS = LIMITS + "|set --dim|set --constant"

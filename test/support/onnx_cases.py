@@ -6,10 +6,14 @@ from functools import cache
 import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
+from onnx.reference import ReferenceEvaluator
 from support.graphs import listed
 
 from milliner import UnsupportedError
 from milliner.onnx import backend, narrow
+
+# These store 1.9e-7, a rounding error of NumPy's in float32, where the result is 0.
+ROUNDED = "test_dft_inverse", "test_dft_inverse_opset19"
 
 
 @cache
@@ -25,6 +29,10 @@ def imported(case):
         names = [each.name for each in case.model.graph.input]
         arrays = dict(zip(names, map(_array, inputs), strict=False))
         graph = backend.prepare(case.model).graph_for(arrays)
+        if case.name in ROUNDED:
+            wide = {name: array.astype(float) for name, array in arrays.items() if array.ndim}
+            (exact,) = ReferenceEvaluator(case.model).run(None, arrays | wide)
+            outputs = [exact.astype(outputs[0].dtype)]
         yield graph, arguments_for(graph, arrays), outputs
 
 
@@ -49,6 +57,7 @@ def is_drawn(case, graph):
 
 
 def compare(case, results, outputs, only_types=False):
+    outputs = [x for each in outputs for x in (each if isinstance(each, list) else [each])]
     for found, expected in zip(listed(results), map(_array, outputs), strict=True):
         found = as_typed(found, expected)
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
@@ -66,5 +75,5 @@ def _array(value):
     if isinstance(value, onnx.TensorProto):
         return onnx.numpy_helper.to_array(value)
     if not isinstance(value, np.ndarray | np.generic | float | int):
-        raise UnsupportedError("sequences and optionals are not supported")
+        raise UnsupportedError("an input cannot be a sequence or an optional")
     return np.asarray(value)

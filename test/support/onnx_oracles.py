@@ -76,6 +76,10 @@ def runtime_departs(n, given):
             return given["data"].dtype.kind != "f"
         case "Attention":  # Its causal mask is wrong for one query with several new keys.
             return given.get("is_causal") and "past_key" in given
+        case "DFT":  # Its inverse of half a spectrum needs a length that fits that half.
+            return given.get("inverse") and given.get("onesided") and "dft_length" in given
+        case "Col2Im":  # Beyond two axes, it may misplace patches.
+            return len(given["image_shape"]) > 2
         case "Resize" | "Upsample":
             return _runtime_resizes_otherwise(given)
     return False

@@ -34,6 +34,8 @@ def schemas():
     """Each version of each operator that has a recipe, and the opsets in which it holds."""
     found = {}
     for name in sorted(RECIPES.keys() | CONVERTERS.keys()):
+        if re.search("^Optional|^Sequence|(To|From)Sequence", name):  # One node cannot try these.
+            continue
         versions = {}
         for opset in range(OLDEST, onnx.defs.onnx_opset_version() + 1):
             if (
@@ -451,6 +453,73 @@ def regions(n):
     n.maybe("mode", n.pick("avg", "avg", "max"))
     for name in "output_height", "output_width", "sampling_ratio":
         n.maybe(name, n.between(1, 3))
+
+
+@recipe("GridSample")
+def grid_sample(n):
+    rank, batch = n.pick(2, 2, 3) if n.version >= 20 else 2, n.between(1, 2)
+    n.types = dict.fromkeys(n.types, n.pick("float32", "float64"))
+    n.tensor(0, [batch, n.between(1, 2), *n.between(2, 4, rank)])
+    n.give("grid", n.rng.uniform(-1, 1, [batch, *n.between(1, 3, rank), rank]) * n.pick(1, 1.5, 6))
+    n.maybe("mode", n.pick("nearest", *("bi" * (n.version < 20) + x for x in ("linear", "cubic"))))
+    n.maybe("padding_mode", n.pick("zeros", "border", "reflection"))
+
+
+def patches(n, sizes, block):
+    """How many there are along each axis."""
+    rank = len(sizes)
+    strides, gaps = (
+        n.maybe(x, n.between(1, 2, rank), [1] * rank) for x in ("strides", "dilations")
+    )
+    pads = np.reshape(n.maybe("pads", n.between(0, 2, 2 * rank), [0, 0] * rank), (2, rank))
+    return (
+        (sizes + pads.sum(0) - np.multiply(gaps, np.subtract(block, 1)) - 1) // strides + 1
+    ).tolist()
+
+
+@recipe("Col2Im")
+def col2im(n):
+    sizes = n.give("image_shape", n.between(5, 7, rank := n.between(2, 3)))
+    block = n.give("block_shape", n.between(1, 3, rank))
+    n.tensor(
+        0,
+        [n.between(1, 2), n.between(1, 2) * math.prod(block), math.prod(patches(n, sizes, block))],
+    )
+
+
+@recipe("DeformConv")
+def deform_conv(n):
+    groups, sets = (n.maybe(name, n.between(1, 2), 1) for name in ("group", "offset_group"))
+    batch, sizes, block = n.between(1, 2), n.between(3, 5, 2), n.between(1, 2, 2)
+    taps, counts = sets * math.prod(block), patches(n, sizes, block)
+    n.maybe("kernel_shape", block)
+    shapes = [batch, 4, *sizes], [2, 4 // groups, *block], [batch, 2 * taps, *counts], [2]
+    for position, shape in enumerate([*shapes, [batch, taps, *counts]]):
+        n.tensor(position, shape)
+
+
+@recipe("Det")
+def determinant(n):
+    n.tensor(0, [*n.shape(0, 2), *[n.between(1, 5)] * 2])
+
+
+@recipe("DFT")
+def dft(n):
+    is_inverse, is_half = (n.maybe(name, n.pick(0, 1), 0) for name in ("inverse", "onesided"))
+    shape = [*n.between(2, 4, n.between(2, 3)), 1 + is_inverse if is_half else n.between(1, 2)]
+    axis = n.maybe("axis", n.between(1, len(shape) - 2), 1 if n.version < 20 else -2)
+    shape[axis] = n.pick(2, 7, 32, 37, 60, 74, 128)
+    n.tensor(0, shape)
+    n.maybe("dft_length", n.between(2, 80))
+
+
+@recipe("STFT")
+def stft(n):
+    length, is_half = n.pick(4, 7, 40), n.maybe("onesided", n.pick(0, 1), 1)
+    n.tensor(0, [n.between(1, 2), length + n.between(0, 20), 1 if is_half else n.between(1, 2)])
+    n.give("frame_step", n.between(1, 6))
+    n.tensor(2, [length])
+    (n.maybe if "window" in n.arrays else n.give)("frame_length", length)
 
 
 @recipe("RNN GRU LSTM")

@@ -15,8 +15,9 @@ from milliner.dialects.size import (
 )
 from milliner.es import Tensor
 from milliner.importing.common import shaped, with_rank
+from milliner.onnx import structures
 from milliner.onnx.node import Node, converts, sources_of
-from milliner.onnx.operators.loops import Step, any_loop, counted_loop
+from milliner.onnx.operators.loops import Step, any_loop, counted_loop, unrolled_loop
 from milliner.onnx.refusals import unknown
 
 
@@ -31,7 +32,7 @@ def if_(node: Node) -> list[Tensor]:
         node[0] = node[0].reshape(())
     holds = node.sizes.integers(node[0]) if product(node[0].shape) == 1 else [node[0]]
     if isinstance(holds[0], int):
-        return then() if holds[0] else otherwise()
+        return node.subgraph("then_branch" if holds[0] else "else_branch", inline=True)
     with suppress(ShapeChangeError):
         return es.If(node[0], then, otherwise)
     return _measured_if(node, then, otherwise)
@@ -72,14 +73,17 @@ def loop(node: Node) -> list[Tensor]:
     yes = node.builder.constant(True)
     limit, going = node.optional(0), yes if node.optional(1) is None else node[1]
     state = [node[position] for position in range(2, node.input_count)]
+    structures.refuse([limit, going])
+    inline = any(isinstance(x, structures.Structure) for x in state)
     ranks = [len(x.type.tensor_type.shape.dim) for x in node.attribute("body").input[:2]]
 
     def step(number: Tensor, *state: Tensor) -> list[Tensor]:
         declared = [x[(None,) * rank] for x, rank in zip([number, yes], ranks, strict=False)]
-        goes_on, *results = node.subgraph("body", *declared, *state, step=number)
+        goes_on, *results = node.subgraph("body", *declared, *state, step=number, inline=inline)
+        structures.refuse([goes_on, *results[len(state) :]])
         return [goes_on, *_with_state(results, state)]
 
-    return any_loop(node, limit, going, step, state)
+    return (unrolled_loop if inline else any_loop)(node, limit, going, step, state)
 
 
 @converts("Scan")

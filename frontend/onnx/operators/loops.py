@@ -13,6 +13,7 @@ import numpy as np
 from mlir import ir
 
 from milliner import es
+from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es.conditions import may_equal
 from milliner.dialects.es.control_flow import Carry, ShapeChangeError, open_while
 from milliner.dialects.es.types import Array
@@ -62,6 +63,19 @@ def any_loop(
     if given and all(map(node.sizes.is_fixable, given)):
         raise unknown("the trip count", frozenset().union(*map(sources_of, given)))
     return _measured(node, limit, going, _steady(step), state)
+
+
+def unrolled_loop(
+    node: Node, limit: Tensor | None, going: Tensor, step: Step, state: Sequence[Tensor]
+) -> list[Tensor]:
+    """As `any_loop`, for a state that must be followed at compile time."""
+    count = None if limit is None else max(int(node.item(limit, "the trip count")), 0)
+    try:
+        return _unrolled(node, count if node.item(going, _CONDITION) else 0, step, state)
+    except _UncountedError:
+        raise UnsupportedError(
+            f"a loop that carries a sequence must have a known count, of at most {MAX_UNROLLED}"
+        ) from None
 
 
 def counted_loop(

@@ -2,13 +2,25 @@
 
 import math
 
+import numpy as np
+
 from milliner import es
 from milliner.dialects.errors import InputError
 from milliner.dialects.size import (
     Dim,
 )
 from milliner.es import Tensor
-from milliner.importing.common import filled, iota, precise, shaped, table, with_rank
+from milliner.importing.common import (
+    channels_first,
+    channels_last,
+    filled,
+    iota,
+    precise,
+    shaped,
+    table,
+    with_rank,
+)
+from milliner.importing.indexing import pick
 from milliner.onnx.node import Node, converts
 
 _NEAR = 6  # Samples more than half a pixel apart: no more than these span two pixels.
@@ -29,7 +41,6 @@ def _numbers(like: Tensor, count: Dim) -> Tensor:
 def roi_align(node: Node) -> Tensor:
     """The mean of bilinear samples is a product of the image with a matrix on each side."""
     x, scale = precise(with_rank(node[0], 4, 4)), node.attribute("spatial_scale")
-    node.choice("mode", "avg")
     samples = node.attribute("sampling_ratio")
     way = node.choice("coordinate_transformation_mode", "output_half_pixel", "half_pixel")
     shift = 0.5 if way == "half_pixel" else 0
@@ -49,9 +60,32 @@ def roi_align(node: Node) -> Tensor:
         each = es.Where((at >= -1) & (at <= size) & (number < count), nearness / count, 0)
         return es.ReduceSum(each, 2)[:, None]
 
+    images = shaped(node[2], node[1].shape[:1], "needs an image's number for each region")
+
+    def taps(start: Tensor, end: Tensor, bins: int, size: Dim) -> tuple[Tensor, Tensor]:
+        """Pixels and their weights, as [regions, bins, taps]. A short bin repeats its last."""
+        width = (end - start if shift else es.Max(end - start, 1)) / bins
+        count = filled(x, (), samples) if samples > 0 else es.Ceil(width)
+        most = samples
+        if samples <= 0:
+            longest = es.Max(es.ReduceMax(count.astype("int64"), (0, 1, 2)), 1)
+            most = node.sizes.count(longest, "samples")
+        number = es.Min(_numbers(x, most), count - 1)
+        at = start + _numbers(x, bins)[:, None] * width + (number + 0.5) * width / count
+        is_inside, at = (at >= -1) & (at <= size) & (count > 0), es.Min(es.Relu(at), size - 1)
+        low, share = at.astype("int64"), at - es.Floor(at)
+        shares = [es.Where(is_inside, each, 0) for each in (1 - share, share)]
+        return es.Concat([low, es.Min(low + 1, size - 1)], 2), es.Concat(shares, 2)
+
+    if node.choice("mode", "avg", "max") == "max":  # Of the four terms of each sample, not of sums.
+        ys, downward = taps(top, bottom, node.attribute("output_height"), x.shape[2])
+        xs, across = taps(left, right, node.attribute("output_width"), x.shape[3])
+        tall, wide = np.s_[:, :, None, :, None], np.s_[:, None, :, None, :]
+        pixels = pick(channels_last(x), [images[:, None, None, None, None], ys[tall], xs[wide]])
+        y = es.ReduceMax(pixels * (downward[tall] * across[wide])[..., None], (3, 4))
+        return channels_first(y).astype(node[0].dtype)
     rows = weights(top, bottom, node.attribute("output_height"), x.shape[2])
     columns = weights(left, right, node.attribute("output_width"), x.shape[3])
-    images = shaped(node[2], node[1].shape[:1], "needs an image's number for each region")
     return (rows @ es.Gather(x, images) @ columns.transpose(0, 1, 3, 2)).astype(node[0].dtype)
 
 

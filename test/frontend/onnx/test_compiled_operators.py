@@ -149,7 +149,10 @@ def test_branches_and_loops(tmp_path):
     ("body", "message"),
     [
         (BRANCH.replace("Sub(x, one)", "Identity(one)"), "depends on 'flag'"),
-        (BRANCH.replace("Sub(x, one)", "Det(x)"), r"\(Det\): the operator is not supported"),
+        (
+            BRANCH.replace("Sub(x, one)", "ImageDecoder(x)"),
+            r"\(ImageDecoder\): the operator is not supported",
+        ),
         (GROWING.replace("three", "n"), r"changes its shape from \[3, 4\] to \[6, 4\]"),
         (TABLE.replace("three", '""'), "needs a trip count"),
         (GROWING.replace("three", "many"), "at most 1024 steps"),

@@ -78,15 +78,15 @@ def test_sizes_that_do_not_fit(options, message):
 
 def test_all_unsupported_nodes_are_listed_at_once():
     model = model_of("""g (float[2,2] x, int64[1] size) => (float[] y) {
-        [first] a = Det(x)
+        [first] a = ImageDecoder(x)
         b = Relu(a)
         [second] c = local.Undeclared(b)
         [third] d = ReduceSum(x, size)
         [fourth] e = Cast<to=8>(x)
-        [fifth] y = Det(d)
+        [fifth] y = ImageDecoder(d)
     }""")
     assert str(refused(model, "cannot compile", UnsupportedError)).splitlines()[1:] == [
-        "  2 nodes, such as 'first' (Det): the operator is not supported",
+        "  2 nodes, such as 'first' (ImageDecoder): the operator is not supported",
         "  node 'second' (local.Undeclared): the operator is not supported",
         "  node 'third' (ReduceSum): input 1 must be known at compile time, but depends on 'size'",
         "  node 'fourth' (Cast): elements of type string are not supported",

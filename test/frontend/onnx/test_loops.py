@@ -100,7 +100,7 @@ def test_nested_bodies_are_built_once(few_nodes, level):
     for innermost, message in [
         ("t@ = ReduceSum(s@, size)", "depends on 'size'"),
         ("n = Cast<to=7>(s@) t@ = ReduceSum(s@, n)", "depends on 's0'"),
-        ("t@ = Det(s@)", "not supported"),
+        ("t@ = ImageDecoder(s@)", "not supported"),
     ]:
         with pytest.raises(UnsupportedError, match=message):
             from_onnx(nested(level, 25, innermost))

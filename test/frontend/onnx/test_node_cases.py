@@ -27,7 +27,7 @@ def test_no_case_gives_a_wrong_answer():
         except AssertionError:
             missed.append(case)
     assert len(missed) < 40, [case.name for case in missed]
-    assert interpreted + passed(missed) >= 2066
+    assert interpreted + passed(missed) >= 2100
 
 
 def test_a_fixed_sample_compiles():

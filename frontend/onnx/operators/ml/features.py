@@ -57,7 +57,7 @@ def normalizer(node: Node) -> Tensor:
 @converts("ai.onnx.ml.Binarizer")
 def binarizer(node: Node) -> Tensor:
     x = node[0] if node[0].dtype.is_float else node[0].astype("float64")
-    return (x > node.attribute("threshold")).astype(node[0].dtype)
+    return (x > float(node.attribute("threshold"))).astype(node[0].dtype)
 
 
 @converts("ai.onnx.ml.ArrayFeatureExtractor")
