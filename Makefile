@@ -3,7 +3,7 @@ BASE ?= HEAD
 BIN := .venv/bin
 SOURCES := $(sort $(shell find dialects frontend lowering package pipeline -type f -not -name '*.pyc'))
 
-.PHONY: install test test-torch lint lit pytest installed demo peers bench replay conformance clean
+.PHONY: install test test-torch test-tensorflow lint lit pytest installed demo peers bench replay conformance clean
 
 install: .venv/installed
 
@@ -31,6 +31,16 @@ installed: install
 test-torch: install
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pytest test/frontend/pytorch
+
+# TensorFlow goes into an environment of its own, on top of .venv, which it leaves as it is.
+test-tensorflow: install
+	$(BIN)/python -m venv --without-pip build/tensorflow
+	echo "import site; site.addsitedir('$$(echo $$PWD/.venv/lib/*/site-packages)')" \
+	  > "$$(echo build/tensorflow/lib/*/site-packages)/base.pth"
+	$(BIN)/python -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; '\
+	'print(*project["optional-dependencies"]["tensorflow"], sep="\n")' > build/tensorflow/extra.txt
+	build/tensorflow/bin/python -m pip install --quiet --no-compile -r build/tensorflow/extra.txt
+	build/tensorflow/bin/python -m pytest test/frontend/tensorflow
 
 demo: install
 	$(BIN)/python examples/demo.py

@@ -80,5 +80,6 @@ from milliner.package.stateful import State as State
 from milliner.package.toolchain import BuildError as BuildError
 from milliner.precision import quantize as quantize
 from milliner.pytorch import from_torch as from_torch
+from milliner.tensorflow import from_tensorflow as from_tensorflow
 from milliner.tuning.messages import TuningError as TuningError
 from milliner.tuning.result import Tuning as Tuning

@@ -25,7 +25,12 @@ _PLATFORMS = {each.name.lower().replace("_", "-"): each for each in Platform}
 
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a .onnx, .pt2 or .mlir file")
+    add(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="a .onnx, .pt2, .keras, .pb or .mlir file, or a SavedModel",
+    )
     add("-o", "--output-dir", type=Path, default=Path(), metavar="DIR", help="default: here")
     add("--name", help="of the package, and of a model's function (default: the file's stem)")
     declare_model(parser)

@@ -121,7 +121,8 @@ def is_ir(file: Path) -> bool:
 
 
 def read_model(file: Path, options: argparse.Namespace) -> Graph:
-    from milliner import from_onnx, from_torch
+    from milliner import from_onnx, from_tensorflow, from_torch
+    from milliner.tensorflow import is_tensorflow
 
     sources = unique(options.constant, "--constant")
     constants = {name: _read_constant(name, source) for name, source in sources.items()}
@@ -131,7 +132,9 @@ def read_model(file: Path, options: argparse.Namespace) -> Graph:
         if shapes or constants:
             raise InputError("--shape and --constant are not for a .pt2 file: use --dim", str(file))
         return from_torch(file, dims=dims, state=state, outputs=options.outputs or None)
-    return from_onnx(file, shapes, dims, constants, state, options.outputs or None)
+    return (from_tensorflow if is_tensorflow(file) else from_onnx)(
+        file, shapes, dims, constants, state, options.outputs or None
+    )
 
 
 def refuse_sizes(options: argparse.Namespace) -> None:
