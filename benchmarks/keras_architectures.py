@@ -2,13 +2,12 @@
 
 import argparse
 import re
-import tempfile
-from pathlib import Path
 
 import keras
 import numpy as np
 
 import milliner
+from milliner.pipeline import Pipeline
 
 NAMES = "MobileNet", "MobileNetV2", "MobileNetV3Small", "ResNet50", "EfficientNetB0"
 
@@ -22,17 +21,9 @@ def check(name: str, size: int) -> str:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
     model(images, training=True)
-    (package := milliner.Package()).add(
-        milliner.from_tensorflow(model, dims={"batch": 1}), base_name="run"
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        package.build("net", milliner.Package.Format.MLIR_DYNAMIC, output_dir=folder)
-        (stage,) = Path(folder).glob("_tmp/net/*_es-to-nest.mlir")
-        kernels = re.findall(r"call @([a-z]+)", stage.read_text())
-        found, wanted = (
-            milliner.load(Path(folder, "net.hat")).run(images[:1]),
-            np.asarray(model(images[:1])),
-        )
+    graph = milliner.from_tensorflow(model, dims={"batch": 1})
+    kernels = re.findall(r"call @([a-z]+)", Pipeline().until("es-to-nest").run(graph).text())
+    found, wanted = milliner.jit(graph)(images[:1]), np.asarray(model(images[:1]))
     error = abs(found - wanted).max() / abs(wanted).max()
     return f"| {name} | {error:.0e} | {len(kernels)} | {kernels.count('pointwise')} |"
 

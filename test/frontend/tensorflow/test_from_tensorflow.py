@@ -12,6 +12,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 import milliner
 from milliner import InputError, UnsupportedError, from_tensorflow
+from milliner.pipeline import Pipeline
 from milliner.tools.cli import main
 
 RANDOM = np.random.default_rng(0)
@@ -75,20 +76,18 @@ def test_a_recurrent_layer_skips_masked_steps(kind):
     assert_agrees(milliner.jit(from_tensorflow(model)), model, ids)
 
 
-def test_channels_last_costs_no_kernel(tmp_path):
+def test_channels_last_costs_no_kernel():
     model = network(
         (12, 12, 3),
         layers.Conv2D(16, 3, padding="same", activation="relu"),
         layers.DepthwiseConv2D(3, 2, "same", activation="relu6"),
         layers.Conv2D(16, 1),
     )
-    (package := milliner.Package()).add(from_tensorflow(model, dims={"batch": 1}), base_name="run")
-    package.build("net", milliner.Package.Format.MLIR_DYNAMIC, output_dir=tmp_path)
-    (stage,) = tmp_path.glob("_tmp/net/*_es-to-nest.mlir")
-    kernels = re.findall(r"call @([a-z]+)", stage.read_text())
+    graph = from_tensorflow(model, dims={"batch": 1})
+    kernels = re.findall(r"call @([a-z]+)", Pipeline().until("es-to-nest").run(graph).text())
     assert kernels == ["pad", "conv", "conv", "conv"]  # The first frames the image, in any layout.
     image = RANDOM.normal(size=(1, 12, 12, 3)).astype(np.float32)
-    assert_agrees(milliner.load(tmp_path / "net.hat").run, model, image)
+    assert_agrees(milliner.jit(graph), model, image)
 
 
 def test_a_keras_file_runs_no_lambda(tmp_path):
