@@ -53,6 +53,7 @@ bench: peers
 	$(BIN)/python benchmarks/models.py --all build/models --write docs/performance.md
 	$(BIN)/python benchmarks/open_sizes.py build/models
 	$(BIN)/python benchmarks/precision.py build/models
+	$(BIN)/python benchmarks/pytorch.py build/models
 	$(BIN)/python benchmarks/generation.py build/models
 	$(BIN)/python benchmarks/trees.py build/trees
 

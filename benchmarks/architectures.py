@@ -64,15 +64,15 @@ def hugging_face(
 ) -> Architecture:
     def model() -> nn.Module:
         kind = getattr(transformers, name)
-        made = kind(kind.config_class(**sizes))
-        made.config.use_cache = False
-        return made
+        config = kind.config_class(**sizes)
+        config.use_cache = False
+        return kind(config)
 
     return Architecture("transformers", field, model, inputs)
 
 
-def from_timm(name: str, **options: object) -> Architecture:
-    return Architecture("timm", "vision", partial(timm.create_model, name, **options), IMAGE)
+def from_timm(name: str) -> Architecture:
+    return Architecture("timm", "vision", partial(timm.create_model, name), IMAGE)
 
 
 def from_torchvision(
@@ -162,7 +162,7 @@ ARCHITECTURES = {
         "DetrForObjectDetection", PIXELS, **PAIR, num_queries=5, backbone_config=BACKBONE()
     ),
     "Deformable DETR": detection(
-        "DeformableDetrForObjectDetection",
+        "DeformableDetrModel",
         PIXELS,
         **PAIR,
         num_queries=5,
@@ -191,7 +191,7 @@ ARCHITECTURES = {
     "EfficientNet": from_timm("test_efficientnet"),
     "ConvNeXt": from_timm("test_convnext"),
     "NFNet": from_timm("test_nfnet"),
-    "MLP-Mixer": from_timm("mixer_s16_224", img_size=64, num_blocks=1),
+    "MambaOut": from_timm("test_mambaout"),
     "ResNet": from_torchvision(models.ResNet, models.resnet.BasicBlock, [1] * 4),
     "ShuffleNetV2": from_torchvision(models.ShuffleNetV2, [2, 1, 1], [8, 16, 32, 32, 64]),
     "SqueezeNet": from_torchvision(models.squeezenet1_1),

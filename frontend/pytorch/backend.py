@@ -98,7 +98,10 @@ class _Lazy:
         frozen = {
             at for at in self._weights if nodes[at].users and _is_fixed(nodes[at].meta["val"])
         }
-        self._compiled = Compiled(self._module, args, frozen)
+        try:
+            self._compiled = Compiled(self._module, args, frozen)
+        except Exception as error:  # Whatever the cause, PyTorch can still run the graph.
+            raise UnsupportedError(str(error)) from error
         self._watches = {at: Watch(args[at]) for at in frozen}
         self._freezes_left -= 1
 

@@ -22,7 +22,7 @@ _Function = TypeVar("_Function", bound=Converter)
 CONVERTERS: dict[str, Converter] = {}
 
 # These overloads differ only in whether an operand is a tensor or a number.
-_PLAIN = "default", "Tensor", "Scalar", "Tensor_Tensor", "Tensor_Scalar"
+_PLAIN = "default", "Tensor", "Scalar", "Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor"
 
 
 @dataclass

@@ -145,6 +145,8 @@ def attention(
     if mask is not None:
         is_bool = mask.dtype is ScalarType.bool
         mask = es.Where(mask, call.tensor(0), -math.inf) if is_bool else call.tensor(mask)
+        if (known := mask.known_value()) is not None and not known.any():
+            mask = None
     if is_causal and (mask is not None or q.shape[-2] != k.shape[-2]):
         # Here the first query sees one key. In `es`, the last sees all.
         is_seen = iota(call.builder, k.shape[-2]) <= iota(call.builder, q.shape[-2])[:, None]
