@@ -10,6 +10,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+# A framework's page is run with its own tests.
+PLAIN = [page for page in PAGES if page.name not in ("pytorch.md",)]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -36,7 +38,7 @@ def run_python(script, folder):
     return finished.stdout
 
 
-@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(script_of, PLAIN)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text(script_of(page))

@@ -79,7 +79,7 @@ class Call:
 
 
 def converts(*names: str) -> Callable[[_Function], _Function]:
-    """Declare how operators are built from `es`. A name may give an overload, as `max.dim` does.
+    """Declare how operators are built from `es`. A name is `add`, `max.dim` or a whole one.
 
     A converter takes the `Call`, and then the arguments of the operator's schema, in order. Its
     results are cast to the types that PyTorch gives them. It may leave out the last ones.
@@ -88,7 +88,8 @@ def converts(*names: str) -> Callable[[_Function], _Function]:
     def declare(converter: _Function) -> _Function:
         for name in names:
             overloads = [name] if "." in name else [f"{name}.{each}" for each in _PLAIN]
-            CONVERTERS.update({f"aten.{each}": converter for each in overloads})
+            prefix = "" if name.count(".") == 2 else "aten."
+            CONVERTERS.update({prefix + each: converter for each in overloads})
         return converter
 
     return declare

@@ -164,7 +164,7 @@ class Walk:
 
 def _key(target: Any) -> str:
     is_higher = isinstance(target, torch._ops.HigherOrderOperator)
-    return f"aten.{target.__name__}.default" if is_higher else str(target)
+    return f"higher_order.{target.__name__}.default" if is_higher else str(target)
 
 
 def _arguments(target: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:

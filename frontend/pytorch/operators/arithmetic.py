@@ -168,5 +168,6 @@ def gelu(call: Call, x: Tensor, approximate: str) -> Tensor:
 
 
 @converts("_to_copy", "alias", "clone", "detach", "lift_fresh_copy")
-def cast(call: Call, x: Tensor) -> Tensor:
+@converts("prims.convert_element_type.default")
+def cast(call: Call, x: Tensor, *dtype: Any) -> Tensor:
     return x

@@ -14,13 +14,13 @@ from milliner.pytorch.formulas import Truth
 _Body: TypeAlias = Callable[..., list[Tensor]]
 
 
-@converts("cond")
+@converts("higher_order.cond.default")
 def cond(call: Call, test: Operand, then: _Body, other: _Body, given: Sequence[Any]) -> Any:
     chosen = call.tensor(test, ScalarType.bool).reshape(())
     return es.If(chosen, lambda: then(*given), lambda: other(*given))
 
 
-@converts("while_loop")
+@converts("higher_order.while_loop.default")
 def while_loop(call: Call, test: _Body, step: _Body, state: Any, given: Sequence[Any]) -> Any:
     if not all(isinstance(each, Tensor) for each in state):
         raise UnsupportedError("a loop can carry only tensors")

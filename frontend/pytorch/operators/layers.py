@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -175,3 +176,38 @@ def _with_heads(x: Tensor, count: Dim) -> Tensor:
 def flash_attention(call: Call, q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
     dropout, is_causal, mask, scale = rest
     return [attention(call, q, k, v, mask, dropout, is_causal, scale, is_grouped=True)]
+
+
+@converts("_native_multi_head_attention")
+def multi_head_attention(call: Call, q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> list[Tensor]:
+    """What `nn.MultiheadAttention` calls in inference. A mask is true where it hides."""
+    width, heads, weight, bias, out_weight, out_bias, mask, _, _, mask_kind = rest
+    q, k, v = (
+        linear(call, x, *(each[at * width : (at + 1) * width] for each in (weight, bias)))
+        .reshape(*x.shape[:2], heads, width // heads)
+        .transpose(0, 2, 1, 3)
+        for at, x in enumerate((q, k, v))
+    )
+    if mask is not None:
+        mask = es.Where(mask.astype(ScalarType.bool), -math.inf, call.tensor(0))
+        mask = mask[:, None, None] if mask_kind == 1 else mask  # That kind is [batch, keys].
+    y = es.Attention(q, k, v, mask, scale=1 / math.sqrt(width // heads))
+    return [linear(call, y.transpose(0, 2, 1, 3).reshape(call.shape), out_weight, out_bias)]
+
+
+@converts("_transformer_encoder_layer_fwd")
+def encoder_layer(call: Call, x: Tensor, *rest: Any) -> Tensor:
+    """What `nn.TransformerEncoderLayer` calls in inference."""
+    (is_gelu, norms_first, epsilon), (mask, mask_kind) = rest[6:9], rest[17:]
+
+    def attend(x: Tensor) -> Tensor:
+        return multi_head_attention(call, x, x, x, *rest[:6], mask, False, False, mask_kind)[0]
+
+    def feed(x: Tensor) -> Tensor:
+        hidden = (es.Gelu if is_gelu else es.Relu)(linear(call, x, *rest[13:15]))
+        return linear(call, hidden, *rest[15:17])
+
+    for layer, (scale, bias) in (attend, rest[9:11]), (feed, rest[11:13]):
+        norm = partial(es.LayerNorm, scale=scale, bias=bias, epsilon=epsilon)
+        x = x + layer(norm(x)) if norms_first else norm(x + layer(x))
+    return x

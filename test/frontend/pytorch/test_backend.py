@@ -90,13 +90,24 @@ def test_writes_and_shared_memory_are_as_in_pytorch():
 
 
 def test_one_library_serves_all_sizes_and_numbers(builds):
-    def model(x, n, shift):
-        return x[:, :n].softmax(1) + shift, x.shape[0] * n
+    def model(x, n, shift, gain):
+        return x[:, :n].softmax(1) * gain + shift, x.shape[0] * n
 
     fast = torch.compile(model, backend="milliner", dynamic=True)
-    for args in (torch.randn(5, 9), 3, -2), (torch.randn(7, 6), 4, 8):
+    for args in (torch.randn(5, 9), 3, -2, 1.5), (torch.randn(7, 6), 4, 8, 2.5):
         assert_close(fast(*args), model(*args))
     assert len(builds) == 1
+
+
+def test_the_fused_layers_of_pytorch_compile():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, norm_first=True).eval()
+    x, hidden = torch.randn(2, 3, 8), torch.tensor([[False, False, True], [False] * 3])
+
+    def model(x, hidden):
+        y = layer(x, src_key_padding_mask=hidden)
+        return layer.self_attn(y, y, y, need_weights=False)[0]
+
+    assert_close(torch.compile(model, backend="milliner")(x, hidden), model(x, hidden))
 
 
 def test_a_bad_index_raises_what_pytorch_raises():
