@@ -46,6 +46,8 @@ def _along(x: Tensor, axis: int, indices: Tensor) -> list[Tensor]:
 
 @converts("gather")
 def gather(call: Call, x: Tensor, axis: int, indices: Tensor) -> Tensor:
+    if 0 in indices.shape:  # Then it may have any rank.
+        return filled(x, call.shape)
     return pick(with_axis(x), _along(with_axis(x), axis, indices)).reshape(call.shape)
 
 

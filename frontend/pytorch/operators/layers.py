@@ -9,7 +9,8 @@ import numpy as np
 
 from milliner import es
 from milliner.dialects.errors import UnsupportedError
-from milliner.dialects.es import shapes
+from milliner.dialects.es import ops, shapes
+from milliner.dialects.navigate import producer
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, product
 from milliner.es import Tensor
@@ -36,8 +37,17 @@ def linear(call: Call, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor
 
 @converts("addmm", "baddbmm")
 def addmm(call: Call, c: Tensor, a: Tensor, b: Tensor, beta: Operand, alpha: Operand) -> Tensor:
-    y = scaled(call, a @ b, alpha)
-    return y if isinstance(beta, int | float) and beta == 0 else y + scaled(call, c, beta)
+    y = scaled(call, (_unflattened(a) if c.ndim == 1 and a.ndim == 2 else a) @ b, alpha)
+    y = y if isinstance(beta, int | float) and beta == 0 else y + scaled(call, c, beta)
+    return y.reshape(call.shape)
+
+
+def _unflattened(rows: Tensor) -> Tensor:
+    """`torch.compile` flattens the input of a linear layer. Undone, that leaves no view behind."""
+    if (op := producer(rows.ir_value, ops.Reshape)) is None:
+        return rows
+    whole = Tensor(rows.builder, op.x)
+    return whole if whole.ndim > 2 and whole.shape[-1] == rows.shape[-1] else rows
 
 
 @converts("_softmax", "_log_softmax")

@@ -133,6 +133,8 @@ def pad(call: Call, x: Tensor, pads: Sequence[Dim], value: Operand) -> Tensor:
 
 @converts("unfold")
 def unfold(call: Call, x: Tensor, axis: int, size: int, step: int) -> Tensor:
+    if not x.ndim:
+        return x[None][:size]
     axis %= x.ndim
     starts = iota(call.builder, call.shape[axis])[:, None] * step
     y = es.Gather(x, table(starts + iota(call.builder, size)), axis)

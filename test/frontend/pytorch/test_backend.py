@@ -39,7 +39,9 @@ def test_it_sees_changed_weights_and_stops_rebuilding(builds):
     assert builds == [2, 2, 0]
 
 
-def test_each_way_to_write_a_weight_is_seen_by_each_watch():
+def test_each_way_to_write_a_weight_is_seen_by_each_watch(tmp_path):
+    torch.save(torch.zeros(100), tmp_path / "weight.pt")
+    mapped = torch.load(tmp_path / "weight.pt", mmap=True)
     owned, lent = torch.zeros(100), torch.zeros(100).numpy()
     with torch.inference_mode():
         unversioned = torch.zeros(100)
@@ -47,6 +49,7 @@ def test_each_way_to_write_a_weight_is_seen_by_each_watch():
         (owned, lambda: owned[7].add_(1)),
         (owned, lambda: owned.data[7].add_(1)),
         (owned, lambda: owned.numpy().put(7, 9)),
+        (mapped, lambda: mapped.data[7].add_(1)),
         (unversioned, torch.inference_mode()(lambda: unversioned[7].add_(1))),
         (torch.from_numpy(lent), lambda: lent.fill(1)),
     ]:

@@ -41,7 +41,7 @@ GROUPS = {
         torch.cat([m, m.long(), torch.empty(0)], -1), torch.stack([m, m], 1), *x.split(4, -1), *m.unbind()
         F.pad(x, (1, -2, -1, 3), value=2), F.pad(x, (2, 1, 0, 3), "reflect"), F.pad(x, (1, 1, 2, 0), "replicate")
         m.slice_scatter(m[:, :2] * 2, 1, 1, 3), m.slice_scatter(m[:, :2], 1, 1, None, 2), m.select_scatter(m[0], 0, 2)
-        m.as_strided((2, 2), (1, 2), 1), (m.T * 2).as_strided((4,), (1,)), x.unfold(-1, 3, 2), m.tril(), m.triu(1)
+        m.as_strided((2, 2), (1, 2), 1), (m.T * 2).as_strided((4,), (1,)), x.unfold(-1, 3, 2), m[0, 0].unfold(0, 1, 1), s.gather(0, k[:, :0]), m.tril(), m.triu(1)
         m.diagonal(1), x.diagonal(-1, 3, 2), F.pixel_shuffle(x, 2), F.unfold(x, 2), torch.empty_like(m).copy_(m[0])
         torch.arange(5), torch.arange(1, 2, 0.3), torch.arange(9, 0, -2), torch.full((2,), 3), torch.eye(3), m.new_ones(2)
         F.embedding(k, m), m.index_select(1, k[0]), m.gather(1, k), m[k], x[:, k, k], x[k % 2, :, -k]
