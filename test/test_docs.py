@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A framework's page is run with its own tests.
-PLAIN = [page for page in PAGES if page.name not in ("pytorch.md",)]
+PLAIN = [page for page in PAGES if page.name != "pytorch.md"]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
