@@ -22,6 +22,22 @@ from milliner.tensorflow.sources import Frozen, failing, frozen
 _OPSET = 18
 
 
+def _transposes() -> Any:
+    """Its own handler takes any constant after a convolution for a bias, and fails on a scalar."""
+    made = optimizer.TransposeOptimizer()
+    made._handler_map["Add"] = made._handle_node_having_branches
+    return made
+
+
+# Just those that cancel transposes. Our own passes do the rest.
+_OPTIMISERS = {
+    "transposes": _transposes,
+    "constants": optimizer.ConstFoldOptimizer,
+    "duplicates": optimizer.MergeDuplicatedNodesOptimizer,
+    "identities": optimizer.IdentityOptimizer,
+}
+
+
 def import_model(
     source: Any,
     shapes: Any,
@@ -58,7 +74,9 @@ def _converted(source: Frozen) -> onnx.ModelProto:
             tensors_to_rename=source.inputs | source.outputs,
             custom_op_handlers={"Erfc": (_erfc, [])},
         )
-        model: onnx.ModelProto = optimizer.optimize_graph(converted, False).make_model("")
+        model: onnx.ModelProto = optimizer.optimize_graph(converted, False, _OPTIMISERS).make_model(
+            ""
+        )
     model.graph.name = printable(source.name)
     for each in model.graph.input:
         for axis, dim in enumerate(each.type.tensor_type.shape.dim):

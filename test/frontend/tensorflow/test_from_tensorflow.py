@@ -81,7 +81,7 @@ def test_channels_last_costs_no_kernel():
         (12, 12, 3),
         layers.Conv2D(16, 3, padding="same", activation="relu"),
         layers.DepthwiseConv2D(3, 2, "same", activation="relu6"),
-        layers.Conv2D(16, 1),
+        layers.Conv2D(16, 1, use_bias=False, activation="hard_swish"),
     )
     graph = from_tensorflow(model, dims={"batch": 1})
     kernels = re.findall(r"call @([a-z]+)", Pipeline().until("es-to-nest").run(graph).text())
