@@ -109,3 +109,14 @@ def test_what_would_be_wrong_is_refused():
         from_tensorflow(tf.function(lambda x: total.assign_add(x)), signature=signature)
     with pytest.raises(UnsupportedError, match="Digamma"):
         from_tensorflow(tf.function(lambda x: tf.math.digamma(x)), signature=signature)
+
+
+def test_transposes_cancel_across_branches():
+    y = skip = layers.Conv2D(8, 3, activation="hard_swish")(x := keras.Input((8, 8, 3)))
+    gate = layers.Conv2D(8, 1, activation="sigmoid")(
+        layers.GlobalAveragePooling2D(keepdims=True)(y)
+    )
+    y = layers.MaxPool2D()(layers.BatchNormalization()(layers.Conv2D(8, 1)(y * gate)) + skip)
+    graph = from_tensorflow(keras.Model(x, layers.Conv2D(4, 1)(y)), dims={"batch": 1})
+    text = Pipeline().until("es-fold-into-weights").run(graph).text()
+    assert text.count('"es.transpose"') == 2  # Those of the input and the output.
