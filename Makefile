@@ -3,6 +3,9 @@ BASE ?= HEAD
 BIN := .venv/bin
 SOURCES := $(sort $(shell find dialects frontend lowering package pipeline -type f -not -name '*.pyc'))
 
+# The tests start hundreds of processes, and each would compile the sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install test test-torch test-tensorflow lint lit pytest installed demo peers bench replay conformance clean
 
 install: .venv/installed

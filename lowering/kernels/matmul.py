@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.es import ops
+from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.conditions import may_equal
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
@@ -43,7 +43,8 @@ def matmul(kernel: Kernel, op: ops.MatMul) -> None:
     for case in _cases(kernel, rows):
         shape = [product(each) for each in (batch, case, columns)]
         given: tuple[Any, ...] = (case,)
-        if kernel.takes_steps and not batch:  # Then a few rows cannot be taken one at a time.
+        is_open = kernel.takes_steps or not shapes.is_fixed(rows)
+        if is_open and not batch:  # Rows that are usually few must not be taken one at a time.
             shape, given = shape[1:], (case, Index())
         logic = partial(term, *given), partial(finish, *given)
         nests.summed(shape, a_shape[-1:], working_type(dtype_of(op.a)), *logic)
