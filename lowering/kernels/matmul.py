@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from milliner.dialects.analysis.index import Index, unflatten
-from milliner.dialects.es import ops, shapes
+from milliner.dialects.es import ops
 from milliner.dialects.es.conditions import may_equal
 from milliner.dialects.es.shapes import Shape
 from milliner.dialects.es.values import dtype_of, rank_of, shape_of
 from milliner.dialects.nest.number import Number
-from milliner.dialects.size import product
+from milliner.dialects.size import product, typical
 from milliner.lowering.kernels import nests
 from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.anchor import Vectors, anchor, never
@@ -43,8 +43,7 @@ def matmul(kernel: Kernel, op: ops.MatMul) -> None:
     for case in _cases(kernel, rows):
         shape = [product(each) for each in (batch, case, columns)]
         given: tuple[Any, ...] = (case,)
-        is_open = kernel.takes_steps or not shapes.is_fixed(rows)
-        if is_open and not batch:  # Rows that are usually few must not be taken one at a time.
+        if kernel.takes_steps and not batch:  # Then a few rows cannot be taken one at a time.
             shape, given = shape[1:], (case, Index())
         logic = partial(term, *given), partial(finish, *given)
         nests.summed(shape, a_shape[-1:], working_type(dtype_of(op.a)), *logic)
@@ -76,5 +75,6 @@ def block_matmul(kernel: Kernel, op: ops.BlockMatMul) -> None:
 def _cases(kernel: Kernel, rows: Shape) -> Iterator[Shape]:
     """A single row uses each weight once, so it takes another schedule than many do."""
     may_be_one = all(may_equal(size, 1) for size in rows)
-    for count in nests.cases(product(rows), kernel.takes_steps and may_be_one):
+    is_often_one = kernel.takes_steps or typical(product(rows)) == 1
+    for count in nests.cases(product(rows), is_often_one and may_be_one):
         yield (1,) * len(rows) if count == 1 else rows

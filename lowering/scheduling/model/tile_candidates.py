@@ -262,12 +262,25 @@ def tile_candidates(steps: Sequence[NestModel], shared: int) -> Iterator[TileAxe
     pairs: list[tuple[int | None, int | None]] = [*permutations(free, 2)]
     if len(free) == 1:
         pairs = [(None, free[0]), (free[0], None)]
+    if usual := _with_open_rows(steps, main):
+        pairs = [usual]
     for row, column in pairs:
         axes = TileAxes(steps, main, row, column)
         if column is not None and main.varying[column].fits_lanes and _is_dense(axes, column):
             yield axes
         if main.can_sum_lanes((dots := replace(axes, along_sum=True)).summed[-1]):
             yield dots
+
+
+def _with_open_rows(steps: Sequence[NestModel], main: NestModel) -> tuple[int, int] | None:
+    """The rows and columns of a matrix product whose rows are usually few, but may be many."""
+    loops = [n for n in main.freedom.free if main.extents[n] > 1 or not main.is_fixed[n]]
+    if [main.is_fixed[n] for n in loops] != [False, True] or main.extents[loops[0]] > FEW_ROWS:
+        return None
+    axes = TileAxes(steps, main, loops[0], loops[1])
+    is_plain = axes.left and axes.right and all(map(axes.is_in_vectors, axes.right))
+    has_vectors = main.varying[loops[1]].fits_lanes and _is_dense(axes, loops[1])
+    return (loops[0], loops[1]) if is_plain and has_vectors else None
 
 
 def _is_dense(axes: TileAxes, column: int) -> bool:

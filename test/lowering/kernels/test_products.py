@@ -1,10 +1,14 @@
 """Matmul and attention against NumPy, with the tiles of each kind of machine, run on this one."""
 
+import re
+
 import numpy as np
 import pytest
 
 import milliner
 from milliner import es
+from milliner.pipeline import Pipeline
+from milliner.pipeline.standard import STANDARD
 
 # The small caches make modest sizes span several blocks and chunks.
 MACHINES = {
@@ -57,3 +61,14 @@ def test_attention(machine):
         weights /= weights.sum(-1, keepdims=True)
     expected = (weights if machine == "SSE2" else np.nan_to_num(weights)) @ v
     assert_close(compiled(network, machine, q, k, v, mask), [expected] * 2)
+
+
+def test_an_open_batch_that_is_usually_one_has_tiles_of_several_rows():
+    builder, weights = es.GraphBuilder(), normal(40, 70)
+    graph = builder.build({"y": builder.input("x", ("batch", 40)) @ weights})
+    function = milliner.jit(graph)
+    for rows in 0, 1, 2, 13:
+        x = normal(rows, 40)
+        np.testing.assert_allclose(function(x), x.astype(float) @ weights, atol=1e-4)
+    text = Pipeline(STANDARD[: STANDARD.index("nest-autoschedule") + 1]).run(graph).text()
+    assert re.search(r'"nest.split"\(%\d+#\d\) \{by = [56] ', text)
