@@ -17,6 +17,7 @@ from milliner.lowering.kernels.anchor import Vectors, anchor, never
 from milliner.lowering.kernels.kernel import Kernel
 from milliner.lowering.kernels.scalar_ops import working_type
 
+_FEW = 4  # Where so few rows are usual, they are a batch, and often just one.
 _TRAITS = {
     "reads_once": never,
     "needs_strides": True,
@@ -75,6 +76,6 @@ def block_matmul(kernel: Kernel, op: ops.BlockMatMul) -> None:
 def _cases(kernel: Kernel, rows: Shape) -> Iterator[Shape]:
     """A single row uses each weight once, so it takes another schedule than many do."""
     may_be_one = all(may_equal(size, 1) for size in rows)
-    is_often_one = kernel.takes_steps or typical(product(rows)) == 1
+    is_often_one = kernel.takes_steps or typical(product(rows)) <= _FEW
     for count in nests.cases(product(rows), is_often_one and may_be_one):
         yield (1,) * len(rows) if count == 1 else rows
