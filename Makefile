@@ -21,19 +21,19 @@ lit: install
 	$(BIN)/lit --succinct --verbose test
 
 pytest: install
-	$(BIN)/pytest -n auto -rs
+	$(BIN)/pytest -n auto --dist worksteal -rs
 
 # The CMake tests again, from a wheel: only that shows whether its data files are all there.
 installed: install
 	rm -rf build/installed build/lib
 	$(BIN)/pip install --quiet --no-deps --ignore-installed --no-warn-script-location --prefix build/installed .
 	PYTHONPATH="$$(echo $$PWD/build/installed/lib/*/site-packages)" \
-	  MILLINER="$$PWD/build/installed/bin/milliner" $(BIN)/pytest test/frontend/generator/test_cmake.py
+	  MILLINER="$$PWD/build/installed/bin/milliner" $(BIN)/pytest -n auto test/frontend/generator/test_cmake.py
 
 # The tests that need PyTorch, which `make test` leaves out.
 test-torch: install
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pytest test/frontend/pytorch
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0
+	$(BIN)/pytest -n auto test/frontend/pytorch
 
 # TensorFlow goes into an environment of its own, on top of .venv, which it leaves as it is.
 test-tensorflow: install

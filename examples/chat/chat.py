@@ -12,7 +12,6 @@ from collections.abc import Iterator
 
 import numpy as np
 from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 import milliner
 
@@ -34,6 +33,8 @@ def main() -> None:
     parser.add_argument("--capacity", type=int, default=8192, help="and in the conversation")
     options = parser.parse_args()
     model, tokenizer = milliner.load(options.package).model, Tokenizer.from_file(options.tokenizer)
+    if hasattr(tokenizer, "compile"):  # From version 1 on, a tokenizer must be.
+        tokenizer = tokenizer.compile()
     state, random = model.new_state(1, options.capacity), np.random.default_rng()
 
     def answer(ids: list[int]) -> Iterator[int]:
@@ -48,9 +49,14 @@ def main() -> None:
 
     for line in sys.stdin:
         text = (f"{END}\n" if state.length else "") + TURN.format(line.strip())
-        stream = DecodeStream(skip_special_tokens=True)  # A character may take several tokens.
+        tokens, shown = [], ""
         for token in answer(tokenizer.encode(text, add_special_tokens=False).ids):
-            print(stream.step(tokenizer, token) or "", end="", flush=True)
+            tokens.append(token)
+            whole = tokenizer.decode(tokens).rstrip(
+                "\ufffd"
+            )  # A character may take several tokens.
+            print(whole[len(shown) :], end="", flush=True)
+            shown = whole
         print()
 
 

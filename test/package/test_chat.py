@@ -52,8 +52,9 @@ def test_the_python_program_holds_a_conversation(folder):
     tokenizer = Tokenizer(models.BPE({letter: n for n, letter in enumerate(letters)}, []))
     tokenizer.add_special_tokens(["<|im_start|>", "<|im_end|>"])
     tokenizer.decoder = decoders.Fuse()
-    assert tokenizer.get_vocab_size() == WORDS
     tokenizer.save(str(folder / "tokenizer.json"))
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    assert tokenizer.get_vocab_size() == WORDS
 
     ids, expected, end = [], "", tokenizer.token_to_id("<|im_end|>")
     for turn in "hello", "more":

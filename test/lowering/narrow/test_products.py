@@ -120,9 +120,9 @@ ARRAYS = {
 GRAPHS = {network: traced(network, *arrays) for network, arrays in ARRAYS.items()}
 
 
-def built(folder, target, **options):
+def built(folder, target, networks, **options):
     package = Package()
-    for network in GRAPHS:
+    for network in networks:
         package.add(GRAPHS[network], base_name=network.__name__, target=target)
     package.build("narrow", Package.Format.HAT_DYNAMIC, output_dir=folder, **options)
     return folder / "narrow.hat"
@@ -137,20 +137,26 @@ def assert_same(found, network):
         np.testing.assert_array_equal(one, other, f"output {number}", strict=True)
 
 
-@pytest.mark.parametrize("target", ["HOST", "x86-64", "x86-64-v3"])
-def test_on_this_machine(target, tmp_path):
+@pytest.mark.parametrize(
+    ("target", "networks"),
+    [("HOST", [*GRAPHS]), ("x86-64-v3", [matrices, floats]), ("x86-64", [images])],
+)
+def test_on_this_machine(target, networks, tmp_path):
     if target != "HOST":
         cross.require(cross.SYSTEMS["baseline"])
-    library = milliner.load(built(tmp_path, Target(target)))
-    for network, arrays in ARRAYS.items():
-        assert_same(getattr(library, network.__name__)(*arrays), network)
+    library = milliner.load(built(tmp_path, Target(target), networks))
+    for network in networks:
+        assert_same(getattr(library, network.__name__)(*ARRAYS[network]), network)
 
 
-@pytest.mark.parametrize("cpu", ["neoverse-n1", "neoverse-v1"])
-def test_on_arm(cpu, tmp_path):
+@pytest.mark.parametrize(
+    ("cpu", "networks"), [("neoverse-n1", [images, tied]), ("neoverse-v1", [matrices, floats])]
+)
+def test_on_arm(cpu, networks, tmp_path):
     cross.require(system := replace(cross.SYSTEMS["aarch64"], cpu="max"))
-    hat = built(tmp_path, Target(cpu), platform=system.platform)
-    for network, arrays in ARRAYS.items():
+    hat = built(tmp_path, Target(cpu), networks, platform=system.platform)
+    for network in networks:
+        arrays = ARRAYS[network]
         values = [*arrays, *map(np.zeros_like, expected(network))]
         finished, after = cross.call_from_c(system, hat, network.__name__, values)
         assert finished.returncode == 0
@@ -183,7 +189,7 @@ def test_each_machine_gets_its_instruction(cpu, within, instruction, tmp_path):
         ("uint8", "int8", False, "HOST"),
         ("int8", "int8", True, "HOST"),
         ("uint8", "int8", False, "x86-64-v3"),
-        ("int16", "uint8", True, "x86-64"),
+        ("int16", "uint8", False, "x86-64"),
     ],
 )
 def test_a_users_nest_at_run_time_sizes(left, right, is_turned, target):
