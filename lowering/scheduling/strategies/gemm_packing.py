@@ -16,6 +16,7 @@ from milliner.lowering.scheduling.strategy import Group, Strategy
 from milliner.lowering.scheduling.tiling import Tiling
 
 _SIDE_BY_SIDE = 8  # Rows of an unpacked operand. A set of the first cache holds no more lines.
+_OPEN_BLOCK = 128  # The rows of a task, where a call may have far fewer than are planned for.
 _WORTH_MOVING = 48  # Uses of an element of the left operand, whose rows need no transposing.
 
 
@@ -113,6 +114,8 @@ class _Blocks:
         divisors = (count for count in range(1, parts + 1) if parts % count == 0)
         down = min(divisors, key=lambda count: count * columns + parts // count * rows)
         most = min(rows / down + self.tile.rows, rows)
+        if parts > 1 and not self.axes.main.extent(self.axes.row).is_constant:
+            most = min(most, _OPEN_BLOCK)
         if is_packed:
             most = min(most, 4 * self.second_cache / self._terms(chunk))
         block = self.choices.size("block_rows", most, rows, self.tile.rows)
