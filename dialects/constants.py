@@ -18,6 +18,8 @@ from milliner.dialects.scalar_type import ScalarType
 INLINE_ELEMENTS = 64
 DIGEST = "milliner.digest"  # On the LLVM global that stands for a large constant.
 
+_HASHED = re.compile("[0-9a-f]{32}")
+
 
 class ConstantStore:
     """The bytes of large constants, by digest. Those it lacks are mapped from `folder`."""
@@ -54,10 +56,15 @@ class ConstantStore:
 def _mapped(path: Path) -> NDArray[np.uint8]:
     """Map a file, and check its contents if its name is a digest."""
     data = np.memmap(path, np.uint8, "r") if path.stat().st_size else np.empty(0, np.uint8)
-    if re.fullmatch("[0-9a-f]{32}", path.stem) and _digest_of(data) != path.stem:
+    if _HASHED.fullmatch(path.stem) and _digest_of(data) != path.stem:
         advice = "delete it and save the IR again, or rename it if the change is meant"
         raise InputError(f"this constant no longer matches its digest: {advice}", str(path))
     return data
+
+
+def true_digest(name: str, data: NDArray[np.uint8]) -> str:
+    """A constant's name, unless that is one that a user gave its file."""
+    return name if _HASHED.fullmatch(name) else _digest_of(data)
 
 
 def _digest_of(data: NDArray[np.uint8]) -> str:

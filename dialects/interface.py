@@ -26,6 +26,7 @@ class Status(IntEnum):
     BAD_SIZE = 4
     STATE_FULL = 5
     BAD_STATE = 6
+    BAD_WEIGHTS = 7
 
 
 class Usage(Enum):

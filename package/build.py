@@ -11,12 +11,16 @@ from enum import Flag, auto
 from numbers import Real
 from pathlib import Path
 
+from mlir import ir
+
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import descendants
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target, baseline_machine
 from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
+from milliner.lowering.llvm.place_constants import EXTERNAL_WEIGHTS, has_external_weights
 from milliner.lowering.tasks.profile import request_profile
 from milliner.package import codegen
 from milliner.package.c_names import require_identifier
@@ -31,10 +35,12 @@ from milliner.package.stages import STAGES_FOLDER, StageWriter
 from milliner.package.sysroot import sysroot
 from milliner.package.system_names import system_names
 from milliner.package.toolchain import BuildError
+from milliner.package.weights import CONSTANTS, require_room, store_constants
 from milliner.pipeline import Pipeline
 from milliner.pipeline.pipeline import default_pipeline
 
 PLATFORM = "milliner.platform"  # On the module, so that a stage file knows what it was for.
+WEIGHTS = ("embedded", "external")
 _STEPS_AFTER_PASSES = 3
 
 
@@ -75,6 +81,7 @@ class Build:
     description: Description = field(default_factory=Description)
     pipeline: Pipeline | None = None  # A given one runs in this process, on the whole program.
     profile: bool = False
+    weights: str | None = None  # One of `WEIGHTS`. By default, what the program says.
 
     def __post_init__(self) -> None:
         require_identifier(self.name, "a package's name")
@@ -85,6 +92,8 @@ class Build:
             raise UnsupportedError(
                 "source formats are not supported: use HAT_STATIC or HAT_DYNAMIC"
             )
+        if self.weights not in (None, *WEIGHTS):
+            raise InputError(f"weights must be 'embedded' or 'external', not {self.weights!r}")
         tolerance: object = 0 if self.tolerance is None else self.tolerance
         if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
             raise InputError(f"the tolerance must be a number, 0 or more, not {tolerance!r}")
@@ -121,11 +130,12 @@ class Build:
             else:
                 _lower(program, pipeline, stages, begin)
                 contents, objects = Contents.of(program, self.name), [codegen.CODE]
+            require_room(contents, system)
             header = scratch / f"{self.name}.hat"
             header.write_text(
                 hat_text(contents, self.description, system, libraries, names.result())
             )
-            constants = pool.submit(codegen.assemble_constants, contents.constants, system, scratch)
+            constants = pool.submit(store_constants, contents, system, scratch)
             if not parts:
                 begin("machine code")
                 llvm_ir = codegen.translate(program, contents.services.values())
@@ -133,11 +143,11 @@ class Build:
             if stages:
                 stages.write_page()
             begin("linking")
-            Linker(contents, system, scratch, root.result(), objects + constants.result()).link(
-                libraries
-            )
+            objects, hidden = [*objects, CONSTANTS], constants.result()
+            Linker(contents, system, scratch, root.result(), objects, hidden).link(libraries)
             begin("writing")
-            files = [*(scratch / library for library in libraries.values()), header]
+            written = filter(None, [*libraries.values(), contents.weights_file, header.name])
+            files = [scratch / name for name in written]
             trees = {stages.folder: self.stages_folder} if stages and self.stages_folder else {}
             with _writing(self.folder):
                 publish(files, self.folder, self.name, trees)
@@ -166,11 +176,24 @@ class Build:
             request_profile(program)
         with program.active():
             program.operation.attributes[PLATFORM] = encode(self.platform)
+            if self.weights is not None:
+                _place_weights(program.operation, is_external=self.weights == "external")
             if self.tolerance is not None:
                 earlier = DebugMode.of(program.operation)
                 cloned = earlier is not None and earlier.cloned
                 is_default = isinstance(self.tolerance, DefaultTolerance)
                 DebugMode(float(self.tolerance), cloned, is_default).attach(program.operation)
+
+
+def _place_weights(module: ir.Operation, *, is_external: bool) -> None:
+    if is_external == has_external_weights(module):
+        return
+    if descendants(module, "llvm.func", "llvm.mlir.global"):
+        raise InputError("this stage already says where its weights are: compile an earlier one")
+    if is_external:
+        module.attributes[EXTERNAL_WEIGHTS] = ir.UnitAttr.get()
+    else:
+        del module.attributes[EXTERNAL_WEIGHTS]
 
 
 def _lower(

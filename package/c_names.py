@@ -41,10 +41,12 @@ _OTHER_FUNCTIONS = re.compile(
     r"|getauxval|sysctlbyname|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
     r"|milliner_(abort|acquire|compare|copy|cpu_has|nanoseconds|parallel|release|use_threads)"
     r"|milliner_(free|hand_over|next_random_state|take_back|use_seed)"
-    r"|milliner_(clear|copy_rows|restore_rows)"
+    r"|milliner_(clear|copy_rows|restore_rows|on_unload)"
+    r"|milliner_((load|use|hold|drop)_weights|weights_(at|header|name))"
 )
 # LLVM makes these calls out of others: `ldexp` of a power of two, `sincos` of a sine and a cosine.
 _DERIVED_CALLS = ("bzero", "ldexp", "ldexpf", "sincos", "sincosf")
+_MAPPING_CALLS = ("dl_iterate_phdr", "dladdr", "lseek", "mmap", "munmap", "realpath")
 _RESERVED_PATTERN = re.compile(r"\w+_t|__\w+|_[A-Z]\w*|(U?INT\w*|SIZE)_(MAX|MIN)")
 
 
@@ -75,7 +77,11 @@ def is_reserved(name: str) -> bool:
 
 def can_name_a_function(name: str) -> bool:
     """A function named like one of the C library's would take the calls that are meant for that."""
-    return can_be_an_alias(name) and name not in (*_DERIVED_CALLS, "sched_setaffinity")
+    return can_be_an_alias(name) and name not in (
+        *_DERIVED_CALLS,
+        *_MAPPING_CALLS,
+        "sched_setaffinity",
+    )
 
 
 def can_be_an_alias(name: str) -> bool:

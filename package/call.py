@@ -33,6 +33,7 @@ _FAILURES = {
     3: "this CPU lacks instructions that the package was built for",
     4: "a size that its data decides does not fit",
     6: "the state is not one of its own",
+    7: "the package's file of weights is missing, cut short or of another build",
 }
 
 

@@ -1,14 +1,12 @@
 """From the LLVM dialect to object files."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from time import perf_counter
 
-import numpy as np
 from mlir import ir
 from mlir.dialects.llvm import translate_module_to_llvmir
-from numpy.typing import NDArray
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode
@@ -18,7 +16,6 @@ from milliner.dialects.navigate import body, descendants
 from milliner.dialects.program import Program
 from milliner.dialects.target import baseline_machine
 from milliner.lowering.llvm import abi
-from milliner.lowering.llvm.place_constants import constant_symbol
 from milliner.package import toolchain
 from milliner.package.exports import Service
 from milliner.package.platform import System
@@ -53,24 +50,24 @@ def translate(program: Program, services: Iterable[Service]) -> str:
                 raise UnsupportedError(message, describe(operation.location))
         with ir.InsertionPoint(program.module.body):
             for service in services:
-                _forward(service.name, service.callee, ir.Type.parse(service.llvm_type))
+                _forward(service)
         return _UNSIGNED_ADDRESSING.sub(r"\1", translate_module_to_llvmir(program.operation))
 
 
-def _forward(name: str, callee: str, argument: ir.Type) -> None:
-    function = abi.llvm_function(name, [argument], None)
+def _forward(service: Service) -> None:
+    types = [_llvm_type(each.rpartition(" ")[0]) for each in service.parameters]
+    results = [] if service.result == "void" else [_llvm_type(service.result)]
+    function = abi.llvm_function(service.name, types, results[0] if results else None)
     function.attributes["passthrough"] = encode(["nounwind"])
     signature = function.attributes["function_type"]
-    emit.operation("llvm.func", regions=1, sym_name=callee, function_type=signature)
+    emit.operation("llvm.func", regions=1, sym_name=service.callee, function_type=signature)
     with ir.InsertionPoint(body(function)):
-        emit.operation(
-            "llvm.call",
-            list(body(function).arguments),
-            callee=ir.FlatSymbolRefAttr.get(callee),
-            operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0]),
-            op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
-        )
-        emit.operation("llvm.return")
+        call = abi.llvm_call(service.callee, list(body(function).arguments), results)
+        emit.operation("llvm.return", list(call.results))
+
+
+def _llvm_type(c_type: str) -> ir.Type:
+    return abi.pointer() if c_type.endswith("*") else abi.integer(64 if "64" in c_type else 32)
 
 
 def compile_code(llvm_ir: str, system: System, folder: Path, stages: StageWriter | None) -> None:
@@ -90,27 +87,3 @@ def compile_code(llvm_ir: str, system: System, folder: Path, stages: StageWriter
         stages.add_listing("translated", folder / "code.ll")
         stages.add_listing("optimized", folder / "tidy.ll", tidying)
         stages.add_listing("assembly", folder / "code.s", selecting)
-
-
-def assemble_constants(
-    constants: Mapping[str, NDArray[np.uint8]], system: System, folder: Path
-) -> list[str]:
-    """Returns the object files that it wrote. LLVM copies files far faster than it reads IR."""
-    if not constants:
-        return []
-    section = "__TEXT,__const" if system.is_apple else ".rodata"
-    lines = ['.section .rdata,"dr"' if system.os == "windows" else f".section {section}"]
-    for digest, data in constants.items():
-        (folder / f"{digest}.bin").write_bytes(data.data)
-        symbol = system.mangle(constant_symbol(digest))
-        if system.os != "windows":
-            lines.append(f"{'.private_extern' if system.is_apple else '.hidden'} {symbol}")
-        lines += [f".globl {symbol}", ".p2align 6", f"{symbol}:", f'.incbin "{digest}.bin"']
-    if system.hat_os == "linux":
-        lines.append('.section .note.GNU-stack,"",%progbits')
-    (folder / "constants.s").write_text("\n".join(lines) + "\n")
-    options = (f"-triple={system.triple}", "-filetype=obj", "constants.s", "-o", "constants.o")
-    toolchain.llvm("llvm-mc", *options, folder=folder)
-    for digest in constants:
-        (folder / f"{digest}.bin").unlink()
-    return ["constants.o"]

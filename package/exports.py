@@ -12,7 +12,7 @@ from mlir import ir
 from numpy.typing import NDArray
 
 from milliner.dialects.attributes import lookup
-from milliner.dialects.errors import InputError, UnsupportedError
+from milliner.dialects.errors import InputError
 from milliner.dialects.es.ops import RandomState
 from milliner.dialects.interface import Form, Interface, Parameter
 from milliner.dialects.machine import Machine
@@ -21,6 +21,7 @@ from milliner.dialects.nest.ops import NextRandomState
 from milliner.dialects.program import Program, machine_of
 from milliner.dialects.size import Dim, Size, from_text, spelled, symbols_in
 from milliner.lowering.debug.clone import DebugMode
+from milliner.lowering.llvm.place_constants import has_external_weights
 from milliner.lowering.llvm.random_state import READER
 from milliner.lowering.llvm.temps import SCRATCH_BYTES
 from milliner.package.c_names import (
@@ -31,33 +32,49 @@ from milliner.package.c_names import (
 )
 from milliner.package.toolchain import BuildError
 
-MAX_CONSTANT_BYTES = 2_000_000_000  # Code reaches its constants by 32-bit offsets.
-
 
 class Service(NamedTuple):
-    """A function of one argument that a package exports for its runtime."""
+    """A function that a package exports for its runtime. The types are C's."""
 
     name: str
     callee: str
-    llvm_type: str
-    c_parameter: str
+    parameters: Sequence[str]  # Each with its name.
+    result: str
     summary: str
 
 
 _SERVICES = {
     "set_num_threads": (
         "milliner_use_threads",
-        "i32",
-        "int32_t threads",
+        ["int32_t threads"],
+        "void",
         "Use this many threads from now on; 0 restores the default.",
     ),
     "set_seed": (
         "milliner_use_seed",
-        "i64",
-        "uint64_t seed",
+        ["uint64_t seed"],
+        "void",
         "Start the random numbers again from this seed, which is 0 at first.",
     ),
-    "free": ("milliner_free", "!llvm.ptr", "void*", "Free an output that a graph allocated."),
+    "free": ("milliner_free", ["void* output"], "void", "Free an output that a graph allocated."),
+    "load_weights": (
+        "milliner_load_weights",
+        ["const char* path"],
+        "int32_t",
+        "Map the weights from this file, and not from beside the library. Returns a status.",
+    ),
+    "use_weights": (
+        "milliner_use_weights",
+        ["const void* data", "uint64_t bytes"],
+        "int32_t",
+        "Use that file's bytes where they lie, aligned to 8 or better 64. Returns a status.",
+    ),
+    "target": (
+        "milliner_target",
+        [],
+        "const char*",
+        "The name of the version that runs on this CPU.",
+    ),
 }
 
 
@@ -106,6 +123,8 @@ class Contents:
     machine: Machine
     debug: DebugMode | None
     is_random: bool = False
+    weights_file: str | None = None  # Where the constants are, if not in the library.
+    versions: Sequence[str] = ()  # The CPUs that a portable library has code for, the least first.
 
     @staticmethod
     def of(program: Program, name: str) -> Contents:
@@ -118,7 +137,8 @@ class Contents:
             constants = {digest: program.constants[digest] for digest in sorted(program.digests())}
             module = program.operation
             machine, debug = machine_of(module), DebugMode.of(module)
-            return Contents(name, exports, constants, machine, debug, is_random(program))
+            file = f"{name}.weights" if has_external_weights(module) else None
+            return Contents(name, exports, constants, machine, debug, is_random(program), file)
 
     def __post_init__(self) -> None:
         if not self.exports:
@@ -129,11 +149,6 @@ class Contents:
                 require_identifier(export.interface.base_name, "a base name")
             if not can_name_a_function(export.name) or export.name in self.service_names:
                 raise InputError(f"the name {export.name!r} is reserved: give the function another")
-        if self.constant_bytes > MAX_CONSTANT_BYTES:
-            raise UnsupportedError(
-                f"the constants take {self.constant_bytes:,} bytes, and a package holds at most "
-                f"{MAX_CONSTANT_BYTES:,}: split the model, or store its weights in a smaller type"
-            )
 
     @cached_property
     def services(self) -> dict[str, Service]:
@@ -143,6 +158,9 @@ class Contents:
             "set_num_threads": True,
             "set_seed": self.is_random,
             "free": Form.allocated in forms,
+            "load_weights": self.weights_file,
+            "use_weights": self.weights_file,
+            "target": self.versions,
         }
         return {x: Service(f"{self.name}_{x}", *_SERVICES[x]) for x in wanted if wanted[x]}
 

@@ -61,12 +61,14 @@ def hat_text(
         "triple": system.triple,
         "cpu": contents.machine.cpu,
         "constant_bytes": contents.constant_bytes,
+        "weights": contents.weights_file,
+        "versions": contents.versions or None,
         "debug_tolerance": contents.debug and contents.debug.tolerance,
     }
     needed = ("m", "pthread") if system.os == "linux" else ("m",) * (system.os == "android")
     dependencies = {
         "link_target": libraries.get("dynamic") or libraries["static"],
-        "deploy_files": [libraries["dynamic"]] if "dynamic" in libraries else [],
+        "deploy_files": [*filter(None, [libraries.get("dynamic"), contents.weights_file])],
         "dynamic": [{"name": each, "version": "", "target_file": f"-l{each}"} for each in needed],
     }
     compiler = f"Milliner {version('milliner')}"

@@ -25,15 +25,18 @@ def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
     used = {each.dtype.c_name for export in exports for each in export.interface.parameters}
     for name in sorted(used & {"float16_t", "bfloat16_t"}):
         lines += _once(f"MILLINER_TYPE_{name}", f"typedef uint16_t {name};")
-    if any(export.interface.is_graph for export in exports):
+    if contents.weights_file or any(export.interface.is_graph for export in exports):
         lines.append("// What a graph returns.")
         has_state = any(export.interface.state for export in exports)
-        for status in (x for x in Status if has_state or x < Status.STATE_FULL):
-            lines.append(f"#define MILLINER_{status.name} {status.value}")
+        left_out = [] if has_state else [Status.STATE_FULL, Status.BAD_STATE]
+        left_out += [] if contents.weights_file else [Status.BAD_WEIGHTS]
+        lines += [f"#define MILLINER_{x.name} {x.value}" for x in Status if x not in left_out]
         lines.append("")
     lines += ["#ifdef __cplusplus", 'extern "C" {', "#endif", ""]
     for service in contents.services.values():
-        lines += [f"// {service.summary}", f"void {service.name}({service.c_parameter});", ""]
+        listed = ", ".join("{} /* {} */".format(*x.rsplit(" ", 1)) for x in service.parameters)
+        prototype = f"{service.result} {service.name}({listed or 'void'});"
+        lines += [f"// {service.summary}", prototype, ""]
     for export in exports:
         lines += [*_prototype(export), *_labels(export), ""]
     if aliases := list(_aliases(contents, system_names)):

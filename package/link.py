@@ -1,12 +1,10 @@
 """Making libraries of object files."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from milliner.lowering.llvm.place_constants import constant_symbol
 from milliner.package import sysroot, toolchain
 from milliner.package.exports import Contents
 from milliner.package.platform import System
@@ -21,6 +19,7 @@ class Linker:
     folder: Path
     root: Path
     objects: Sequence[str]
+    hidden: Sequence[str]  # The symbols that the objects share, but the library does not export.
 
     def link(self, libraries: Mapping[str, str]) -> None:
         with ThreadPoolExecutor() as pool:
@@ -33,39 +32,40 @@ class Linker:
             if archive:
                 archive.result()
 
+    def _support(self, *names: str) -> list[Path]:
+        optional = [sysroot.WEIGHTS_RUNTIME] if self.contents.weights_file else []
+        return [self.root / name for name in (*optional, *names)]
+
     def _shared_object(self, library: str) -> None:
         options = ("-shared", "-soname", library, "-o", library, "--no-undefined", "-Bsymbolic")
         hardened = ("-znow", "-znoexecstack", "--eh-frame-hdr", "--hash-style=both")
-        support = [self.root / name for name in (sysroot.RUNTIME, *sysroot.GLIBC_LIBRARIES)]
+        support = self._support(sysroot.RUNTIME, *sysroot.GLIBC_LIBRARIES)
         toolchain.zig("ld.lld", *options, *hardened, *self.objects, *support, folder=self.folder)
 
     def _dylib(self, library: str) -> None:
         target = f"{self.system.architecture}-macos.11.0"
         options = ("-fstrip", "-install_name", f"@rpath/{library}", f"-femit-bin={library}")
-        runtime = self.root / sysroot.RUNTIME
-        toolchain.zig_library(target, *self.objects, runtime, *options, folder=self.folder)
+        support = self._support(sysroot.RUNTIME)
+        toolchain.zig_library(target, *self.objects, *support, *options, folder=self.folder)
 
     def _dll(self, library: str, import_library: str) -> None:
         names = [*self.contents.service_names, *(export.name for export in self.contents.exports)]
         (self.folder / "exports.def").write_text("EXPORTS\n" + "".join(f'"{n}"\n' for n in names))
         options = ("/dll", "/nodefaultlib", "/entry:milliner_dll_main", "/def:exports.def")
         outputs = ("/Brepro", f"/out:{library}", f"/implib:{import_library}")
-        support = [self.root / name for name in (sysroot.DLL_RUNTIME, *sysroot.WINDOWS_LIBRARIES)]
+        support = self._support(sysroot.DLL_RUNTIME, *sysroot.WINDOWS_LIBRARIES)
         toolchain.zig("lld-link", *options, *outputs, *self.objects, *support, folder=self.folder)
 
     def _static(self, library: str) -> None:
         """Hidden symbols still clash in a static link, so each gets the package's name."""
-        shutil.copyfile(self.root / sysroot.RUNTIME, self.folder / sysroot.RUNTIME)
         hidden = (self.root / sysroot.RUNTIME_SYMBOLS).read_text().split()
-        hidden += [
-            self.system.mangle(constant_symbol(digest)) for digest in self.contents.constants
-        ]
+        hidden += map(self.system.mangle, self.hidden)
         prefix = self.system.mangle(self.contents.name)
         renames = "".join(f"{symbol} {prefix}.{symbol}\n" for symbol in hidden)
         (self.folder / "renames").write_text(renames)
         kind = (
             "darwin" if self.system.is_apple else "coff" if self.system.os == "windows" else "gnu"
         )
-        members = (*self.objects, sysroot.RUNTIME)
+        members = [*map(Path, self.objects), *self._support(sysroot.RUNTIME)]
         toolchain.llvm("llvm-ar", "rcsD", f"--format={kind}", library, *members, folder=self.folder)
         toolchain.llvm("llvm-objcopy", "--redefine-syms=renames", library, folder=self.folder)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.package.call import GraphFunction, NativeFunction, NestFunction
+from milliner.package.call import CallError, GraphFunction, NativeFunction, NestFunction
 from milliner.package.manifest import Manifest, Signature
 from milliner.package.open_graph import OpenGraphFunction
 from milliner.package.platform import Platform
@@ -55,6 +55,15 @@ class Library:
             raise InputError(f"a seed must be from 0 to 2**64 - 1, not {seed}")
         if "set_seed" in self._manifest.build:
             self._symbol(self._manifest.build["set_seed"])(ctypes.c_uint64(int(seed)))
+
+    def load_weights(self, path: str | os.PathLike[str]) -> None:
+        """Map external weights from this file, and not from the one beside the library."""
+        if "load_weights" not in self._manifest.build:
+            raise UnsupportedError("this package holds its weights: build with weights='external'")
+        native = self._symbol(self._manifest.build["load_weights"])
+        native.restype = ctypes.c_int32
+        if status := native(os.fsencode(Path(path).absolute())):
+            raise CallError(os.fspath(path), status)
 
     def __getitem__(self, name: str) -> NativeFunction:
         if name not in self._functions:
@@ -107,7 +116,14 @@ def load(path: str | os.PathLike[str]) -> Library:
     try:
         with settled(path.parent, path.stem):
             manifest = Manifest.read(path)
-            return Library(manifest, _open(manifest))
+            library = Library(manifest, _open(manifest))
+            if file := manifest.build.get("weights"):
+                try:
+                    library.load_weights(path.parent / file)
+                except CallError:  # A graph can say so when it is called, but a nest would abort.
+                    if not all(each.is_graph for each in manifest.functions):
+                        raise
+            return library
     except OSError as error:
         raise InputError(f"cannot load it: {error.strerror or error}", str(path)) from None
 

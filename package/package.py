@@ -8,7 +8,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from enum import Enum, Flag, auto
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from mlir import ir
 
@@ -137,10 +137,12 @@ class Package:
         _quiet: bool = True,
         *,
         pipeline: Pipeline | None = None,
+        weights: Literal["embedded", "external"] = "embedded",
     ) -> list[BuiltPackage]:
         """Write `name.hat` and its library into `output_dir`, by default the current folder.
 
         With `profile`, each graph gets a twin that times its kernels, for `milliner bench`.
+        With `weights="external"`, large constants go in `name.weights`, and not in the library.
         `fail_on_error` and `_quiet` are accepted for Accera's sake, and change nothing.
         """
         if not isinstance(mode, Package.Mode):
@@ -159,6 +161,7 @@ class Package:
             self._description,
             pipeline,
             bool(profile),
+            weights,
         )
         header = build.run(self._program(platform, _opts))
         if build.stages_folder is None:

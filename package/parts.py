@@ -118,8 +118,8 @@ def _answer(place: str) -> None:
         try:
             program = Pipeline().run(Program.read(folder / _SOURCE))
             outcome = Contents.of(program, name)
-            is_here = {"set_num_threads": is_first, "set_seed": is_seeder}
-            services = [each for key, each in outcome.services.items() if is_here[key]]
+            is_here = {"set_seed": is_seeder}
+            services = [x for key, x in outcome.services.items() if is_here.get(key, is_first)]
             codegen.compile_code(codegen.translate(program, services), system, folder, None)
         except (MillinerError, OSError) as error:
             outcome = error

@@ -15,6 +15,7 @@ GLIBC_LIBRARIES = ("libm.so.6", "libpthread.so.0", "libc.so.6")
 WINDOWS_LIBRARIES = ("kernel32.lib", "ucrtbase.lib")
 RUNTIME = "runtime.o"
 DLL_RUNTIME = "runtime-dll.o"
+WEIGHTS_RUNTIME = "weights.o"
 RUNTIME_SYMBOLS = "runtime.symbols"
 
 _SOURCES = Path(__file__).with_name("runtime")
@@ -34,21 +35,23 @@ def sysroot(system: System, scratch: Path) -> Path:
 
 
 def _build(system: System, folder: Path) -> None:
-    _compile(system, folder, RUNTIME)
-    symbols = toolchain.llvm("llvm-nm", "-gUj", RUNTIME, folder=folder)
-    (folder / RUNTIME_SYMBOLS).write_text(symbols)
+    units = {RUNTIME: "runtime.c", WEIGHTS_RUNTIME: "weights.c"}
+    for output, source in units.items():
+        _compile(system, folder, source, output)
+    symbols = (toolchain.llvm("llvm-nm", "-gUj", each, folder=folder) for each in units)
+    (folder / RUNTIME_SYMBOLS).write_text("".join(symbols))
     if system.os == "linux":
         _glibc_stubs(system, folder)
     elif system.os == "windows":
-        _compile(system, folder, DLL_RUNTIME, "-DMILLINER_DLL")
+        _compile(system, folder, "runtime.c", DLL_RUNTIME, "-DMILLINER_DLL")
         _import_libraries(folder)
 
 
-def _compile(system: System, folder: Path, output: str, *flags: str) -> None:
+def _compile(system: System, folder: Path, source: str, output: str, *flags: str) -> None:
     position = "-mno-incremental-linker-compatible" if system.os == "windows" else "-fPIC"
     options = [*_C_FLAGS, *_ARCHITECTURE_FLAGS.get(system.architecture, ()), position, *flags]
     options += ["-isystem", str(toolchain.zig_headers()), f"--target={system.triple}"]
-    toolchain.zig("clang", *options, "-c", _SOURCES / "runtime.c", "-o", output, folder=folder)
+    toolchain.zig("clang", *options, "-c", _SOURCES / source, "-o", output, folder=folder)
 
 
 def _glibc_stubs(system: System, folder: Path) -> None:
@@ -61,8 +64,8 @@ def _glibc_stubs(system: System, folder: Path) -> None:
 
 
 def _import_libraries(folder: Path) -> None:
-    declared = (_SOURCES / "windows.h").read_text()
-    kernel = re.findall(r"^IMPORT .*?(\w+)\(", declared, re.MULTILINE)
+    declared = "".join(header.read_text() for header in _SOURCES.glob("*.h"))
+    kernel = sorted({*re.findall(r"^IMPORT .*?(\w+)\(", declared, re.MULTILINE)})
     c_library = [*C_FUNCTIONS, "ldexp"]  # It has no `ldexpf` or `sincos`, as LLVM knows.
     for library, names in zip(WINDOWS_LIBRARIES, (kernel, c_library), strict=True):
         listing = Path(library).with_suffix(".def")

@@ -37,6 +37,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=_FORMATS, default=_FORMATS[0], help="mlir also writes every stage")
     add("--platform", choices=_PLATFORMS, type=lambda text: text.lower().replace("_", "-"))
     add("--target", metavar="CPU", help="such as x86-64-v3, znver3 or 'Raspberry Pi 4B'")
+    add("--weights", choices=("embedded", "external"), help="external puts them in NAME.weights")
     add("--debug", action="store_true", help="check each call against the unoptimised version")
     add("--profile", action="store_true", help="let `milliner bench` time each kernel")
     add(
@@ -83,7 +84,14 @@ def run(options: argparse.Namespace) -> None:
             program = _tuned(program, program.machine, pipeline, name, options)
         checked = tolerance if options.debug else None
         Build(
-            name, folder, wanted, platform, checked, pipeline=pipeline, profile=options.profile
+            name,
+            folder,
+            wanted,
+            platform,
+            checked,
+            pipeline=pipeline,
+            profile=options.profile,
+            weights=options.weights,
         ).run(program)
     else:
         package, graph = Package(), read_model(options.file, options)
@@ -103,6 +111,7 @@ def run(options: argparse.Namespace) -> None:
             folder,
             profile=options.profile,
             pipeline=pipeline,
+            weights=options.weights or "embedded",
         )
     print(f"Wrote {folder / name}.hat")
 

@@ -23,13 +23,13 @@ def run(options: argparse.Namespace) -> None:
     drawing.refuse_options(options)
     manifest = Manifest.read(options.package)
     library, build = manifest.library, manifest.build
-    size = _size(library.stat().st_size) if library.is_file() else "missing"
     tolerance = build.get("debug_tolerance")
     facts = {
-        "library": f"{library.name} ({size})",
+        "library": _file(library),
+        "weights": "weights" in build and _file(options.package.parent / build["weights"]),
         "constants": "constant_bytes" in build and _size(build["constant_bytes"]),
         "target": f"{manifest.os} on {manifest.architecture}",
-        "tuned for": build.get("cpu"),
+        "tuned for": ", ".join(build.get("versions", ())) or build.get("cpu"),
         "needs": " ".join(manifest.extensions),
         "mode": tolerance is not None and f"debug, with tolerance {tolerance:g}",
         "compiler": manifest.compiler,
@@ -80,6 +80,10 @@ def _describe_state(state: dict[str, Any]) -> None:
     if "length" in state:
         before, after = (from_text(state[key]) for key in ("length", "next_length"))
         print(f"  {'':<12} a call takes its length from {before} to {after}")
+
+
+def _file(path: Path) -> str:
+    return f"{path.name} ({_size(path.stat().st_size) if path.is_file() else 'missing'})"
 
 
 def _size(count: int) -> str:

@@ -167,6 +167,17 @@ def llvm_function(name: str, arguments: Sequence[ir.Type], result: ir.Type | Non
     return made
 
 
+def llvm_call(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> ir.Operation:
+    return emit.operation(
+        "llvm.call",
+        operands,
+        results,
+        callee=ir.FlatSymbolRefAttr.get(name),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([len(operands), 0]),
+        op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
+    )
+
+
 def defined_functions(module: ir.Operation) -> list[ir.Operation]:
     """The `func.func`s that have a body."""
     children = operations(body(module))

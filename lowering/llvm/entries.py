@@ -24,6 +24,7 @@ from milliner.dialects.size import Dim, from_text, symbols_in
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi, state
 from milliner.lowering.llvm.instructions import feature_masks
+from milliner.lowering.llvm.place_constants import has_external_weights
 from milliner.lowering.llvm.size_arithmetic import SizeArithmetic
 
 _RETURNED = ("i32", "i64", "f32", "f64")
@@ -75,6 +76,8 @@ def _implied_interface(function: ir.Operation) -> Interface | None:
 
 def _mlir_entry(function: ir.Operation, callee: str, symbols: abi.Symbols) -> None:
     name, signature = symbol_name(function), function.attributes["function_type"].value
+    if has_external_weights(function.parent):
+        raise UnsupportedError(f"'{name}' needs a C interface to have external weights")
     entry = emit.function(name, signature.inputs, signature.results, public=True)
     entry.attributes[abi.MLIR_ENTRY] = ir.UnitAttr.get()
     if _C_WRAPPER in function.attributes:
@@ -142,6 +145,7 @@ def _entry(function: ir.Operation, interface: Interface, callee: str, symbols: a
                 passed = state.spread(interface, kept, passed, sizes)
             suffices = _cpu_suffices(function, symbols)
             tests.enter_context(abi.requiring(suffices, Status.UNSUPPORTED_CPU, status))
+            tests.enter_context(_with_weights(function, status, symbols))
             arguments = _arguments(interface, passed, signature.inputs, sizes)
             call = emit.call(callee, [*arguments, status], results)
             if answer is not None:
@@ -167,6 +171,18 @@ def _freeing_on_failure(
         code = emit.value("llvm.load", abi.integer(32), status)
         with emit.when(abi.compare("ne", code, abi.constant(Status.OK, 32))):
             symbols.call_runtime("take_back", [slot])
+
+
+@contextmanager
+def _with_weights(function: ir.Operation, status: ir.Value, symbols: abi.Symbols) -> Iterator[None]:
+    """The block runs only if there are weights, and they stay until it ends."""
+    if not has_external_weights(function.parent):
+        yield
+        return
+    found = symbols.call_runtime("hold_weights", [], abi.integer(32)).result
+    with abi.requiring(abi.compare("ne", found, abi.constant(0, 32)), Status.BAD_WEIGHTS, status):
+        yield
+    symbols.call_runtime("drop_weights", [])
 
 
 @contextmanager

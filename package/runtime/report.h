@@ -22,6 +22,7 @@ _Noreturn void milliner_abort(const char *function, int32_t status) {
   append(&message, "milliner: %s: %s\n", function,
          status == 1   ? "an index is out of range"
          : status == 2 ? "out of memory"
+         : status == 7 ? "the file of weights is missing, cut short or of another build"
                        : "this CPU lacks instructions that the package was built for");
   write_error(message.text, message.size);
   abort();

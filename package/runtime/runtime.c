@@ -32,7 +32,10 @@ _Noreturn void abort(void);
 #include "state.h"
 #include "debug.h"
 
+void (*_Atomic milliner_on_unload)(void);  // For `weights.c`, which few packages have.
+
 static void unload(void) {
   stop_workers();
   free_scratch();
+  if (milliner_on_unload) milliner_on_unload();
 }

@@ -10,7 +10,6 @@ from support.packages import add_matmul, dense_layer, run
 
 import milliner as acc
 from milliner import es
-from milliner.package import exports
 
 Format = acc.Package.Format
 
@@ -82,15 +81,6 @@ def test_a_function_of_another_package_is_called_but_not_exported(tmp_path):
     a, b, c = np.ones((5, 7), np.float32), np.ones((7, 9), np.float32), np.ones((5, 9), np.float32)
     library.matmul(a, b, c)
     assert list(library) == [caller.name] and (c == 8).all()
-
-
-def test_too_many_weights_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(exports, "MAX_CONSTANT_BYTES", 1_000_000)
-    package = acc.Package()
-    package.add(dense_layer(1)[0])
-    with pytest.raises(acc.UnsupportedError, match="holds at most 1,000,000: split the model"):
-        package.build("large", output_dir=tmp_path)
-    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from support.packages import (
 )
 
 from milliner import InputError, Target, UnsupportedError
+from milliner.dialects.interface import Status
 from milliner.dialects.scalar_type import ScalarType
 from milliner.package.build import Format
 from milliner.package.ir_file import read_ir
@@ -72,6 +73,16 @@ def test_a_threaded_graph_runs(system, format, tmp_path):
     finished, (_, y) = call_from_c(system, hat, "f", [X, X], calls=20, env=THREADS)
     assert finished.returncode == 0, finished.stderr
     np.testing.assert_array_equal(y, X * np.arange(1000, dtype=np.float32) + 1)
+
+
+@pytest.mark.parametrize("format", [Format.HAT_DYNAMIC, Format.HAT_STATIC])
+def test_external_weights_are_found_beside_the_code(system, format, tmp_path):
+    hat = build_for(system, affine_graph("f", 1), tmp_path, format, weights="external")
+    finished, (_, y) = call_from_c(system, hat, "f", [X, X], calls=2, env=THREADS)
+    assert finished.returncode == 0, finished.stderr
+    np.testing.assert_array_equal(y, X * np.arange(1000, dtype=np.float32) + 1)
+    os.truncate(tmp_path / "pack.weights", 4096)
+    assert call_from_c(system, hat, "f", [X, X])[0].returncode == Status.BAD_WEIGHTS
 
 
 def test_threads_really_share_a_loop(system, tmp_path):
