@@ -45,6 +45,8 @@ def jit(
 
     def build(folder: Path) -> None:
         package.build(_NAME, Package.Format.HAT_DYNAMIC, output_dir=folder)
+        for link in filter(Path.is_symlink, folder.iterdir()):
+            link.unlink()  # The cache would keep a second copy of the library.
 
     with tempfile.TemporaryDirectory(prefix="milliner-") as scratch:
         folder = cached(cache_folder(), f"{_NAME}/{_key(function)}", build, Path(scratch))

@@ -23,6 +23,7 @@ from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
 from milliner.lowering.llvm.place_constants import EXTERNAL_WEIGHTS, has_external_weights
 from milliner.lowering.tasks.profile import request_profile
 from milliner.package import codegen
+from milliner.package.bindings import Built, companions
 from milliner.package.c_names import require_identifier
 from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
@@ -31,6 +32,7 @@ from milliner.package.parts import compile_parts, split
 from milliner.package.platform import Platform, System
 from milliner.package.progress import progress
 from milliner.package.publish import publish
+from milliner.package.stable_names import assemble_stable_names, with_stable_names
 from milliner.package.stages import STAGES_FOLDER, StageWriter
 from milliner.package.sysroot import sysroot
 from milliner.package.system_names import system_names
@@ -131,6 +133,8 @@ class Build:
                 _lower(program, pipeline, stages, begin)
                 contents, objects = Contents.of(program, self.name), [codegen.CODE]
             require_room(contents, system)
+            contents = with_stable_names(contents, names.result())
+            objects += assemble_stable_names(contents, system, scratch)
             header = scratch / f"{self.name}.hat"
             header.write_text(
                 hat_text(contents, self.description, system, libraries, names.result())
@@ -149,8 +153,11 @@ class Build:
             written = filter(None, [*libraries.values(), contents.weights_file, header.name])
             files = [scratch / name for name in written]
             trees = {stages.folder: self.stages_folder} if stages and self.stages_folder else {}
+            built = Built(
+                header, libraries, contents.weights_file, system, self.description.version
+            )
             with _writing(self.folder):
-                publish(files, self.folder, self.name, trees)
+                publish(files, self.folder, self.name, trees, companions(built, self.folder))
         return self.folder / header.name
 
     def libraries(self, system: System) -> dict[str, str]:

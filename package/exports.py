@@ -83,6 +83,7 @@ class Export:
     name: str
     interface: Interface
     scratch_bytes: int  # For one thread, without a nest's arrays of run-time sizes; or `UNBOUNDED`.
+    stable_name: str | None = None  # A second name, without the hash.
 
     @property
     def result(self) -> str:
@@ -167,6 +168,11 @@ class Contents:
     @property
     def service_names(self) -> list[str]:
         return [service.name for service in self.services.values()]
+
+    @property
+    def possible_service_names(self) -> list[str]:
+        """Those too that another build of it may have."""
+        return [*self.service_names, *(f"{self.name}_{key}" for key in _SERVICES)]
 
     @property
     def constant_bytes(self) -> int:

@@ -65,11 +65,10 @@ def hat_text(
         "versions": contents.versions or None,
         "debug_tolerance": contents.debug and contents.debug.tolerance,
     }
-    needed = ("m", "pthread") if system.os == "linux" else ("m",) * (system.os == "android")
     dependencies = {
         "link_target": libraries.get("dynamic") or libraries["static"],
         "deploy_files": [*filter(None, [libraries.get("dynamic"), contents.weights_file])],
-        "dynamic": [{"name": each, "version": "", "target_file": f"-l{each}"} for each in needed],
+        "dynamic": [{"name": x, "version": "", "target_file": f"-l{x}"} for x in system.libraries],
     }
     compiler = f"Milliner {version('milliner')}"
     processor = {"architecture": system.architecture, "extensions": used_features(contents.machine)}
@@ -108,6 +107,7 @@ def _function_tables(export: Export) -> list[str]:
     own = {
         "kind": "shapes" if interface.shapes_of else "state" if interface.state_of else kind,
         "base_name": interface.base_name,
+        "stable_name": export.stable_name,
         "scratch_bytes": export.scratch_bytes,
         "source_names": {c: source for source, c in names.items() if c != source} or None,
         "written": [names[each.name] for each in parameters if not each.read_only] or None,

@@ -38,7 +38,7 @@ def declarations(contents: Contents, system_names: Mapping[str, str]) -> str:
         prototype = f"{service.result} {service.name}({listed or 'void'});"
         lines += [f"// {service.summary}", prototype, ""]
     for export in exports:
-        lines += [*_prototype(export), *_labels(export), ""]
+        lines += [*_prototype(export), *_stable_prototype(export), *_labels(export), ""]
     if aliases := list(_aliases(contents, system_names)):
         lines += ["// Each base name stands for the first function that has it."]
         lines += ["#ifndef MILLINER_NO_ALIASES", "", *aliases, "#endif", ""]
@@ -69,6 +69,16 @@ def _prototype(export: Export) -> Iterator[str]:
         )
         comment = f"{each.usage.name.replace('_', ' and ')} {shape}".strip() + layout
         yield f"    {_c_type(each)}{ending}  // {names[each.name]}: {comment}"
+
+
+def _stable_prototype(export: Export) -> Iterator[str]:
+    if export.stable_name:
+        yield "// The same, by a name that a rebuild does not change."
+        yield f"{export.result} {export.stable_name}({_types(export)});"
+
+
+def _types(export: Export) -> str:
+    return ", ".join(map(_c_type, export.interface.parameters)) or "void"
 
 
 def _labels(export: Export) -> Iterator[str]:
@@ -121,8 +131,7 @@ def _aliases(contents: Contents, system_names: Mapping[str, str]) -> Iterator[st
 
 def _pointer(alias: str, export: Export) -> str:
     """A macro would also rename members and other namespaces' functions, such as `std::sort`."""
-    types = ", ".join(map(_c_type, export.interface.parameters)) or "void"
-    return f"static {export.result} (*const {alias})({types}) = {export.name};"
+    return f"static {export.result} (*const {alias})({_types(export)}) = {export.stable_name};"
 
 
 def _overload(alias: str, export: Export) -> Iterator[str]:
@@ -130,7 +139,7 @@ def _overload(alias: str, export: Export) -> Iterator[str]:
     declared = ", ".join(f"{kind} {name}" for name, kind in types.items())
     yield 'extern "C++" { namespace {'
     yield f"inline {export.result} {alias}({declared}) {{"
-    yield f"  return {export.name}({', '.join(types)});"
+    yield f"  return {export.stable_name}({', '.join(types)});"
     yield "} } }"
 
 
@@ -144,6 +153,7 @@ def _macro(alias: str, export: Export) -> Iterator[str]:
     """It takes the calls with the right number of arguments, and leaves the system the rest."""
     count = max(len(export.interface.parameters), 1)  # Here `f()` has one, which is empty.
     slots = [f"_{n}" for n in range(max(count, _MOST_SYSTEM_PARAMETERS))]
-    callees = ", ".join(export.name if n == count else alias for n in range(len(slots), -1, -1))
+    own = str(export.stable_name)
+    callees = ", ".join(own if n == count else alias for n in range(len(slots), -1, -1))
     yield f"#define MILLINER_CALLEE_{alias}({', '.join(slots)}, callee, ...) callee"
     yield f"#define {alias}(...) MILLINER_CALLEE_{alias}(__VA_ARGS__, {callees})(__VA_ARGS__)"

@@ -50,6 +50,7 @@ class Linker:
 
     def _dll(self, library: str, import_library: str) -> None:
         names = [*self.contents.service_names, *(export.name for export in self.contents.exports)]
+        names += filter(None, (export.stable_name for export in self.contents.exports))
         (self.folder / "exports.def").write_text("EXPORTS\n" + "".join(f'"{n}"\n' for n in names))
         options = ("/dll", "/nodefaultlib", "/entry:milliner_dll_main", "/def:exports.def")
         outputs = ("/Brepro", f"/out:{library}", f"/implib:{import_library}")

@@ -18,7 +18,7 @@ from milliner.package.call import CallError, GraphFunction, NativeFunction, Nest
 from milliner.package.manifest import Manifest, Signature
 from milliner.package.open_graph import OpenGraphFunction
 from milliner.package.platform import Platform
-from milliner.package.publish import settled
+from milliner.package.settle import settled
 from milliner.package.stateful import StatefulFunction
 
 _openings = itertools.count(1)

@@ -96,6 +96,11 @@ class System:
     def static_suffix(self) -> str:
         return ".lib" if self.os == "windows" else ".a"
 
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """Those that a static link needs besides the C library."""
+        return {"linux": ("m", "pthread"), "android": ("m",)}.get(self.os, ())
+
     def mangle(self, name: str) -> str:
         """What object files call a C name."""
         return f"_{name}" if self.is_apple else name

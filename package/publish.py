@@ -4,91 +4,95 @@ No system call replaces two files at once. So the old ones are first linked into
 which goes only when every new one is in place. A process that finds it restores the old ones.
 """
 
-import fcntl
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-_ABSENT = ".absent"  # In the undo folder: there was no file of this name.
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other writers out of `folder`."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network file systems have no locks.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        with suppress(OSError):  # Closing would not do it while a forked child has a copy.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+from milliner.package.settle import ABSENT, SLASH, roll_back, settled, undo_folder
 
 
-@contextmanager
-def settled(folder: Path, name: str) -> Iterator[None]:
-    """Keep other builds out of `folder`, in which the package `name` is whole or absent."""
-    with locked(folder):
-        _roll_back(folder, name)
-        yield
+class Symlink(NamedTuple):
+    target: str
 
 
-def publish(files: Sequence[Path], folder: Path, name: str, trees: Mapping[Path, Path]) -> None:
-    """Copy `files` into `folder`, and each of `trees` to its place, in place of older ones."""
+# A file's contents, a file to copy, a link, or that there must be nothing.
+Entry: TypeAlias = bytes | Path | Symlink | None
+
+
+def publish(
+    files: Sequence[Path],
+    folder: Path,
+    name: str,
+    trees: Mapping[Path, Path],
+    others: Mapping[str, Entry] = {},
+) -> None:
+    """Copy `files` into `folder`, and each of `trees` to its place, in place of older ones.
+
+    `others` go by their paths within `folder`. A second copy of a file takes no more room.
+    """
+    entries = {**others, **{file.name: file for file in files}}
     staging = folder / f".{name}.staging"
     with settled(folder, name):
         shutil.rmtree(staging, ignore_errors=True)
         try:
             (staging / "old").mkdir(parents=True)
-            for file in files:
-                _copy_durably(file, staging / file.name)
-                _remember(folder / file.name, staging / "old")
+            staged = {folder / path: staging / path.replace("/", SLASH) for path in entries}
+            copies: dict[Path, Path] = {}
+            for entry, (place, file) in zip(entries.values(), staged.items(), strict=True):
+                _stage(entry, file, copies)
+                _remember(place, staging / "old" / file.name)
+                place.parent.mkdir(parents=True, exist_ok=True)
             for tree, place in trees.items():
                 shutil.copytree(tree, staging / tree.name, copy_function=shutil.copy)
                 place.parent.mkdir(exist_ok=True)
-            (staging / "old").rename(_undo_folder(folder, name))
-            for file in files:
-                (staging / file.name).replace(folder / file.name)
-            _undo_folder(folder, name).rename(staging / "old")
+            (staging / "old").rename(undo_folder(folder, name))
+            for place, file in staged.items():
+                if os.path.lexists(file):
+                    file.replace(place)
+                else:
+                    place.unlink(missing_ok=True)
+            undo_folder(folder, name).rename(staging / "old")
             for tree, place in trees.items():
                 with suppress(FileNotFoundError):
                     shutil.move(place, staging / "old" / tree.name)
                 shutil.move(staging / tree.name, place)
         finally:
-            _roll_back(folder, name)
+            roll_back(folder, name)
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _undo_folder(folder: Path, name: str) -> Path:
-    return folder / f".{name}.undo"
-
-
-def _copy_durably(source: Path, copy: Path) -> None:
-    shutil.copy(source, copy)
-    with copy.open("rb") as written:  # A full disk may not show until now.
+def _stage(entry: Entry, file: Path, copies: dict[Path, Path]) -> None:
+    match entry:
+        case Symlink(target):
+            with suppress(PermissionError):  # As FAT answers, which has none.
+                file.symlink_to(target)
+            return
+        case None:
+            return
+        case bytes():
+            file.write_bytes(entry)
+        case _ if entry in copies:
+            _link_or_copy(copies[entry], file)
+        case _:
+            copies[entry] = Path(shutil.copy(entry, file))
+    with file.open("rb") as written:  # A full disk may not show until now.
         os.fsync(written.fileno())
 
 
-def _remember(file: Path, undo: Path) -> None:
-    if not file.exists():
-        (undo / (file.name + _ABSENT)).touch()
-        return
+def _remember(file: Path, kept: Path) -> None:
+    if file.is_symlink():
+        kept.symlink_to(file.readlink())
+    elif file.exists():
+        _link_or_copy(file, kept)
+    else:
+        kept.with_name(kept.name + ABSENT).touch()
+
+
+def _link_or_copy(file: Path, copy: Path) -> None:
     try:
-        (undo / file.name).hardlink_to(file)
+        copy.hardlink_to(file)
     except OSError:
-        shutil.copy(file, undo / file.name)
-
-
-def _roll_back(folder: Path, name: str) -> None:
-    undo = _undo_folder(folder, name)
-    if not undo.is_dir():
-        return
-    for old in undo.iterdir():
-        if old.suffix == _ABSENT:
-            (folder / old.stem).unlink(missing_ok=True)
-        else:
-            old.replace(folder / old.name)
-    shutil.rmtree(undo)
+        shutil.copy(file, copy)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from milliner.dialects.errors import InputError
 from milliner.generator.render import banner_of
-from milliner.package.publish import locked
+from milliner.package.settle import locked
 
 _NEW = ".new"
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.machine import Machine
-from milliner.package.publish import locked
+from milliner.package.settle import locked
 
 FORMAT = "milliner-tuning"
 FORMAT_VERSION = 1

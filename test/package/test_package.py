@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.packages import add_matmul, dense_layer, run
+from support.packages import add_matmul, dense_layer, package_files, run
 
 import milliner as acc
 from milliner import es
@@ -23,7 +23,7 @@ def test_graphs_and_nests_share_a_package(tmp_path, monkeypatch):
     assert package.add(graph, base_name="layer").name == function.name
     monkeypatch.chdir(tmp_path)
     (built,) = package.build("both")
-    assert {file.name for file in tmp_path.iterdir()} == {"both.hat", "both.so", "both.a"}
+    assert {file.name for file in tmp_path.iterdir()} == package_files("both", ".so", ".a")
 
     library = acc.load(built.hat_filepath)
     x = np.random.default_rng(0).standard_normal((5, 256), np.float32)
@@ -44,10 +44,10 @@ add_matmul(package)
 package.build("same", output_dir=sys.argv[1])
 """
     for seed in "12":
-        environment = {"PYTHONHASHSEED": seed, "PYTHONPATH": str(Path(__file__).parents[1])}
+        environment = {"PYTHONHASHSEED": seed, "PYTHONPATH": os.pathsep.join(sys.path)}
         run(sys.executable, "-c", script, tmp_path / seed, env={**os.environ, **environment})
     first, second = ({f.name: f.read_bytes() for f in (tmp_path / seed).iterdir()} for seed in "12")
-    assert len(first) == 3 and first == second
+    assert len(first) == 7 and first == second
 
 
 def test_several_shapes_share_their_weights(tmp_path):

@@ -15,6 +15,7 @@ from support.packages import (
     build_ir,
     nest,
     output,
+    package_files,
     program_of,
     run,
     scalar,
@@ -387,7 +388,8 @@ def test_the_same_files_and_bytes_twice(platform, format, files, tmp_path, monke
 
     first = contents(tmp_path / "first")
     monkeypatch.setenv("MILLINER_CACHE_DIR", str(tmp_path / "another cache"))
-    assert first.keys() == {"pack.hat", *files}
+    links = () if platform is Platform.WINDOWS else (f"lib{each}" for each in files)
+    assert first.keys() == {*package_files("pack"), *files, *links}
     assert first == contents(tmp_path / "a second place")
 
 

@@ -8,15 +8,15 @@ import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support.packages import affine_graph, build_ir, run
+from support.packages import affine_graph, build_ir, package_files, run
 
 import milliner
 from milliner.package import build
-from milliner.package.publish import publish, settled
+from milliner.package.publish import Symlink, publish
+from milliner.package.settle import settled
 
 BUILD = """
 import sys
@@ -27,7 +27,7 @@ for _ in range(int(sys.argv[4])):
 
 
 def build_in_child(folder, name, addend, times=1, before="", **options):
-    environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     return run(
         sys.executable,
         "-c",
@@ -70,7 +70,7 @@ pathlib.Path.replace = dying
     )
     assert addend_of(hat) == 1
     assert addend_of(build_ir(affine_graph("f3", 3), hat.parent)) == 3
-    assert contents(hat.parent).keys() == {"pack.hat", "pack.so"}
+    assert contents(hat.parent).keys() == package_files("pack", ".so")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -83,14 +83,19 @@ def test_a_fault_at_any_step_of_publishing(fault, tmp_path):
     for step in itertools.count():
         folder = tmp_path / str(step)
         folder.mkdir()
-        for name in ("p.so", "p.hat"):
+        for name in ("p.so", "p.hat", "p.gone"):
             (folder / name).write_text("old")
+        (folder / "p.link").symlink_to("p.gone")
         if not (child := os.fork()):
             _publish_with_a_fault(new, folder, step, fault)
         status = os.waitpid(child, 0)[1]
         with settled(folder, "p"):
-            found = {file.name: file.read_text() for file in folder.glob("p.*")}
-        assert found in ({"p.so": "old", "p.hat": "old"}, {file.name: "new" for file in new})
+            found = {x.name: x.read_text() for x in [*folder.glob("p.*"), *folder.glob("below/*")]}
+        assert (folder / "p.link").is_symlink()
+        assert found in (
+            dict.fromkeys(["p.so", "p.hat", "p.gone", "p.link"], "old"),
+            dict.fromkeys(["p.so", "p.a", "p.hat", "p.link", "p.copy"], "new"),
+        )
         outcomes.append(found["p.hat"])
         if status == 0:
             break
@@ -109,7 +114,8 @@ def _publish_with_a_fault(files, folder, step, fault):
 
     sys.addaudithook(strike)
     try:
-        publish(files, folder, "p", {})
+        others = {"p.gone": None, "p.link": Symlink("p.a"), "below/p.copy": files[0]}
+        publish(files, folder, "p", {}, others)
     finally:
         os._exit(int(next(steps) > step))
 
@@ -149,7 +155,9 @@ def test_builds_into_one_folder_from_a_cold_cache(tmp_path, monkeypatch):
         for each in builds:
             each.result()
     assert addend_of(hat) in (1, 2) and addend_of(hat.with_stem("other")) == 3
-    assert contents(hat.parent).keys() == {"pack.hat", "pack.so", "other.hat", "other.so"}
+    assert contents(hat.parent).keys() == package_files("pack", ".so") | package_files(
+        "other", ".so"
+    )
 
 
 def test_a_damaged_or_impossible_cache_is_no_obstacle(tmp_path, monkeypatch):

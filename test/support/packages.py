@@ -122,6 +122,12 @@ def run(*command, cwd=None, check=True, **options):
     return finished
 
 
+def package_files(name, *suffixes):
+    """What a build for Linux writes, whose libraries have these suffixes."""
+    libraries = {prefix + name + suffix for prefix in ("", "lib") for suffix in suffixes}
+    return {f"{name}.hat", f"{name}.pc", f"{name}Config.cmake", *libraries}
+
+
 def symbols(file, *flags):
     return set(llvm("llvm-nm", "-j", *flags, file, folder=file.parent).split())
 

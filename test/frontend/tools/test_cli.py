@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from support.onnx_models import model_of
-from support.packages import add_matmul
+from support.packages import add_matmul, package_files
 
 import milliner as acc
 from milliner.package.manifest import Manifest
@@ -67,7 +67,7 @@ def test_an_input_becomes_a_constant(milliner):
 
 def test_compile_then_run(milliner):
     assert milliner("compile my-model.onnx --dim n=2 -o out") == "Wrote out/my_model.hat\n"
-    assert sorted(os.listdir("out")) == ["my_model.hat", "my_model.so"]  # noqa: PTH208
+    assert {*os.listdir("out")} == package_files("my_model", ".so")  # noqa: PTH208
     for inputs in (
         "both.npz",
         "x.npy y.npy",
