@@ -10,7 +10,7 @@ from mlir import ir
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
-from milliner.dialects.size import Symbol, from_text, symbols_in
+from milliner.dialects.size import Dim, Symbol, from_text, named, symbols_in
 from milliner.dialects.state import Carried, State
 
 INTERFACE = "milliner.interface"
@@ -49,7 +49,7 @@ class Parameter:
     dtype: ScalarType
     usage: Usage
     form: Form = Form.array
-    shape: tuple[int | str, ...] = ()  # Text names a dimension, or in a graph is a size's formula.
+    shape: tuple[int | str, ...] = ()  # Text names a dimension, or else is a size's formula.
     column_major: bool = False
     strides: tuple[int, ...] | None = None  # In elements, if the array is not dense.
     offset: int = 0
@@ -107,6 +107,18 @@ class Interface:
     def known_sizes(self) -> list[Symbol]:
         """Those, and the sizes that its state holds."""
         return [*dict.fromkeys([*self.given_sizes, *(self.state.words if self.state else ())])]
+
+    def formula(self, size: int | str) -> Dim:
+        """An entry of a shape in a nest's function, over the names of its dimensions."""
+        if isinstance(size, int):
+            return size
+        return named(size) if any(x.name == size for x in self.parameters) else from_text(size)
+
+    @property
+    def has_formulas(self) -> bool:
+        """Whether a shape in a nest's function has more than numbers and names."""
+        texts = {size for each in self.parameters for size in each.shape if isinstance(size, str)}
+        return not self.is_graph and not texts <= {"", *(each.name for each in self.parameters)}
 
     @staticmethod
     def of(function: ir.Operation) -> Interface | None:

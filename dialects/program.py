@@ -22,8 +22,8 @@ from milliner.dialects.navigate import descendants, operations, symbol_name
 from milliner.dialects.text import decode
 
 # A module has the first version that can say all that it does.
-_FIXED_SIZES_VERSION, OPEN_SIZES_VERSION, STATE_VERSION = 1, 2, 3
-FORMAT_VERSION = STATE_VERSION
+_FIXED_SIZES_VERSION, OPEN_SIZES_VERSION, STATE_VERSION, PIPELINES_VERSION = 1, 2, 3, 4
+FORMAT_VERSION = PIPELINES_VERSION
 BYTECODE_MAGIC = b"ML\xefR"
 CONSTANTS_FOLDER = "constants"
 

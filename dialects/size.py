@@ -240,6 +240,13 @@ def value_at(size: Dim, value_of: Callable[[Symbol], int]) -> int:
     return int(evaluate(size, clamped, {**_FUNCTIONS, "min": min, "max": max}))
 
 
+def length_at(size: int | str, values: Mapping[str, int]) -> int:
+    """The length of an axis that is a number, one of some names, or a formula over them."""
+    if isinstance(size, int) or size in values:
+        return int(size if isinstance(size, int) else values[size])
+    return max(value_at(from_text(size), lambda symbol: values[symbol.name]), 0)
+
+
 def typical(size: Dim) -> int:
     return value_at(size, lambda symbol: symbol.typical)
 

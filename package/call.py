@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from milliner.dialects.errors import MillinerError, UnsupportedError
+from milliner.dialects.size import from_text, length_at, symbols_in
 from milliner.package.converters import (
     ArgumentError,
     Converter,
@@ -193,6 +194,25 @@ class NestFunction(NativeFunction):
                 if given != sizes[each.name]:
                     message = f"'{each.source_name}' is {given}, but the arrays make it"
                     raise ArgumentError(f"{message} {sizes[each.name]}")
+        given = {x.name: value for x, value in zip(self.signature.arguments, values, strict=True)}
+        for array, text in self._formulas:
+            names = [symbol.name for symbol in symbols_in(from_text(text))]
+            sizes |= (used := {name: int(np.asarray(given[name]).item()) for name in names})
+            if (wanted := length_at(text, used)) != sizes[text]:
+                known = " and ".join(f"{name} = {sizes[name]}" for name in names)
+                raise ArgumentError(
+                    f"the axis {text} of '{array.source_name}' must have the length {wanted}, "
+                    f"not {sizes[text]}, since {known}"
+                )
+
+    @cached_property
+    def _formulas(self) -> list[tuple[Argument, str]]:
+        """The axes that are computed from dimensions, as `H - 2` is."""
+        arguments = self.signature.arguments
+        plain = {"", *(each.name for each in arguments)}
+        shapes = self.signature.own.get("shapes", ())
+        axes = ((each, size) for each in arguments if each.name in shapes for size in each.shape)
+        return [(each, size) for each, size in axes if isinstance(size, str) and size not in plain]
 
 
 def _always(constant: Any, _value: Any, _sizes: Sizes) -> Any:

@@ -101,7 +101,8 @@ class Export:
         """Each axis as a number, or as a formula in the C names of the dimensions."""
         parameters, names = self.interface.parameters, self.c_names
         if not self.interface.is_graph:
-            return [names[size] if isinstance(size, str) else size for size in parameter.shape]
+            sizes = map(self.interface.formula, parameter.shape)
+            return [x if isinstance(x, int) else spelled(x, lambda n: names[n.name]) for x in sizes]
         given = {from_text(x.size): names[x.name] for x in parameters if x.size and x.by_value}
         given = {Size.of(x): to_identifier(x.name) for x in self.interface.known_sizes} | given
         measured = (names[x.name] for x in parameters[parameters.index(parameter) + 1 :])

@@ -115,6 +115,7 @@ def _function_tables(export: Export) -> list[str]:
         "column_major": [names[each.name] for each in parameters if each.column_major] or None,
         "offsets": {names[p.name]: p.offset for p in parameters if p.offset} or None,
         **(_formulas(export) if interface.conditions is not None else {}),
+        **({"shapes": _shapes(export)} if interface.has_formulas else {}),
         "labels": {names[x.output]: x.texts for x in interface.labels or () if x.output in names}
         or None,
         "state": interface.state and _state(interface.state),
@@ -125,6 +126,11 @@ def _function_tables(export: Export) -> list[str]:
         raise InputError(f"the auxiliary data of '{export.name}' is not a JSON object") from None
     path = ["functions", export.name]
     return [toml.table(path, entry), toml.table([*path, "auxiliary"], auxiliary)]
+
+
+def _shapes(export: Export) -> dict[str, Any]:
+    arrays = (each for each in export.interface.parameters if each.form is Form.array)
+    return {export.c_names[each.name]: export.c_shape(each) for each in arrays}
 
 
 def _formulas(export: Export) -> dict[str, Any]:

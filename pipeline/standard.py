@@ -58,6 +58,7 @@ LOOPS: Sequence[str] = (
     "nest-specialize",
     "nest-shrink-temporaries",
     "nest-pad-tiles",
+    "nest-split-borders",
     "nest-split-loops",
     "nest-transpose-loads",
     "nest-expand-math",
@@ -116,6 +117,7 @@ PLUGINS_GO_BEFORE = "es-expand-operators"
 OPTIONAL = (
     "nest-specialize",
     "nest-pad-tiles",
+    "nest-split-borders",
     "nest-split-loops",
     "nest-transpose-loads",
     "nest-vectorize",

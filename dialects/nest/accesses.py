@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +18,7 @@ from milliner.dialects.locations import describe
 from milliner.dialects.navigate import ancestors, callee_name, defining_op, descendants, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.scf import facts_at
+from milliner.dialects.size import evaluate
 
 LOAD, STORE = "memref.load", "memref.store"
 VIEWS = (
@@ -111,14 +113,20 @@ def size_of(buffer: ir.Value, axis: int) -> Index | None:
         return Index(shape[axis])
     if temp := ops.Temp.match(defining_op(buffer)):
         return Index.of(temp.sizes[sum(size < 0 for size in shape[:axis])])
-    if interface := _interface_around(buffer):
-        names = [parameter.name for parameter in interface.parameters]
-        size = interface.parameters[buffer.arg_number].shape[axis]
-        if size in names and ops.INDEX.accepts(
-            (found := buffer.owner.arguments[names.index(size)]).type
-        ):
-            return Index.variable(found)
-    return None
+    interface = _interface_around(buffer)
+    if not interface or not (size := interface.parameters[buffer.arg_number].shape[axis]):
+        return None
+    arguments = zip(interface.parameters, buffer.owner.arguments, strict=False)
+    known = {x.name: Index.variable(v) for x, v in arguments if ops.INDEX.accepts(v.type)}
+    if size in known or interface.is_graph:
+        return known.get(str(size))
+    try:
+        found: Index = evaluate(
+            interface.formula(size), lambda symbol: known[symbol.name], {"//": operator.floordiv}
+        )
+    except (KeyError, TypeError):  # A dimension that is written, or a product of two.
+        return None
+    return found
 
 
 def axis_size(buffer: ir.Value, axis: int) -> Index:

@@ -98,6 +98,17 @@ def emit_loop(lower: Sequence[Index], upper: Sequence[Index], **marks: Any) -> I
         yield Index.variable(counter)
 
 
+def strip_mine(loop: ForLoop, size: int) -> ForLoop:
+    """Run `loop` in strips of `size` iterations. Returns the loop over the strips."""
+    with ir.InsertionPoint(loop.operation), loop.operation.location:
+        start, stop = (Index.of(bound) for bound in loop.operation.operands[:2])
+        with emit_loop([Index()], [(stop - start).ceil_divide(size)]) as strip:
+            end = ir.InsertionPoint.current.ref_operation
+    loop.operation.move_before(end)
+    loop.set_bounds([start + strip * size], [start + (strip + 1) * size, stop])
+    return ForLoop.of(end.parent)
+
+
 def emit_condition(conditions: Sequence[Index]) -> ir.Value:
     flags = (Number(each.emit(), ScalarType.index).compare(">=", 0) for each in conditions)
     return reduce(Number.__and__, flags).value

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from milliner.dialects.errors import InputError
+from milliner.dialects.size import length_at
 from milliner.package.array_layout import laid_out
 from milliner.package.call import NativeFunction
 from milliner.package.loader import Library, load
@@ -87,12 +88,15 @@ def call_arguments(
             values[each.name] = laid_out(each, given[each.name])
         elif make is None and each.usage == "input" and not is_size(each):
             raise InputError(f"the input {each} is missing: add {each.source_name}=FILE.npy")
-    if lacking := [size for size in _named_sizes(wanted) if size not in sizes]:
+    formulas = () if signature.is_graph else {*_named_sizes(wanted)} - {x.name for x in wanted}
+    if lacking := [
+        size for size in _named_sizes(wanted) if size not in sizes and size not in formulas
+    ]:
         flags = " ".join(f"--dim {shlex.quote(f'{size}=SIZE')}" for size in lacking)
         raise InputError(f"give the sizes that no input does, with {flags}", signature.name)
     for each in wanted:
         if each.name not in values:
-            shape = [size if isinstance(size, int) else int(sizes[size]) for size in each.shape]
+            shape = [length_at(size, sizes) for size in each.shape]
             if math.prod(filter(None, shape)) * each.dtype.itemsize > sys.maxsize:
                 raise InputError(f"'{each.source_name}' would be too large, with the shape {shape}")
             values[each.name] = laid_out(

@@ -14,6 +14,7 @@ from milliner.dialects.navigate import body, descendants, users
 from milliner.dialects.nest.accesses import STORE
 from milliner.dialects.program import Program
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.size import length_at
 from milliner.tuning.subscripts import reach_of
 
 _NEED_POSITIVES = ("math.log", "math.log2", "math.log10", "math.powf", "math.sqrt")
@@ -69,7 +70,7 @@ def examples_for(program: Program, name: str, given: Mapping[str, Any]) -> Examp
         values: dict[str, Draw | NDArray[Any]] = {}
         carried = set()
         for parameter, argument in zip(interface.parameters, body(function).arguments, strict=True):
-            shape = tuple(sizes[n] if isinstance(n, str) else n for n in parameter.shape)
+            shape = tuple(length_at(size, sizes) for size in parameter.shape)
             if (array := arrays.get(parameter.name)) is not None and array.shape != shape:
                 message = f"must have the shape {shape}, not {array.shape}"
                 raise InputError(f"the input '{parameter.name}' {message}")
@@ -103,7 +104,9 @@ def _sizes(
     sizes: dict[str, int] = {}
     for name, array in arrays.items():
         lengths = zip(parameters[name].shape, array.shape, strict=False)
-        sizes |= {size: length for size, length in lengths if isinstance(size, str)}
+        sizes |= {
+            size: length for size, length in lengths if size in names and isinstance(size, str)
+        }
     sizes |= {name: int(x) for name, x in arrays.items() if name in names and not x.ndim}
     in_shapes = {size for each in parameters.values() for size in each.shape}
     needed = [name for name in names if name in in_shapes or parameters[name].by_value]

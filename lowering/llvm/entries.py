@@ -20,7 +20,7 @@ from milliner.dialects.interface import (
 from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
-from milliner.dialects.size import Dim, from_text, symbols_in
+from milliner.dialects.size import Dim, Symbol, from_text, symbols_in
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi, state
 from milliner.lowering.llvm.instructions import feature_masks
@@ -278,6 +278,10 @@ def _arguments(
             for each, value in zip(parameters, given, strict=True)
             if each.form is Form.dimension
         }
+        formulas = SizeArithmetic({Symbol(name): value for name, value in dimensions.items()})
+        for size in (size for x in parameters for size in x.shape if interface.has_formulas):
+            if isinstance(size, str) and size not in dimensions:
+                dimensions[size] = formulas.value(from_text(size)).binary("max", 0).value
     return [
         _scalar(value, wanted) if each.by_value else _array(each, value, wanted, dimensions)
         for each, value, wanted in zip(parameters, given, types, strict=True)

@@ -20,7 +20,7 @@ from milliner.dialects.navigate import ancestors, defining_op, descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses
 from milliner.dialects.nest.number import Number
-from milliner.dialects.nest.scf import ForLoop, emit_loop
+from milliner.dialects.nest.scf import ForLoop, emit_loop, strip_mine
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import module_pass
@@ -120,7 +120,7 @@ class _Sum:
             self._sweep(outermost, totals.clear)
         with ir.InsertionPoint.after(outermost.operation):
             self._sweep(outermost, lambda at: totals.move_into(sums, at))
-        with emit.inside(_strip_mine(loop, size)):
+        with emit.inside(loop.body if size == 1 else strip_mine(loop, size).body):
             self._sweep(loop, lambda at: sums.move_into(totals, at))
 
     def _sweep(self, scope: ForLoop, visit: Callable[[dict[Atom, Index]], None]) -> None:
@@ -181,16 +181,3 @@ def _loads_behind(term: ir.Value) -> list[ir.Operation]:
             else:
                 pending += source.operands
     return loads
-
-
-def _strip_mine(loop: ForLoop, size: int) -> ir.Block:
-    """Run `loop` in strips of `size` iterations. Returns the body of the loop over the strips."""
-    if size == 1:
-        return loop.body
-    with ir.InsertionPoint(loop.operation):
-        start, stop = (Index.of(bound) for bound in loop.operation.operands[:2])
-        with emit_loop([Index()], [(stop - start).ceil_divide(size)]) as strip:
-            end = ir.InsertionPoint.current.ref_operation
-    loop.operation.move_before(end)
-    loop.set_bounds([start + strip * size], [start + (strip + 1) * size, stop])
-    return end.block

@@ -9,12 +9,15 @@ from milliner.dialects.locations import describe, warn
 from milliner.dialects.navigate import blocks, descendants, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import Access
-from milliner.dialects.nest.scf import ForLoop
+from milliner.dialects.nest.scf import ForLoop, strip_mine
+from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.dependence import LoopReduction, carried_by, is_one_reduction
 from milliner.lowering.loops.varying import Varying
 
 MAX_UNROLLED_OPS = 50_000
+
+_LONGEST_STRIP, _FEWEST_STRIPS = 32, 16  # The first is in vectors.
 
 
 @module_pass("nest-check-plan")
@@ -35,8 +38,21 @@ def _check_parallel(loop: ForLoop) -> None:
         warn(loop.operation.location, f"this loop runs on one thread: {_explain(*race)}")
         loop.unmark(marks.PARALLEL, marks.COLLAPSE)
         return
-    loop.unmark(marks.UNROLL, marks.UNROLL_BELOW, marks.VECTORIZE)
+    loop.unmark(marks.UNROLL, marks.UNROLL_BELOW)
     loop.operation.attributes[marks.INDEPENDENT] = ir.UnitAttr.get()
+    if loop.has(marks.VECTORIZE):
+        _share_vectors(loop)
+
+
+def _share_vectors(loop: ForLoop) -> None:
+    """Threads take strips of whole vectors."""
+    lanes = machine_of(loop.operation).lanes(Varying(loop.counter).widest_bytes)
+    vectors = max(1, int(min(_LONGEST_STRIP, loop.most_trips() / lanes / _FEWEST_STRIPS)))
+    strips = strip_mine(loop, vectors * lanes)
+    for mark, value in loop.marks.items():
+        if mark != marks.VECTORIZE:
+            strips.operation.attributes[mark] = value
+    loop.unmark(marks.PARALLEL, marks.COLLAPSE)
 
 
 def _check_vectorize(loop: ForLoop) -> None:

@@ -14,7 +14,7 @@ from milliner.dialects.navigate import users
 from milliner.dialects.nest.language import layouts
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.enums import Layout, Role
-from milliner.dialects.nest.language.indices import Dimension, LoopIndex
+from milliner.dialects.nest.language.indices import Dimension, Formula, LoopIndex
 from milliner.dialects.nest.language.parameters import resolve, whole_number
 from milliner.dialects.nest.language.scalar import Scalar, stored_as
 from milliner.dialects.nest.language.storage import Computed, InMemory, Storage
@@ -22,6 +22,7 @@ from milliner.dialects.nest.language.trace import Trace
 from milliner.dialects.nest.language.view import Subview
 from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.nest.number import Number
+from milliner.dialects.size import Dim, Size, named, to_text
 
 _USAGES = {Role.INPUT_OUTPUT: Usage.input_output, Role.OUTPUT: Usage.output}
 
@@ -29,7 +30,7 @@ _USAGES = {Role.INPUT_OUTPUT: Usage.input_output, Role.OUTPUT: Usage.output}
 class Arguments:
     def __init__(self, args: Sequence[Any], known_names: dict[Any, str]) -> None:
         for each in args:
-            if isinstance(each, LoopIndex) or not isinstance(each, Array | Scalar):
+            if isinstance(each, LoopIndex | Formula) or not isinstance(each, Array | Scalar):
                 raise InputError(f"args lists arrays, scalars and dimensions, not {each!r}")
             if each.role is Role.TEMP:
                 raise InputError(f"{each!r} is TEMP, so it cannot be listed in args")
@@ -86,10 +87,20 @@ class Arguments:
     def _size(self, size: Any, array: Array) -> int | str:
         if not isinstance(size, Scalar):
             return whole_number(size, "a size", 0)
+        found = self._formula(size, array)
+        if not isinstance(found, Size):
+            return max(found, 0)
+        return next((name for name in self.names.values() if found == named(name)), to_text(found))
+
+    def _formula(self, size: Any, array: Array) -> Dim:
+        if not isinstance(size, Scalar):
+            return whole_number(size, "a size", 0)
+        if isinstance(size, Formula):
+            return size.in_terms_of(lambda each: self._formula(each, array))
         if isinstance(size, Dimension) and size in self.names:
-            return self.names[size]
+            return named(self.names[size])
         if size.value is not None:
-            return self._size(resolve(size.value), array)
+            return self._formula(resolve(size.value), array)
         raise InputError(
             f"the size {size!r} of {self.names[array]} must be a Dimension that is listed in args"
         )

@@ -175,7 +175,9 @@ class Array:
         order = layouts.axis_order(resolve(self.layout), len(self._shape))
         element = self.element_type.in_memory
         if self._data is None:
-            buffer = _scratch([self.sizes()[axis] for axis in order], element)
+            with latest_point_in(current_trace().entry):  # A parameter may stand for a dimension.
+                sizes = self.sizes()
+            buffer = _scratch([sizes[axis] for axis in order], element)
         else:
             data = self._data.transpose(order)
             with ir.InsertionPoint.at_block_begin(current_trace().entry):

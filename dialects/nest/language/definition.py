@@ -30,7 +30,7 @@ from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.schedule import Schedule
 from milliner.dialects.nest.language.sites import Site
 from milliner.dialects.nest.language.trace import Trace
-from milliner.dialects.program import Program
+from milliner.dialects.program import PIPELINES_VERSION, Program, require_version
 from milliner.dialects.target import Target
 
 _OPTIONS = ("public", "no_inline", "no_inline_into", "high_precision_fp")
@@ -153,6 +153,8 @@ def _trace(
         function.public = False
     trace = Trace.begin(program, names | arguments.names, arguments.types(), function.public)
     made = trace.function
+    if Interface(arguments.parameters()).has_formulas:
+        require_version(program.operation, PIPELINES_VERSION)
     Interface(arguments.parameters()).attach(made)  # Gives errors the arguments' names.
     with trace.active():
         arguments.bind(trace)

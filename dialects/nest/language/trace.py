@@ -121,4 +121,4 @@ def open_operations(block: ir.Block) -> list[ir.Operation]:
 def latest_point_in(block: ir.Block) -> ir.InsertionPoint:
     """The last place in an open block that runs before the next op."""
     between = open_operations(block)
-    return ir.InsertionPoint(between[-1] if between else block.operations[-1])
+    return ir.InsertionPoint(between[-1] if between else ir.InsertionPoint.current.ref_operation)

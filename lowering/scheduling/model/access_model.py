@@ -26,6 +26,7 @@ from milliner.dialects.navigate import (
 )
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import STORE, Access, accesses, size_of
+from milliner.dialects.nest.clamps import unclamped
 from milliner.dialects.nest.scf import ForLoop
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dependence import LoopReduction
@@ -214,17 +215,20 @@ class NestModel:
 
     def _stream(self, access: Access) -> Stream:
         atoms = [atom for each in access.subscripts for atom in each.variables()]
+        inside = [unclamped(each, self._loops_of) for each in access.subscripts]
+        moving = (atom for each in inside for atom in each.variables())
+        hidden = [atom for atom in moving if atom in self._moved_by and atom not in self._positions]
         computed = [a for a in atoms if a in self._moved_by and a not in self._positions]
         named = {counter: Index.variable(n) for counter, n in self._positions.items()}
         subscripts = tuple(each.substitute(named) for each in access.subscripts)
         shape = self._usual_shape(access.root)
-        usual = (each.substitute(self._typical) for each in subscripts)
+        usual = (each.substitute(named).substitute(self._typical) for each in inside)
         return Stream(
             access.root,
             subscripts,
             dot(usual, _nominal_strides(access.root, shape)),
             self._loops_of(atoms),
-            self._loops_of(computed),
+            self._loops_of(computed if access.writes else hidden),
             not computed,
             math.prod(shape),
             access.writes,

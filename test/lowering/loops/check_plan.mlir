@@ -39,6 +39,19 @@ func.func @scatter(%A: memref<8xf32>, %to: memref<8xindex>, %v: f32) {
   return
 }
 
+// Threads take strips of whole vectors.
+// CHECK-LABEL: @threads_and_lanes(
+// CHECK: } {nest.independent, nest.vectorize}
+// CHECK-NEXT: } {nest.independent, nest.parallel = {}}
+func.func @threads_and_lanes(%A: memref<?xf32>, %n: index, %v: f32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %i = %c0 to %n step %c1 {
+    memref.store %v, %A[%i] : memref<?xf32>
+  } {nest.parallel = {}, nest.vectorize}
+  return
+}
+
 // -----
 
 func.func @explodes(%A: memref<100000xf32>, %v: f32) {

@@ -88,7 +88,7 @@ def test_dimensions_are_named_after_their_variables():
     with pytest.raises(RuntimeError, match="assign"):
         print(acc.create_dimensions())
     with pytest.raises(TypeError, match="only in iteration logic"):
-        M + 1
+        M % 1
     assert M != N and [M, N].index(N) == 1
 
 
