@@ -14,6 +14,7 @@ from milliner.dialects.es import ops
 from milliner.dialects.nest.language.function import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
+from milliner.package import disk_cache
 from milliner.package.call import NativeFunction
 from milliner.package.disk_cache import cache_folder, cached, compiler_digest
 from milliner.package.loader import load
@@ -49,8 +50,10 @@ def jit(
             link.unlink()  # The cache would keep a second copy of the library.
 
     with tempfile.TemporaryDirectory(prefix="milliner-") as scratch:
-        folder = cached(cache_folder(), f"{_NAME}/{_key(function)}", build, Path(scratch))
-        return load(folder / f"{_NAME}.hat")[function.name]
+        folder = cached(cache_folder(), f"{disk_cache.JIT}/{_key(function)}", build, Path(scratch))
+        loaded = load(folder / f"{_NAME}.hat")[function.name]
+    disk_cache.trim(disk_cache.size_limit())
+    return loaded
 
 
 def _key(function: Function) -> str:

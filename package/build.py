@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -22,13 +22,13 @@ from milliner.dialects.target import Target, baseline_machine
 from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
 from milliner.lowering.llvm.place_constants import EXTERNAL_WEIGHTS, has_external_weights
 from milliner.lowering.tasks.profile import request_profile
-from milliner.package import codegen
+from milliner.package import disk_cache
 from milliner.package.bindings import Built, companions
 from milliner.package.c_names import require_identifier
 from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker
-from milliner.package.parts import compile_parts, split
+from milliner.package.machine_code import Compilation
 from milliner.package.platform import Platform, System
 from milliner.package.progress import progress
 from milliner.package.publish import publish
@@ -39,7 +39,7 @@ from milliner.package.system_names import system_names
 from milliner.package.toolchain import BuildError
 from milliner.package.weights import CONSTANTS, require_room, store_constants
 from milliner.pipeline import Pipeline
-from milliner.pipeline.pipeline import default_pipeline
+from milliner.pipeline.standard import STANDARD
 
 PLATFORM = "milliner.platform"  # On the module, so that a stage file knows what it was for.
 WEIGHTS = ("embedded", "external")
@@ -114,9 +114,8 @@ class Build:
         with _writing(self.folder):  # Find out now, and not after a long compilation.
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
-        parts = [] if self.pipeline or self.stages_folder else split(program)
-        pipeline = self.pipeline or default_pipeline()
-        steps = len(parts or pipeline.passes) + _STEPS_AFTER_PASSES
+        steps = len(self.pipeline.passes if self.pipeline else STANDARD) + _STEPS_AFTER_PASSES
+        cache_limit = disk_cache.size_limit()
         with (
             _writing(Path(tempfile.gettempdir())),
             tempfile.TemporaryDirectory(prefix="milliner-") as private,
@@ -127,27 +126,22 @@ class Build:
             root = pool.submit(sysroot, system, scratch)
             names = pool.submit(system_names, scratch)
             stages = StageWriter(self.name, scratch / "stages") if self.stages_folder else None
-            if parts:
-                contents, objects = compile_parts(parts, self.name, system, scratch, begin)
-            else:
-                _lower(program, pipeline, stages, begin)
-                contents, objects = Contents.of(program, self.name), [codegen.CODE]
+            compilation = Compilation(program, system, scratch, begin, self.pipeline, stages)
+            compilation.lower()
+            contents = Contents.of(program, self.name)
             require_room(contents, system)
             contents = with_stable_names(contents, names.result())
-            objects += assemble_stable_names(contents, system, scratch)
+            aliases = assemble_stable_names(contents, system, scratch)
             header = scratch / f"{self.name}.hat"
             header.write_text(
                 hat_text(contents, self.description, system, libraries, names.result())
             )
             constants = pool.submit(store_constants, contents, system, scratch)
-            if not parts:
-                begin("machine code")
-                llvm_ir = codegen.translate(program, contents.services.values())
-                codegen.compile_code(llvm_ir, system, scratch, stages)
+            objects = [*compilation.finish(contents.services.values()), *aliases, CONSTANTS]
             if stages:
                 stages.write_page()
             begin("linking")
-            objects, hidden = [*objects, CONSTANTS], constants.result()
+            hidden = [*constants.result(), *compilation.kernels]
             Linker(contents, system, scratch, root.result(), objects, hidden).link(libraries)
             begin("writing")
             written = filter(None, [*libraries.values(), contents.weights_file, header.name])
@@ -158,6 +152,7 @@ class Build:
             )
             with _writing(self.folder):
                 publish(files, self.folder, self.name, trees, companions(built, self.folder))
+        disk_cache.trim(cache_limit)
         return self.folder / header.name
 
     def libraries(self, system: System) -> dict[str, str]:
@@ -201,21 +196,6 @@ def _place_weights(module: ir.Operation, *, is_external: bool) -> None:
         module.attributes[EXTERNAL_WEIGHTS] = ir.UnitAttr.get()
     else:
         del module.attributes[EXTERNAL_WEIGHTS]
-
-
-def _lower(
-    program: Program, pipeline: Pipeline, stages: StageWriter | None, begin: Callable[[str], None]
-) -> None:
-    upcoming = iter(pipeline.passes)
-
-    def after(name: str, seconds: float | None) -> None:
-        if stages:
-            stages.add_program(program, name, seconds)
-        if following := next(upcoming, None):
-            begin(following)
-
-    after("traced", None)
-    pipeline.run(program, after)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ def is_shown() -> bool:
 def progress(title: str, steps: float) -> Iterator[Callable[..., None]]:
     """Gives a function to call with the name of each step as it begins, or also with its number."""
     if not is_shown():
-        yield lambda *_: None
+        yield lambda *_, **__: None
         return
 
     from rich.console import Console
@@ -34,9 +34,9 @@ def progress(title: str, steps: float) -> Iterator[Callable[..., None]]:
     timer = threading.Timer(PATIENCE_SECONDS, bar.start)
     timer.start()
 
-    def begin(step: str, number: float | None = None) -> None:
+    def begin(step: str, number: float | None = None, *, advance: int = 1) -> None:
         done = None if number is None else min(number, steps)
-        bar.update(task, description=step, advance=1, completed=done)
+        bar.update(task, description=step, advance=advance, completed=done)
 
     try:
         yield begin

@@ -20,10 +20,17 @@ DISJOINT = "nest.disjoint"  # On a view of an arena: no other in use overlaps it
 
 BOUNDS = "nest.bounds"  # On an op that gives a factor of a product: its `Integers`.
 
+KEEPS_ORDER = "nest.keeps_order"  # On a schedule: its maker has proved that it changes no result.
+
 PRECISE = "nest.precise"  # On a function: neither reorder sums nor fuse multiply-adds.
 CHOSEN = "nest.chosen"  # On a function: values for the knobs of its automatic schedules.
 ESTIMATE = "nest.estimate"  # On a function that was scheduled automatically: an `Estimate`.
 REPEATED = "nest.repeated"  # On a kernel: a loop calls it, so the pool is likely to be awake.
+SEPARATE = "nest.separate"  # On a kernel that is compiled apart, and on its declaration.
+THREADED = "nest.threaded"  # On such a kernel: it has a parallel loop.
+TASKS = (
+    "nest.tasks"  # On a kernel that is one parallel loop, whose bounds are arguments: its trips.
+)
 STEPS = "milliner.steps"  # On a graph whose state grows, and its kernels: most calls add one row.
 PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
 OVERWRITES = (

@@ -73,6 +73,7 @@ def run(options: argparse.Namespace) -> None:
     target = None if options.target is None else Target(options.target)
     folder, pipeline = options.output_dir, pipeline_for(options)
     request = request_for(options, pipeline)
+    altered = pipeline if options.plugin or options.disable else None
 
     if is_ir(options.file):
         refuse_sizes(options)
@@ -89,7 +90,7 @@ def run(options: argparse.Namespace) -> None:
             wanted,
             platform,
             checked,
-            pipeline=pipeline,
+            pipeline=altered,
             profile=options.profile,
             weights=options.weights,
         ).run(program)
@@ -110,7 +111,7 @@ def run(options: argparse.Namespace) -> None:
             tolerance,
             folder,
             profile=options.profile,
-            pipeline=pipeline,
+            pipeline=altered,
             weights=options.weights or "embedded",
         )
     print(f"Wrote {folder / name}.hat")

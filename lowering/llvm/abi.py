@@ -13,6 +13,7 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.scalar_type import ScalarType
 
 ALIGNMENT = 64
+HIDDEN = 1  # LLVM's visibility.
 
 # On a function whose last argument points to the status of the call from C.
 TAKES_STATUS = "milliner.takes_status"

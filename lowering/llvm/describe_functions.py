@@ -7,6 +7,7 @@ from mlir import ir
 from milliner.dialects.attributes import encode
 from milliner.dialects.interface import INTERFACE
 from milliner.dialects.navigate import body, callee_name, descendants, operations, symbol_name
+from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.llvm import abi
@@ -30,6 +31,8 @@ def describe_functions(module: ir.Operation) -> None:
         attributes = function.attributes
         if function.name not in ("func.func", "llvm.func") or "passthrough" in attributes:
             continue
+        if marks.SEPARATE in attributes:
+            attributes["visibility_"] = encode(abi.HIDDEN)
         if INTERFACE in attributes:  # An entry must run on any CPU, to say that it is unfit.
             attributes["passthrough"] = encode(_EVERYWHERE)
         elif len(function.regions[0].blocks):
@@ -38,7 +41,7 @@ def describe_functions(module: ir.Operation) -> None:
             heavy = ["scf.for", *["llvm.call"] * (counts[symbol_name(function)] > 1)]
             apart = asked or descendants(function, *heavy)
             attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * bool(apart)])
-            if abi.MLIR_ENTRY not in attributes:
+            if abi.MLIR_ENTRY not in attributes and marks.SEPARATE not in attributes:
                 linkage = "llvm.linkage" if function.name == "func.func" else "linkage"
                 attributes[linkage] = ir.Attribute.parse("#llvm.linkage<internal>")
 

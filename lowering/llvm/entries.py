@@ -17,7 +17,8 @@ from milliner.dialects.interface import (
     Usage,
     interface_from_types,
 )
-from milliner.dialects.navigate import body, callee_name, descendants, symbol_name
+from milliner.dialects.navigate import body, callee_name, descendants, functions_in, symbol_name
+from milliner.dialects.nest import marks
 from milliner.dialects.program import blaming, machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim, Symbol, from_text, symbols_in
@@ -42,10 +43,13 @@ def add_entries(module: ir.Operation) -> None:
     ]
     # No C name has a dot, so none of these can shadow a function of the C library.
     renamed = {name: symbols.fresh(f"{name}.body") for name in map(symbol_name, functions)}
+    separate = [each for each in functions_in(module) if marks.SEPARATE in each.attributes]
+    renamed |= {name: name for name in map(symbol_name, separate)}
+    functions += [each for each in separate if not len(each.regions[0].blocks)]
     for function in functions:
         name = symbol_name(function)
         with function.location, blaming(function):
-            if abi.is_public(function):
+            if abi.is_public(function) and marks.SEPARATE not in function.attributes:
                 with ir.InsertionPoint(function):
                     if interface := Interface.of(function) or _implied_interface(function):
                         _entry(function, interface, renamed[name], symbols)
@@ -98,11 +102,14 @@ def _abort_unless_ok(name: str, code: ir.Value, symbols: abi.Symbols) -> None:
 
 def _take_status(function: ir.Operation, renamed: dict[str, str]) -> None:
     signature, attributes = function.attributes["function_type"].value, function.attributes
-    status = body(function).add_argument(abi.pointer(), function.location)
-    signature = ir.FunctionType.get([*signature.inputs, status.type], signature.results)
+    signature = ir.FunctionType.get([*signature.inputs, abi.pointer()], signature.results)
     attributes["function_type"] = ir.TypeAttr.get(signature)
     attributes["sym_name"] = ir.StringAttr.get(renamed[symbol_name(function)])
-    attributes["sym_visibility"] = ir.StringAttr.get("private")
+    if not len(function.regions[0].blocks):
+        return
+    if marks.SEPARATE not in attributes:
+        attributes["sym_visibility"] = ir.StringAttr.get("private")
+    status = body(function).add_argument(abi.pointer(), function.location)
     attributes[abi.TAKES_STATUS] = ir.UnitAttr.get()
     if "arg_attrs" in attributes:
         del attributes["arg_attrs"]

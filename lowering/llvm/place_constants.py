@@ -13,7 +13,6 @@ from milliner.lowering.llvm import abi
 
 EXTERNAL_WEIGHTS = "milliner.external_weights"  # On a module whose large constants are in a file.
 
-_HIDDEN = 1  # LLVM's visibility.
 _OFFSET_BYTES = 8
 
 
@@ -33,7 +32,7 @@ def place_constants(module: ir.Operation) -> None:
         array = constant_array(op.value, op.type.shape, ScalarType.from_mlir(op.type.element_type))
         if isinstance(op.value, ir.StringAttr):
             digest, linkage = op.value.value, "external"
-            source = {DIGEST: digest, "visibility_": _HIDDEN, "dso_local": ir.UnitAttr.get()}
+            source = {DIGEST: digest, "visibility_": abi.HIDDEN, "dso_local": ir.UnitAttr.get()}
         else:
             digest, linkage = hashlib.sha256(array.tobytes()).hexdigest()[:16], "private"
             source = {"value": ir.StringAttr.get(array.tobytes())}

@@ -28,6 +28,7 @@ MAX_STACK = 32 * 1024  # For all the temporaries alive at once, down any chain o
 UNBOUNDED = -1
 # On an entry: the most that one thread borrows, apart from a nest's arrays of run-time sizes.
 SCRATCH_BYTES = "milliner.scratch_bytes"
+STACK_BYTES = "milliner.stack_bytes"  # On a separate kernel, which also says the above.
 
 _TAKES_ADDRESS = ("builtin.unrealized_conversion_cast", "memref.extract_aligned_pointer_as_index")
 
@@ -44,6 +45,8 @@ def place_temps(module: ir.Operation) -> None:
         raise UnsupportedError(f"'{cycle.args[1][0]}' calls itself") from None
     stack: dict[str, int] = {}
     scratch: dict[str, float] = {}
+    children = operations(body(module))
+    separate = {symbol_name(x): x for x in children if marks.SEPARATE in x.attributes}
     for name in order:
         stack[name] = max((stack[callee] for callee in callees.get(name, ())), default=0)
         scratch[name] = max((scratch[callee] for callee in callees.get(name, ())), default=0)
@@ -52,7 +55,13 @@ def place_temps(module: ir.Operation) -> None:
                 stacked, borrowed = _place(functions[name], MAX_STACK - stack[name], symbols)
             stack[name] += stacked
             scratch[name] += borrowed
-    for entry in operations(body(module)):
+            if name in separate:
+                separate[name].attributes[STACK_BYTES] = encode(stack[name])
+                separate[name].attributes[SCRATCH_BYTES] = encode(float(scratch[name]))
+        elif name in separate:
+            stack[name] = lookup(separate[name], STACK_BYTES, int)
+            scratch[name] = lookup(separate[name], SCRATCH_BYTES, float)
+    for entry in children:
         is_entry = entry.name == "llvm.func" and INTERFACE in entry.attributes
         if is_entry and (borrowed := scratch[symbol_name(entry)]):
             most = UNBOUNDED if borrowed == math.inf else int(min(borrowed, TOO_LARGE))

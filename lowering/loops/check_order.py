@@ -33,6 +33,8 @@ class _Instance:
 def check_order(module: ir.Operation) -> None:
     """Warn of reorders and fusions that provably change a result."""
     for schedule in find_all(module, ops.Schedule):
+        if marks.KEEPS_ORDER in schedule.operation.attributes:
+            continue
         if TYPICAL in enclosing_blocks(schedule.operation)[0].owner.attributes:
             continue  # Nothing can be proved of subscripts that open sizes multiply.
         spaces = Spaces.of(schedule)

@@ -8,9 +8,11 @@ from mlir import ir
 from milliner.dialects.analysis.size_arguments import TYPICAL
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.extensions import active
-from milliner.dialects.navigate import find_all, functions_in, users
+from milliner.dialects.kit import view
+from milliner.dialects.navigate import find_all, functions_in, operations, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.program import machine_of
+from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.scheduling.choices import Choices, Knob
 from milliner.lowering.scheduling.steps import Setting
@@ -32,7 +34,13 @@ _RIVALS = 3  # So many of the best ways are worth a tuner's time, if they come c
 @module_pass("nest-autoschedule")
 def autoschedule(module: ir.Operation) -> None:
     """Choose the order, tiles, caches, vectors and threads of the nests that ask for it."""
+    # The built-in strategies move only loops that may move, and proving that again is slow.
+    is_trusted = not active(Strategy) and not DebugMode.of(module)
     for function in functions_in(module):
+        for schedule in find_all(function, ops.Schedule) if is_trusted else ():
+            steps = (view(each) for each in operations(schedule.body))
+            if {type(each) for each in steps if isinstance(each, ops.Step)} == {ops.Nest, ops.Auto}:
+                schedule.operation.attributes[marks.KEEPS_ORDER] = ir.UnitAttr.get()
         schedule_function(function, lookup(function, marks.CHOSEN, Mapping[str, int]) or {})
 
 

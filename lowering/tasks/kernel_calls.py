@@ -53,7 +53,8 @@ class KernelCall:
 
 
 def is_threaded(kernel: ir.Operation) -> bool:
-    return any(marks.PARALLEL in loop.attributes for loop in descendants(kernel, "scf.for"))
+    loops = descendants(kernel, "scf.for")
+    return marks.THREADED in kernel.attributes or any(marks.PARALLEL in x.attributes for x in loops)
 
 
 def kernel_calls(function: ir.Operation) -> list[KernelCall]:

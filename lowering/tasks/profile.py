@@ -118,6 +118,7 @@ def _entry(step: ir.Operation) -> dict[str, object]:
         size = math.prod(copied.shape) * element_bytes(copied) if copied.has_static_shape else 0
         kernel, work = "copy", marks.Work(0, 2 * size)
     else:
-        kernel, work = callee_name(step), lookup(step, marks.WORK, marks.Work) or marks.Work(0, 0)
+        kernel = callee_name(step).partition(".")[0]  # As it was before it was compiled apart.
+        work = lookup(step, marks.WORK, marks.Work) or marks.Work(0, 0)
     flops, traffic = work.formulas or (work.flops, work.bytes)
     return {"source": source, "kernel": kernel, "flops": flops, "bytes": traffic}

@@ -2,9 +2,9 @@
 
 !m = memref<8xf32>
 
-// CHECK-LABEL: func.func private @wide_task(%arg0: index,
-// CHECK-NOT: scf.for
-// CHECK: memref.load %arg1[%arg0]
+// CHECK-LABEL: func.func private @wide(
+// CHECK-SAME: %arg2: index, %arg3: index) attributes {nest.tasks = 8
+// CHECK: scf.for %{{.*}} = %arg2 to %arg3
 func.func private @wide(%x: !m, %y: !m) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -23,14 +23,25 @@ func.func private @small(%x: !m, %y: !m) {
 // Eight tasks and one make nine. A phase of one kernel keeps its call.
 // CHECK-LABEL: @graph(
 // CHECK: scf.for %[[TASK:.*]] = %c0 to %c9
-// CHECK: func.call @wide_task(%[[TASK]], %arg0, %arg1)
+// CHECK: func.call @wide(%arg0, %arg1, %[[TASK]], %{{.*}})
 // CHECK: func.call @small(%arg0, %arg2)
 // CHECK: nest.parallel
-// CHECK-NEXT: call @wide(%arg1, %arg2)
+// CHECK: call @wide(%arg1, %arg2, %c0{{.*}}, %c8{{.*}})
 func.func @graph(%x: !m, %a: !m, %b: !m) {
   func.call @wide(%x, %a) {nest.outputs = 1, nest.phase = 0} : (!m, !m) -> ()
   func.call @small(%x, %b) {nest.outputs = 1, nest.phase = 0} : (!m, !m) -> ()
   func.call @wide(%a, %b) {nest.outputs = 1, nest.phase = 1} : (!m, !m) -> ()
+  return
+}
+
+// Of a kernel that was compiled apart, only the declaration is known.
+// CHECK-LABEL: func.func private @apart(memref<8xf32>, memref<8xf32>, index, index)
+// CHECK: scf.for %[[TASK:.*]] = %c0 to %c5
+// CHECK: func.call @apart(%arg0, %arg1, %[[TASK]], %{{.*}})
+func.func private @apart(!m, !m) attributes {nest.separate, nest.tasks = 4, nest.threaded}
+func.func @declared(%x: !m, %a: !m, %b: !m) {
+  func.call @apart(%x, %a) {nest.outputs = 1, nest.phase = 0} : (!m, !m) -> ()
+  func.call @small(%x, %b) {nest.outputs = 1, nest.phase = 0} : (!m, !m) -> ()
   return
 }
 

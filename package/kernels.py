@@ -1,0 +1,109 @@
+"""Compiles each of a program's kernels alone: on all cores, and only if the cache lacks it.
+
+A kernel that fails or warns stays in its program, and does so again there, with its source lines.
+"""
+
+import hashlib
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from milliner.dialects.errors import MillinerError, ScheduleWarning
+from milliner.dialects.program import Program
+from milliner.dialects.target.host import host_topology
+from milliner.lowering.tasks import separate
+from milliner.package import codegen, disk_cache
+from milliner.package.platform import System
+from milliner.package.toolchain import python_command
+from milliner.pipeline import Pipeline
+from milliner.pipeline.standard import FROM_KERNELS
+
+_MAX_PROCESSES = 16
+_KERNELS_PER_PROCESS = 4  # One takes about as long to start as so many take to compile.
+_SOURCE, _SUMMARY, _QUEUE = "kernel.mlir", "summary.mlir", "queue"
+
+
+def compile_kernels(
+    program: Program, system: System, scratch: Path, show: Callable[..., None]
+) -> dict[str, str]:
+    """Turn kernels into declarations. Returns the object file in `scratch` for each, by symbol."""
+    with program.active(), tempfile.TemporaryDirectory(dir=scratch) as private:
+        folders, missing = dict[tuple[str, str], Path](), dict[Path, int]()
+        for name, unit in separate.kernels_of(program):
+            text, (symbol,) = unit.text(), unit.functions()
+            facts = repr((text, system, disk_cache.compiler_digest()))
+            folder = Path(private, hashlib.sha256(facts.encode()).hexdigest()[:32])
+            folder.mkdir()
+            folders[name, symbol] = folder
+            if not disk_cache.fetch(f"{disk_cache.KERNELS}/{folder.name}", folder):
+                (folder / _SOURCE).write_text(text, encoding="utf-8")
+                missing[folder] = len(text)
+        if missing:
+            _share_out(sorted(missing, key=lambda each: -missing[each]), system, show)
+        compiled = {}
+        for (name, symbol), folder in folders.items():
+            if (folder / _SUMMARY).exists():
+                compiled[name] = symbol, (folder / _SUMMARY).read_text(encoding="utf-8")
+                (folder / codegen.CODE).replace(scratch / f"{symbol}.o")
+        separate.declare(program, compiled)
+        return {symbol: f"{symbol}.o" for symbol, _ in compiled.values()}
+
+
+def _share_out(folders: Sequence[Path], system: System, show: Callable[..., None]) -> None:
+    """Forking is unsafe beside threads, and `multiprocessing` would run the user's script again."""
+    queue = folders[0].with_name(_QUEUE)
+    queue.write_text("\n".join(folder.name for folder in folders))
+    code = f"from {__name__} import _help; _help(*sys.argv[1:])"
+    command = [*python_command(code), str(queue), system.os, system.architecture]
+    count = min(host_topology().threads, _MAX_PROCESSES, len(folders) // _KERNELS_PER_PROCESS)
+    quiet = subprocess.DEVNULL
+    with ExitStack() as stack:
+        helpers = []
+        for _ in range(count - 1):
+            with suppress(OSError):  # Fewer processes only take longer.
+                helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+                helpers.append(stack.enter_context(helper))
+                stack.callback(helper.kill)
+        for number, folder, text in _claims(queue):
+            show(f"kernel {number + 1} of {len(folders)}", advance=0)
+            _compile(text, system, folder)
+        for helper in helpers:
+            helper.wait()
+    for folder in folders:  # The bytes of a package must not depend on a helper's fate.
+        if any(each.returncode for each in helpers) and not (folder / _SUMMARY).exists():
+            _compile((folder / _SOURCE).read_text(encoding="utf-8"), system, folder)
+
+
+def _help(queue: str, os: str, architecture: str) -> None:
+    for _, folder, text in _claims(Path(queue)):
+        _compile(text, System(os, architecture), folder)
+
+
+def _claims(queue: Path) -> Iterator[tuple[int, Path, str]]:
+    """The kernels that no other process has taken: only one of them can make a given folder."""
+    for number, key in enumerate(queue.read_text().split()):
+        try:
+            queue.with_name(f"{key}.taken").mkdir()
+        except FileExistsError:
+            continue
+        folder = queue.with_name(key)
+        yield number, folder, (folder / _SOURCE).read_text(encoding="utf-8")
+
+
+def _compile(text: str, system: System, folder: Path) -> None:
+    with (
+        suppress(MillinerError, ScheduleWarning),
+        warnings.catch_warnings(action="error", category=ScheduleWarning),
+    ):
+        program = Pipeline(FROM_KERNELS).run(text)
+        if program.digests():
+            return
+        summary = separate.summary(program)
+        codegen.compile_code(codegen.translate(program, ()), system, folder, None)
+        (folder / "written").write_text(summary, encoding="utf-8")
+        (folder / "written").replace(folder / _SUMMARY)
+        files = [folder / codegen.CODE, folder / _SUMMARY]
+        disk_cache.store(f"{disk_cache.KERNELS}/{folder.name}", files)
