@@ -1,54 +1,103 @@
-"""What a call from Python costs, and what a parallel loop costs, with next to no work in either."""
+"""What a call from Python costs beside Numba's, and a parallel loop, with next to no work."""
 
+import importlib
+import statistics
+import sys
 import tempfile
 import timeit
-from functools import partial
+from pathlib import Path
 
+import numba
 import numpy as np
 
 import milliner as acc
 from milliner import es
 
 LOOPS = 1000
+CALLS = 5000
+ROUNDS = 41
 
 
-def add_graph(package):
-    builder = es.GraphBuilder("graph")
-    x = builder.input("x", shape=(4,), dtype="float32")
-    package.add(builder.build(outputs={"y": es.Relu(x)}), base_name="graph")
+@numba.njit
+def add(a, b):
+    return a + b
 
 
-def add_nest(package, base_name, repeats):
-    A, B, C = (acc.Array(role=acc.Role.INPUT_OUTPUT, shape=(2, 64)) for _ in range(3))
-    nest = acc.Nest((repeats, 2))
-    _, i = nest.get_indices()
+@numba.njit
+def add_to(a, b):
+    for i in range(len(a)):
+        a[i] += b[i]
 
-    @nest.iteration_logic
+
+@numba.njit
+def step(state, a):
+    for i in range(len(a)):
+        state[i] += a[i]
+    return state * a
+
+
+def graph(size):
+    builder = es.GraphBuilder()
+    return builder.build({"y": builder.input("a", (size,)) + builder.input("b", (size,))}), None
+
+
+def graph_with_state():
+    builder = es.GraphBuilder()
+    state, a = builder.input("state", (4,)), builder.input("a", (4,))
+    return builder.build({"y": (state + a) * a}, state={state: state + a}), None
+
+
+def nest(size, repeats=1):
+    A, B = (acc.Array(role=acc.Role.INPUT_OUTPUT, shape=(size,)) for _ in range(2))
+    loops = acc.Nest((repeats, size))
+    _, i = loops.get_indices()
+
+    @loops.iteration_logic
     def _():
-        C[i, 0] += A[i, 0] * B[i, 0]
+        A[i] += B[i]
 
-    plan = nest.create_plan()
+    plan = loops.create_plan()
     if repeats > 1:
         plan.parallelize(i)
-    package.add(plan, args=(A, B, C), base_name=base_name)
+    return plan, (A, B) if isinstance(size, int) else (size, A, B)
 
 
-def microseconds(call, number):
-    return min(timeit.repeat(call, number=number, repeat=50)) / number * 1e6
+def nanoseconds(functions, calls):
+    """The medians, as they take turns. Each is called with no Python frame between."""
+    timers = []
+    for function in functions:
+        a, b = np.zeros((2, 4), np.float32)
+        first = function.new_state() if hasattr(function, "new_state") else a
+        function(first, b)
+        timers.append(timeit.Timer("f(a, b)", globals={"f": function, "a": first, "b": b}))
+    rounds = [[timer.timeit(calls) for timer in timers] for _ in range(ROUNDS)]
+    return [statistics.median(times) / calls * 1e9 for times in zip(*rounds, strict=True)]
 
 
 def main():
+    cases = {
+        "graph": (graph(4), add),
+        "graph_of_open_size": (graph("n"), add),
+        "graph_with_state": (graph_with_state(), step),
+        "nest": (nest(4), add_to),
+        "nest_of_run_time_size": (nest(acc.create_dimensions()), add_to),
+    }
     package = acc.Package()
-    add_graph(package)
-    add_nest(package, "nest", 1)
-    add_nest(package, "loops", LOOPS)
+    for name, (source, _) in cases.items():
+        package.add(*source, base_name=name)
+    package.add(*nest(4, LOOPS), base_name="loops")
     with tempfile.TemporaryDirectory() as folder:
-        library = acc.load(package.build("overheads", output_dir=folder)[0].hat_filepath)
+        (built,) = package.build("bound", output_dir=folder, bindings="python")
+        sys.path.append(str(Path(folder, "python")))
+        library, bound = acc.load(built.hat_filepath), importlib.import_module("bound")
+    print("| Nanoseconds a call | Numba | `load` | `jit` | Bindings |\n|---|--:|--:|--:|--:|")
+    for name, (source, peer) in cases.items():
+        functions = peer, library[name], acc.jit(*source), getattr(bound, name)
+        theirs, *ours = nanoseconds(functions, CALLS)
+        cells = " | ".join(f"{each:.0f} = {each / theirs:.2f}x" for each in ours)
+        print(f"| {name.replace('_', ' ')} | {theirs:.0f} | {cells} |")
     library.set_num_threads(2)
-    x, arrays = np.ones(4, np.float32), np.ones((3, 2, 64), np.float32)
-    print(f"graph call     {microseconds(partial(library.graph, x), 1000):.2f} us")
-    print(f"nest call      {microseconds(partial(library.nest, *arrays), 1000):.2f} us")
-    print(f"parallel loop  {microseconds(partial(library.loops, *arrays), 10) / LOOPS:.2f} us")
+    print(f"\nA parallel loop takes {nanoseconds([library.loops], 10)[0] / LOOPS:.0f} ns.")
 
 
 if __name__ == "__main__":

@@ -1,41 +1,17 @@
-"""The LLVM that is installed with Milliner, kept apart from any other on the system."""
+"""Running the tools that are installed with Milliner."""
 
-import ctypes
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
-from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
 from milliner.dialects.errors import MillinerError
-
-_LIBRARY = "libLLVM.dylib" if sys.platform == "darwin" else "libLLVM.so"
-_SEARCH_PATH = "LD_LIBRARY_PATH"
+from milliner.dialects.llvm_library import SEARCH_PATH, folder_of
 
 
 class BuildError(MillinerError, RuntimeError):
     """A package could not be built or written."""
-
-
-def folder_of(package: str) -> Path:
-    spec = find_spec(package)
-    assert spec is not None and spec.submodule_search_locations
-    return Path(spec.submodule_search_locations[0])
-
-
-@cache
-def llvm_library() -> ctypes.CDLL:
-    return ctypes.CDLL(str(folder_of("llvm") / "lib" / _LIBRARY))
-
-
-def prefer_own_llvm() -> None:
-    """MLIR would take a library on the search path, unless one of that name is loaded already."""
-    folders = os.environ.get(_SEARCH_PATH, "").split(os.pathsep)
-    if any(os.access(Path(folder, _LIBRARY), os.F_OK) for folder in folders):
-        llvm_library()
 
 
 def run_tool(
@@ -47,12 +23,12 @@ def run_tool(
 ) -> subprocess.CompletedProcess[str]:
     """Run a tool on `text`. A user's CPATH, LINK and the like are meant for other compilers."""
     # The user's libraries still count, after ours: the C++ library may be among them.
-    libraries = filter(None, [str(folder_of("llvm") / "lib"), os.environ.get(_SEARCH_PATH)])
+    libraries = filter(None, [str(folder_of("llvm") / "lib"), os.environ.get(SEARCH_PATH)])
     try:
         return subprocess.run(
             command,
             cwd=folder,
-            env={_SEARCH_PATH: os.pathsep.join(libraries), **settings},
+            env={SEARCH_PATH: os.pathsep.join(libraries), **settings},
             input=text,
             capture_output=True,
             encoding="utf-8",

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from milliner.dialects.llvm_tools import prefer_own_llvm as _prefer_own_llvm
+from milliner.dialects.llvm_library import prefer_own_llvm as _prefer_own_llvm
 
 if TYPE_CHECKING:
     from milliner.api import *  # noqa: F403

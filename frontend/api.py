@@ -73,7 +73,7 @@ from milliner.dialects.target import KNOWN_GPUS as KNOWN_GPUS
 from milliner.dialects.target import Target as Target
 from milliner.onnx import from_onnx as from_onnx
 from milliner.package.call import CallError as CallError
-from milliner.package.loader import Library as Library
+from milliner.package.library import Library as Library
 from milliner.package.loader import load as load
 from milliner.package.package import Package as Package
 from milliner.package.stateful import State as State

@@ -1,25 +1,25 @@
 """A function of a loaded package, as Python calls it."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import count, repeat
-from operator import call
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from milliner.dialects.errors import MillinerError, UnsupportedError
-from milliner.dialects.size import from_text, length_at, symbols_in
 from milliner.package.converters import (
     ArgumentError,
     Converter,
+    Given,
+    Layout,
     Sizes,
     address_of,
-    at_sizes,
     converter,
 )
+from milliner.package.formula import symbols_in, value_of
 from milliner.package.manifest import Argument, Signature
+from milliner.package.shortcut.plan import plan_for
 
 _RESULTS = {
     "int32_t": ctypes.c_int32,
@@ -27,7 +27,6 @@ _RESULTS = {
     "float": ctypes.c_float,
     "double": ctypes.c_double,
 }
-_REMEMBERED = 1024
 _FAILURES = {
     1: "an index in its input is out of range",
     2: "there is not enough memory",
@@ -53,6 +52,9 @@ class CallError(MillinerError, RuntimeError):
 class NativeFunction:
     """Checks its arguments, by position or by name, and only then runs native code."""
 
+    _free: Any = None  # For outputs that the library allocates.
+    _remember: Callable[..., None] | None = None  # The C extension supplies it, if there is one.
+
     def __init__(self, signature: Signature, symbol: Any, library: object) -> None:
         self.signature = signature
         self.name = signature.name
@@ -64,19 +66,26 @@ class NativeFunction:
         return f"<function {self.signature}>"
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
+        return self._call(values, named)
+
+    def _call(self, values: tuple[Any, ...], named: dict[str, Any] | None) -> Any:
+        try:
+            return self._run(self._bound(Given(values, named or {})))
+        except ArgumentError as error:
+            error.locate(self.name)
+            raise
+
+    def _bound(self, given: Given) -> Given:
         raise NotImplementedError
 
-    def _bind(
-        self, wanted: Sequence[Argument], values: tuple[Any, ...], named: dict[str, Any]
-    ) -> tuple[Any, ...]:
-        rest = wanted[len(values) :]
-        keys = [each.source_name if each.source_name in named else each.name for each in rest]
-        if len(values) > len(wanted) or set(keys) != named.keys():
-            given = f"{len(values)} by position" + f" and {', '.join(named)} by name" * bool(named)
-            listed = ", ".join(map(str, wanted))
-            message = f"takes {len(wanted)} arguments ({listed}), but was given {given}"
-            raise ArgumentError(message, self.name)
-        return (*values, *(named[key] for key in keys))
+    def _run(self, given: Given) -> Any:
+        raise NotImplementedError
+
+    def _passed_checks(self, given: Given, sizes: Sizes, layouts: Mapping[str, Layout]) -> None:
+        """Calls like this one need no more of them."""
+        symbols = self._symbol, self._free
+        if self._remember and (plan := plan_for(self.signature, given, sizes, layouts, symbols)):
+            self._remember(plan, given.values, given.named)
 
 
 class GraphFunction(NativeFunction):
@@ -95,115 +104,41 @@ class GraphFunction(NativeFunction):
         return [each for each in self._tensors if each.usage != "input"]
 
     @cached_property
-    def _plan(self) -> tuple[list[Converter], list[tuple[Any, np.dtype[Any]]]]:
-        return list(map(converter, self.inputs)), [(o.shape, o.dtype) for o in self.outputs]
+    def _converters(self) -> list[tuple[Argument, Converter]]:
+        return [(each, converter(each)) for each in self.inputs]
 
-    def __call__(self, /, *values: Any, **named: Any) -> Any:
-        converters, layouts = self._plan
-        if named or len(values) != len(converters):
-            values = self._bind(self.inputs, values, named)
-        try:
-            pointers = [convert(value, {}) for convert, value in zip(converters, values)]  # noqa: B905
-        except ArgumentError as error:
-            error.locate(self.name)
-            raise
-        outputs = [np.empty(shape, dtype) for shape, dtype in layouts]
+    def _bound(self, given: Given) -> Given:
+        given.bind(self.inputs)
+        return given
+
+    def _run(self, given: Given) -> Any:
+        pointers = [convert(given[each], {}) for each, convert in self._converters]
+        layouts: dict[str, Any] = {each.name: (each.shape, each.dtype) for each in self.outputs}
+        outputs = [np.empty(*layout) for layout in layouts.values()]
         if status := self._symbol(*pointers, *map(address_of, outputs)):
-            raise CallError(self.name, status)
+            raise self._refusal(status, given)
+        self._passed_checks(given, {}, layouts)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _refusal(self, status: int, given: Given) -> MillinerError:
+        return CallError(self.name, status)
+
+    def _fail(self, status: int, values: tuple[Any, ...], named: dict[str, Any] | None) -> NoReturn:
+        """For a call that the C extension made."""
+        raise self._refusal(status, self._bound(Given(values, named or {})))
 
 
 class NestFunction(NativeFunction):
     """Works in place. The sizes that its arrays give may be left out, all together."""
 
     @cached_property
-    def _converters(self) -> list[Converter]:
+    def _converters(self) -> list[tuple[Argument, Converter]]:
         arguments = self.signature.arguments
         if any(each.pointers > 1 for each in arguments):
             raise UnsupportedError(
                 "arrays that the function allocates are not supported", self.name
             )
-        return list(map(converter, arguments))
-
-    @cached_property
-    def _dimensions(self) -> list[Argument]:
-        arguments = self.signature.arguments
-        named = {size for each in arguments for size in each.shape}
-        return [each for each in arguments if each.name in named]
-
-    @cached_property
-    def _plans(self) -> dict[object, list[tuple[Converter, int]]]:
-        """For the sizes of recent calls: how to convert each argument, and from which value."""
-        return {}
-
-    def __call__(self, /, *values: Any, **named: Any) -> Any:
-        converters, given, key = self._converters, len(values), None
-        sizes: Sizes = {}  # `Sizes()` would take longer than all the rest.
-        try:
-            if self._dimensions and not named:
-                key = tuple([x if type(x) is int else getattr(x, "shape", None) for x in values])
-                if plan := self._plans.get(key):
-                    return self._symbol(*[convert(values[at], sizes) for convert, at in plan])
-            if named or len(values) != len(converters):
-                values = self._complete(values, named)
-            converted = [*map(call, converters, values, repeat(sizes))]
-            if sizes:
-                self._check_dimensions(values, sizes)
-                if key is not None:
-                    self._remember(key, values, sizes, given)
-        except ArgumentError as error:
-            error.locate(self.name)
-            raise
-        return self._symbol(*converted)
-
-    def _remember(self, key: object, values: tuple[Any, ...], sizes: Sizes, given: int) -> None:
-        """Checking run-time sizes takes longer than a small nest does."""
-        arguments, plan = self.signature.arguments, list[tuple[Converter, int]]()
-        pairs = [(each, x) for each, x in zip(arguments, values, strict=True) if each.name in sizes]
-        if any(each.pointers or type(x) is not int for each, x in pairs):
-            return
-        positions = count()
-        for each, value in zip(arguments, values, strict=True):
-            if each.name in sizes:
-                constant = converter(each)(value, sizes)
-                at = next(positions) if given == len(values) else 0
-                plan.append((partial(_always, constant), at))
-            else:
-                plan.append((converter(at_sizes(each, sizes)), next(positions)))
-        if next(positions) == given:
-            remember(self._plans, key, plan)
-
-    def _complete(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
-        arguments = self.signature.arguments
-        others = [each for each in arguments if each.pointers or each not in self._dimensions]
-        if len(values) + len(named) != len(others):
-            return self._bind(arguments, values, named)
-        given = dict(
-            zip((each.name for each in others), self._bind(others, values, named), strict=True)
-        )
-        sizes = Sizes()
-        for each, convert in zip(arguments, self._converters, strict=True):
-            if each.is_array:
-                convert(given[each.name], sizes)
-        return tuple({**sizes, **given}[each.name] for each in arguments)
-
-    def _check_dimensions(self, values: tuple[Any, ...], sizes: Sizes) -> None:
-        for each, value in zip(self.signature.arguments, values, strict=True):
-            if each.name in sizes:
-                given = value.item() if each.pointers else value
-                if given != sizes[each.name]:
-                    message = f"'{each.source_name}' is {given}, but the arrays make it"
-                    raise ArgumentError(f"{message} {sizes[each.name]}")
-        given = {x.name: value for x, value in zip(self.signature.arguments, values, strict=True)}
-        for array, text in self._formulas:
-            names = [symbol.name for symbol in symbols_in(from_text(text))]
-            sizes |= (used := {name: int(np.asarray(given[name]).item()) for name in names})
-            if (wanted := length_at(text, used)) != sizes[text]:
-                known = " and ".join(f"{name} = {sizes[name]}" for name in names)
-                raise ArgumentError(
-                    f"the axis {text} of '{array.source_name}' must have the length {wanted}, "
-                    f"not {sizes[text]}, since {known}"
-                )
+        return [(each, converter(each)) for each in arguments]
 
     @cached_property
     def _formulas(self) -> list[tuple[Argument, str]]:
@@ -214,15 +149,39 @@ class NestFunction(NativeFunction):
         axes = ((each, size) for each in arguments if each.name in shapes for size in each.shape)
         return [(each, size) for each, size in axes if isinstance(size, str) and size not in plain]
 
+    def _bound(self, given: Given) -> Given:
+        arguments, fewest = [each for each, _ in self._converters], self.signature.required
+        given.bind(fewest if len(given.everything) == len(fewest) else arguments)
+        return given
 
-def _always(constant: Any, _value: Any, _sizes: Sizes) -> Any:
-    return constant
+    def _run(self, given: Given) -> Any:
+        sizes, pairs = Sizes(), self._converters
+        found = {x.name: convert(given[x], sizes) for x, convert in pairs if x.name in given.places}
+        for each, convert in pairs:
+            if each.name not in found:
+                found[each.name] = convert(sizes[each.name], sizes)
+            elif each.name in sizes:
+                value = given[each].item() if each.pointers else given[each]
+                if value != sizes[each.name]:
+                    message = f"'{each.source_name}' is {value}, but the arrays make it"
+                    raise ArgumentError(f"{message} {sizes[each.name]}")
+        self._check_formulas(given, sizes)
+        self._passed_checks(given, sizes, {})
+        return self._symbol(*(found[each.name] for each, _ in pairs))
 
-
-def remember(plans: dict[Any, Any], key: object, plan: object) -> None:
-    if len(plans) >= _REMEMBERED:
-        plans.clear()
-    plans[key] = plan
+    def _check_formulas(self, given: Given, sizes: Sizes) -> None:
+        for array, formula in self._formulas:
+            names = [symbol.name for symbol in symbols_in(formula)]
+            for name in {*names} - sizes.keys():
+                sizes[name] = int(np.asarray(given.everything[given.places[name]]).item())
+                if sizes[name] < 0:
+                    raise ArgumentError(f"'{name}' must be at least 0, not {sizes[name]}")
+            if (wanted := max(value_of(formula, sizes), 0)) != sizes[formula]:
+                known = " and ".join(f"{name} = {sizes[name]}" for name in names)
+                raise ArgumentError(
+                    f"the axis {formula} of '{array.source_name}' must have the length {wanted}, "
+                    f"not {sizes[formula]}, since {known}"
+                )
 
 
 def prepared(function: NativeFunction, values: Sequence[Any]) -> Callable[[], Any]:

@@ -1,18 +1,22 @@
 """Checking Python values against a function's parameters, and turning them into C's."""
 
+from __future__ import annotations
+
 import ctypes
 import operator
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from milliner.dialects.errors import InputError
 from milliner.package.manifest import Argument, dense_strides
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 Sizes: TypeAlias = dict[str, int]
+Layout: TypeAlias = "tuple[Sequence[int | None], np.dtype[Any]]"  # None where the data decides.
 Converter: TypeAlias = Callable[[Any, Sizes], Any]
 
 # NumPy's ABI puts an array's address straight after the object's header. Reading it there is ten
@@ -30,13 +34,33 @@ def address_of(array: NDArray[Any]) -> ctypes.c_void_p:
     return _pointer_at(id(array) + _ADDRESS_OFFSET)
 
 
-def at_sizes(argument: Argument, sizes: Sizes) -> Argument:
-    """`argument` with numbers for the run-time sizes in its shape."""
-    if not any(isinstance(size, str) for size in argument.shape) or "" in argument.shape:
-        return argument
-    shape = tuple(sizes[size] if isinstance(size, str) else size for size in argument.shape)
-    strides = argument.strides or tuple(dense_strides(shape, argument.column_major))
-    return replace(argument, shape=shape, strides=strides)
+class Given:
+    """The values of one call, and which of them each argument takes."""
+
+    def __init__(self, values: tuple[Any, ...], named: dict[str, Any]) -> None:
+        self.values, self.named = values, named
+        self.everything = *values, *named.values()
+        self.places: dict[str, int] = {}  # In `everything`, by C name.
+
+    def __getitem__(self, argument: Argument) -> Any:
+        return self.everything[self.places[argument.name]]
+
+    def bind(self, wanted: Sequence[Argument]) -> None:
+        """The first values that are still free go to `wanted`, and then those with its names."""
+        first, named = len(self.places), self.named
+        count = len(self.values) - first
+        keys = [x.source_name if x.source_name in named else x.name for x in wanted[count:]]
+        if count > len(wanted) or set(keys) != named.keys():
+            given = f"{count} by position" + f" and {', '.join(named)} by name" * bool(named)
+            listed = ", ".join(map(str, wanted))
+            raise ArgumentError(f"takes {len(wanted)} arguments ({listed}), but was given {given}")
+        by_name = {name: place for place, name in enumerate(named, len(self.values))}
+        places = [*range(first, len(self.values)), *map(by_name.__getitem__, keys)]
+        self.places.update(zip((each.name for each in wanted), places, strict=True))
+
+
+def limits_of(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def converter(argument: Argument) -> Converter:
@@ -131,7 +155,7 @@ def _scalar_converter(argument: Argument) -> Converter:
 
     if is_half or dtype.kind == "f":
         return real
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = limits_of(dtype)
 
     def whole(value: Any, _sizes: Sizes) -> Any:
         try:

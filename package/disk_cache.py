@@ -3,13 +3,10 @@
 import hashlib
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 
 from milliner.dialects.errors import InputError
@@ -40,8 +37,8 @@ def cached(root: Path | None, key: str, fill: Callable[[Path], object], scratch:
 
     Otherwise `fill` writes them anew, into `scratch`, which serves where they cannot be kept.
     """
-    if root and _intact_files(root / key) is not None:
-        return root / key
+    if folder := kept(root, key):
+        return folder
     scratch.mkdir(exist_ok=True)
     fill(scratch)
     if root:
@@ -49,6 +46,11 @@ def cached(root: Path | None, key: str, fill: Callable[[Path], object], scratch:
             _store(sorted(filter(Path.is_file, scratch.iterdir())), root / key)
             return root / key
     return scratch
+
+
+def kept(root: Path | None, key: str) -> Path | None:
+    """What `cached` would give without filling anything."""
+    return root / key if root and _intact_files(root / key) is not None else None
 
 
 def fetch(key: str, folder: Path) -> bool:
@@ -91,6 +93,9 @@ def fingerprint(key: str, files: Iterable[Path]) -> str:
 
 def _store(files: Sequence[Path], entry: Path) -> None:
     """Processes that race here write the same bytes, and each file appears whole."""
+    import shutil  # These are slow to import, and `milliner.load` only reads.
+    import tempfile
+
     names = [file.name for file in files]
     entry.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=entry) as private:
@@ -113,6 +118,8 @@ def size_limit() -> float:
 
 def trim(limit: float) -> None:
     """If the cache has outgrown `limit`, evict the entries that were used longest ago."""
+    import shutil
+
     if (root := cache_folder()) is None:
         return
     with suppress(OSError, ValueError):
@@ -139,6 +146,8 @@ def _bytes_in(entry: Path) -> int:
 @cache
 def compiler_digest() -> str:
     """The sources count too, as a checkout changes while its version stays."""
+    from importlib.metadata import version
+
     folders = [Path(import_module(f"milliner.{part}").__path__[0]) for part in _PARTS]
     files = [file for folder in folders for file in sorted(folder.rglob("*"))]
     sources = [file for file in files if file.suffix in (".py", ".c", ".h")]

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from milliner.dialects.errors import InputError, UnsupportedError
-from milliner.dialects.size import from_text
 from milliner.dialects.text import decode
+from milliner.package.formula import spelled
 
 # Of what Milliner keeps under `auxiliary`. Only open sizes need the second, and states the third.
 FORMAT_VERSION = 3
@@ -28,8 +27,7 @@ _DTYPES = {
 }
 
 
-@dataclass(frozen=True)
-class Argument:
+class Argument(NamedTuple):
     name: str  # As in C, and as shapes have it.
     source_name: str
     element: str  # A C type.
@@ -53,8 +51,7 @@ class Argument:
         return f"{self.source_name}: {_DTYPES.get(self.element, self.element)}{shape}"
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(NamedTuple):
     name: str
     base_name: str
     is_graph: bool
@@ -69,6 +66,12 @@ class Signature:
         table: dict[str, Any] = self.auxiliary.get("milliner", {})
         return table
 
+    @property
+    def required(self) -> list[Argument]:
+        """A nest's arguments, without the sizes that its arrays give."""
+        named = {size for each in self.arguments for size in each.shape}
+        return [each for each in self.arguments if each.pointers or each.name not in named]
+
     def __str__(self) -> str:
         if not self.is_graph:
             return f"{self.name}({', '.join(map(str, self.arguments))})"
@@ -80,8 +83,7 @@ class Signature:
         return f"{self.name}({inputs}) -> ({outputs})"
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(NamedTuple):
     library: Path
     functions: tuple[Signature, ...]
     os: str
@@ -166,7 +168,7 @@ def _argument(position: int, entry: dict[str, Any], own: dict[str, Any]) -> Argu
         if len(shape) != len(strides) and shape:
             raise ValueError(f"'{name}' needs a stride for each axis")
     elif name in own.get("shapes", ()):
-        shape = tuple(x if isinstance(x, int) else repr(from_text(x)) for x in own["shapes"][name])
+        shape = tuple(x if isinstance(x, int) else spelled(x) for x in own["shapes"][name])
     elif entry["logical_type"] == "runtime_array":
         sizes = (size.strip() for size in entry["size"].split("*"))
         shape = tuple(int(size) if size.isdecimal() else size for size in sizes)

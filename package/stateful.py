@@ -8,17 +8,19 @@ import operator
 import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from milliner.dialects.errors import MillinerError
-from milliner.dialects.size import Symbol, from_text, symbols_in
 from milliner.package.call import CallError
-from milliner.package.converters import ArgumentError, Sizes, address_of
+from milliner.package.converters import ArgumentError, Given, Layout, Sizes, address_of
+from milliner.package.formula import Symbol, symbols_in, value_of
 from milliner.package.manifest import Signature, dtype_named
-from milliner.package.open_graph import OpenGraphFunction, value_of
+from milliner.package.open_graph import OpenGraphFunction
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _OUT_OF_MEMORY, _STATE_FULL = 2, 5
 
@@ -33,11 +35,12 @@ class State:
         if (count := function.helpers["bytes"](*given)) < 0:
             raise ArgumentError(f"a state of {_listed(sizes)} is too large", function.name)
         try:  # NumPy would ask for huge pages, and so touch far more than is in use.
-            pages = mmap.mmap(-1, count, mmap.MAP_PRIVATE)
+            pages = mmap.mmap(-1, count, access=mmap.ACCESS_COPY)
         except (OSError, OverflowError):
             raise CallError(function.name, _OUT_OF_MEMORY) from None
         self._memory = np.frombuffer(pages, np.uint8)
         self._pointer = ctypes.c_void_p(address_of(self._memory).value)
+        self._handle = self._key, self._pointer.value  # For the C extension.
         function.helpers["init"](self._pointer, *given)
 
     @property
@@ -115,8 +118,7 @@ class State:
         parts = {}
         for part in self._function.description["parts"]:
             offset, *shape = (
-                value_of(from_text(str(size)), self._sizes)
-                for size in (part["offset"], *part["shape"])
+                value_of(size, self._sizes) for size in (part["offset"], *part["shape"])
             )
             room: NDArray[Any] = np.ndarray(shape, dtype_named(part["type"]), self._memory, offset)
             filled = (*[slice(None)] * part["axis"], slice(length)) if "axis" in part else ...
@@ -146,19 +148,19 @@ class StatefulFunction(OpenGraphFunction):
         }
         for job, helper in self.helpers.items():
             helper.restype = ctypes.c_int64 if job in ("bytes", "length") else ctypes.c_int32
-        self.state_sizes = symbols_in(*map(from_text, self.description["sizes"]))
-        self._length = symbols_in(from_text(self.description.get("length", "0")))
+        self.state_sizes = symbols_in(*self.description["sizes"])
+        self._length = symbols_in(self.description.get("length", 0))
         self.length_name = self._length[0].name if self._length else None
         self.growing_axes = {x["name"]: x["axis"] for x in self.description["parts"] if "axis" in x}
         self._needs_length = any(
             symbol in self._length
             for shape in signature.own["shapes"].values()
-            for symbol in symbols_in(*(from_text(str(size)) for size in shape))
+            for symbol in symbols_in(*shape)
         )
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        return [*self._passed, *self.state_sizes, *self._length]
+        return [*self._passed.values(), *self.state_sizes, *self._length]
 
     def new_state(self, /, *sizes: int, **named: int) -> State:
         """A state of zeros, or an empty one, from its open sizes and any capacity."""
@@ -172,36 +174,41 @@ class StatefulFunction(OpenGraphFunction):
         self._check_bounds(self.state_sizes, checked)
         return State(self, checked)
 
-    def __call__(self, state: Any = None, /, *values: Any, **named: Any) -> Any:
-        if type(state) is not State or state._function is not self:
-            state = self._own(state, named)
-        if self._needs_length:
-            with state._lock:  # Another thread's call would outgrow the arrays of this one.
-                return self._call(values, named, (state._key, state.length), state)
-        return self._call(values, named, state._key, state)
-
     def next_length(self, sizes: Sizes) -> int:
         """That of a growing state after a call at these sizes."""
-        return value_of(from_text(self.description["next_length"]), sizes)
+        return value_of(self.description["next_length"], sizes)
 
-    def _own(self, state: Any, named: dict[str, Any]) -> State:
-        if state is None and isinstance(named.get("state"), State):
-            state = named.pop("state")
-        if not isinstance(state, State):
-            message = f"takes a state from new_state first, not {type(state).__name__}"
-            raise ArgumentError(message, self.name)
-        if self.helpers["length"](state._pointer) < 0:
+    def _bound(self, given: Given) -> Given:
+        values, named = given.values, dict(given.named)
+        if not values and isinstance(named.get("state"), State):
+            values = (named.pop("state"),)
+        if not isinstance(state := values[0] if values else None, State):
+            raise ArgumentError(f"takes a state from new_state first, not {type(state).__name__}")
+        if state._function is not self and self.helpers["length"](state._pointer) < 0:
             owner = state._function.name
             owner = "another build of it" if owner == self.name else owner
             raise ArgumentError(f"this state belongs to {owner}", self.name)
-        return state
+        given = Given(values, named)
+        given.places[self.signature.arguments[0].name] = 0
+        return super()._bound(given)
 
-    def _held(self, state: State) -> Sizes:
+    def _run(self, given: Given, *_: Any) -> Any:
+        state = given.values[0]
+        with state._lock:  # Another thread's call might outgrow the arrays of this one.
+            return super()._run(given, state._pointer)
+
+    def _passed_checks(self, given: Given, sizes: Sizes, layouts: Mapping[str, Layout]) -> None:
+        if not self._needs_length:  # Otherwise no two calls are alike.
+            super()._passed_checks(given, sizes, layouts)
+
+    def _held(self, given: Given) -> Sizes:
+        state: State = given.values[0]
         return state._sizes | {symbol.name: state.length for symbol in self._length}
 
-    def _refuse(self, status: int, sizes: Sizes) -> MillinerError:
+    def _refusal(self, status: int, given: Given) -> MillinerError:
         if status != _STATE_FULL:
-            return super()._refuse(status, sizes)
+            return super()._refusal(status, given)
+        sizes = self._sizes(given)
         wanted = self.next_length(sizes)
         capacity = sizes[self.state_sizes[-1].name]
         reason = f"the state is full: it would grow to {wanted}, and its capacity is {capacity}"

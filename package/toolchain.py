@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
+from milliner.dialects.llvm_library import folder_of
 from milliner.dialects.llvm_tools import BuildError as BuildError
-from milliner.dialects.llvm_tools import folder_of, require_success, run_tool
+from milliner.dialects.llvm_tools import require_success, run_tool
 
 
 def llvm(tool: str, *arguments: str | Path, folder: Path) -> str:

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from milliner.dialects.errors import UnsupportedError
-from milliner.dialects.llvm_tools import llvm_library
+from milliner.dialects.llvm_library import llvm_library
 from milliner.dialects.machine import Machine
 from milliner.dialects.target import processors
 

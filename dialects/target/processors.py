@@ -5,7 +5,8 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from functools import cache
 
-from milliner.dialects.llvm_tools import folder_of, require_success, run_tool
+from milliner.dialects.llvm_library import folder_of
+from milliner.dialects.llvm_tools import require_success, run_tool
 from milliner.dialects.machine import Machine
 
 TRIPLES = {"x86_64": "x86_64-linux", "aarch64": "aarch64-linux", "arm": "arm-linux-gnueabihf"}

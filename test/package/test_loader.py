@@ -138,6 +138,7 @@ def test_a_graph_takes_inputs_by_position_or_name(library):
     ],
 )
 def test_a_graph_refuses(arguments, message, library):
+    library.pair(A, B)  # Calls like this one now skip the checks in Python.
     with pytest.raises(InputError, match=f"pair_1: .*{message}"):
         library.pair(*arguments)
 
@@ -165,6 +166,8 @@ def test_sizes_are_given_or_taken_from_the_arrays(library):
 def test_a_nest_refuses_before_it_writes(library):
     b, frozen = np.zeros(3, np.float32), np.zeros(3, np.float32)
     frozen.flags.writeable = False
+    for sizes in [(2, 3), ()]:
+        library.corner(*sizes, COLUMNS, b.copy())
     for arguments, message in [
         ((2, 4, COLUMNS, b), "'n' is 4, but the arrays make it 3"),
         ((2, -1, COLUMNS, b), "'n' is -1"),
@@ -209,8 +212,9 @@ def test_errors_cross_processes():
     assert (error.status, str(error)) == (2, "f: there is not enough memory")
 
 
-def test_loading_does_not_import_the_compiler(hat):
-    heavy = "{'mlir', 'onnx', 'islpy', 'rich'} & set(sys.modules)"
+def test_loading_does_not_import_the_compiler(hat, library):
+    modules = {"mlir", "onnx", "islpy", "rich", "ml_dtypes", "subprocess", "tempfile"}
+    heavy = f"{modules} & set(sys.modules)"
     script = f"import sys; from milliner import load; load({str(hat)!r}).size(); print({heavy})"
     assert run(sys.executable, "-c", script).stdout == "set()\n"
 

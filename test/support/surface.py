@@ -70,7 +70,7 @@ def _describe(name, thing, found, seen):
         found[name] = list(thing)
     elif type(thing) in (int, float):
         found[name] = [repr(thing)]
-    elif callable(thing) and _is_ours(thing):
+    elif callable(thing) and _is_ours(getattr(thing, "__objclass__", thing)):
         found[f"{name}()"] = _parameters(thing)
 
 

@@ -60,16 +60,16 @@ def test_each_way_to_write_a_weight_is_seen_by_each_watch(tmp_path):
 
 
 def test_it_takes_any_strides_and_copies_no_dense_tensor(monkeypatch):
-    passed, call = [], GraphFunction.__call__
+    passed, call = [], GraphFunction._call
 
-    def spy(function, *arrays):
-        passed.extend([*arrays, result := call(function, *arrays)])
+    def spy(function, arrays, named):
+        passed.extend([*arrays, result := call(function, arrays, named)])
         return result
 
     def model(a, b, c, d):
         return a * b + c + d
 
-    monkeypatch.setattr(GraphFunction, "__call__", spy)
+    monkeypatch.setattr(GraphFunction, "_call", spy)
     args = (
         torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last),
         torch.randn(5, 4).T.bfloat16(),

@@ -1,0 +1,1 @@
+"""The C extension that makes a repeated call from Python cheap."""
