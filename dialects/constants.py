@@ -12,6 +12,7 @@ import numpy as np
 from mlir import ir
 from numpy.typing import NDArray
 
+from milliner.dialects import spilling
 from milliner.dialects.errors import InputError
 from milliner.dialects.scalar_type import ScalarType
 
@@ -33,7 +34,8 @@ class ConstantStore:
         """Keep `array`, which nobody may write to afterwards, and return its digest."""
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         digest = _digest_of(data)
-        self._bytes.setdefault(digest, data)
+        if digest not in self._bytes:
+            self._bytes[digest] = spilling.kept(digest, data)
         self.has_grown = True
         return digest
 
@@ -43,6 +45,7 @@ class ConstantStore:
             if path is None or not path.is_file():
                 raise InputError(f"the constant {digest} is missing: keep {path or 'its file'}")
             self._bytes[digest] = _mapped(path)
+        spilling.release_pages()
         return self._bytes[digest]
 
     def share(self, other: "ConstantStore", digests: Iterable[str]) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from milliner.dialects.constants import true_digest
 from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.spilling import pieces
 from milliner.lowering.llvm.abi import ALIGNMENT
 from milliner.lowering.llvm.place_constants import constant_symbol
 from milliner.package import toolchain
@@ -60,7 +61,7 @@ def _write_file(contents: Contents, path: Path) -> dict[str, bytes]:
     with path.open("wb") as file:
         file.write(header)
         for data in contents.constants.values():
-            file.write(data.data)
+            file.writelines(pieces(data))
             file.write(bytes(-data.size % ALIGNMENT))
         file.write(header)
     return {

@@ -14,6 +14,8 @@ from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import erase, rule
 from milliner.lowering.framework.scope import is_private
 
+_MOST_BYTES = 2**29  # Larger products gain nothing, and their weights are all in memory at once.
+
 
 @dataclass(frozen=True, eq=False)
 class _Layer:
@@ -41,7 +43,7 @@ def merge_siblings(op: ops.MatMul) -> ir.Value | None:
         and user.block == op.operation.block
         and (layer := _layer(sibling))
     ]
-    if len(layers) < 2:
+    if len(layers) < 2 or sum(layer.weights.nbytes for layer in layers) > _MOST_BYTES:
         return None
     layers.sort()
     with ir.InsertionPoint(layers[0].product.operation):

@@ -13,6 +13,7 @@ from milliner.dialects.es.ops.quantization import packed
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant, shape_of
 from milliner.dialects.scalar_type import ScalarType
+from milliner.dialects.spilling import contiguous
 
 _LEAST_BLOCK = 8  # The scales of shorter blocks would take more room than their codes.
 
@@ -38,7 +39,7 @@ class Panels:
         split = (*outer, steps, *within, panels, width)
         panel, column = len(split) - 2, len(split) - 1
         order = (*range(rank), panel, rank, column, *range(panel - 1, rank, -1))
-        stored = np.ascontiguousarray(array.reshape(split).transpose(order))
+        stored = contiguous(array.reshape(split).transpose(order))
         value = ops.Unpack(constant(packed(stored, bits)), bits).y if bits < 8 else constant(stored)
         restored = ops.Reshape(ops.Transpose(value, inverse(order)).y, whole).y
         return _cropped(restored, (*outer, rows, columns))
