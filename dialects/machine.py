@@ -1,5 +1,7 @@
 """What passes know of the processor. It travels in the IR, on the module."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 CACHE_LINE = 64
@@ -34,6 +36,18 @@ class Machine:
     l1_bytes: int = 32 * 1024
     l2_bytes: int = 256 * 1024
     costs: Costs = field(default=Costs(), repr=False)
+    # The versions of a portable library, the least first. They all read one copy of the weights.
+    family: tuple[Machine, ...] | None = field(default=None, repr=False)
+    name: str | None = field(default=None, repr=False)  # Of one version. The whole family has none.
+
+    @property
+    def is_family(self) -> bool:
+        return self.family is not None and self.name is None
+
+    @property
+    def readers(self) -> tuple[Machine, ...]:
+        """The machines that the layout of its weights must suit."""
+        return self.family or (self,)
 
     @property
     def has_fma(self) -> bool:

@@ -31,7 +31,7 @@ def jit(
     parameters: Mapping[Any, Any] | None = None,
     function_opts: Mapping[str, Any] | None = None,
     *,
-    target: Target | None = None,
+    target: Target | str | None = None,
 ) -> NativeFunction:
     """Compile a graph, or anything else that `Package.add` takes, and return it ready to call.
 

@@ -19,13 +19,13 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.navigate import descendants
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target, baseline_machine
+from milliner.dialects.target.levels import family_of, level_machines
 from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
 from milliner.lowering.llvm.place_constants import EXTERNAL_WEIGHTS, has_external_weights
 from milliner.lowering.tasks.profile import request_profile
 from milliner.package import disk_cache
 from milliner.package.bindings import Built, companions
 from milliner.package.c_names import require_identifier
-from milliner.package.exports import Contents
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker
 from milliner.package.machine_code import Compilation
@@ -37,6 +37,7 @@ from milliner.package.stages import STAGES_FOLDER, StageWriter
 from milliner.package.sysroot import sysroot
 from milliner.package.system_names import system_names
 from milliner.package.toolchain import BuildError
+from milliner.package.versions import Versions
 from milliner.package.weights import CONSTANTS, require_room, store_constants
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import STANDARD
@@ -68,6 +69,8 @@ def machine_for(target: Target, platform: Platform) -> Machine:
     """A cross build never assumes the processor of the machine that builds it."""
     if target.is_host and platform is not Platform.HOST:
         return baseline_machine(platform.architecture)
+    if target.suits_any_platform:
+        return family_of(level_machines(platform.architecture))
     return target.machine
 
 
@@ -114,7 +117,8 @@ class Build:
         with _writing(self.folder):  # Find out now, and not after a long compilation.
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
-        steps = len(self.pipeline.passes if self.pipeline else STANDARD) + _STEPS_AFTER_PASSES
+        steps = len(self.pipeline.passes if self.pipeline else STANDARD)
+        steps = steps * len(program.machine.readers) + _STEPS_AFTER_PASSES
         cache_limit = disk_cache.size_limit()
         with (
             _writing(Path(tempfile.gettempdir())),
@@ -126,9 +130,10 @@ class Build:
             root = pool.submit(sysroot, system, scratch)
             names = pool.submit(system_names, scratch)
             stages = StageWriter(self.name, scratch / "stages") if self.stages_folder else None
-            compilation = Compilation(program, system, scratch, begin, self.pipeline, stages)
+            kind = Versions if program.machine.is_family else Compilation
+            compilation = kind(program, system, scratch, begin, self.pipeline, stages)
             compilation.lower()
-            contents = Contents.of(program, self.name)
+            contents = compilation.contents(self.name)
             require_room(contents, system)
             contents = with_stable_names(contents, names.result())
             aliases = assemble_stable_names(contents, system, scratch)
@@ -141,7 +146,7 @@ class Build:
             if stages:
                 stages.write_page()
             begin("linking")
-            hidden = [*constants.result(), *compilation.kernels]
+            hidden = [*constants.result(), *compilation.hidden]
             Linker(contents, system, scratch, root.result(), objects, hidden).link(libraries)
             begin("writing")
             written = filter(None, [*libraries.values(), contents.weights_file, header.name])
@@ -174,6 +179,8 @@ class Build:
 
     def _describe(self, program: Program) -> None:
         """Put the options in the IR, where passes and later builds of a stage find them."""
+        if self.profile and program.machine and program.machine.is_family:
+            raise UnsupportedError("a profile is of one version: name one target, as in x86-64-v3")
         if self.profile:
             request_profile(program)
         with program.active():

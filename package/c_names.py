@@ -41,7 +41,7 @@ _OTHER_FUNCTIONS = re.compile(
     r"|getauxval|sysctlbyname|vsnprintf|pthread_\w+|sched_(yield|getaffinity)"
     r"|milliner_(abort|acquire|compare|copy|cpu_has|nanoseconds|parallel|release|use_threads)"
     r"|milliner_(free|hand_over|next_random_state|take_back|use_seed)"
-    r"|milliner_(clear|copy_rows|restore_rows|on_unload)"
+    r"|milliner_(clear|copy_rows|restore_rows|on_unload|complain|target|versions?)"
     r"|milliner_((load|use|hold|drop)_weights|weights_(at|header|name))"
 )
 # LLVM makes these calls out of others: `ldexp` of a power of two, `sincos` of a sine and a cosine.

@@ -17,6 +17,8 @@ from milliner.package.open_graph import OpenGraphFunction
 from milliner.package.shortcut.plan import with_shortcut
 from milliner.package.stateful import StatefulFunction
 
+_YIELDING = ("target", "load_weights")  # A function of the package hides such a method.
+
 
 class Library:
     """The functions of a package, as attributes or items, by full name or base name.
@@ -33,15 +35,14 @@ class Library:
             self._functions[each.name] = self._function(each)
         for each in manifest.functions:
             self._functions.setdefault(each.base_name or each.name, self._functions[each.name])
-        vars(self).update(
-            {name: f for name, f in self._functions.items() if not hasattr(self, name)}
-        )
         if file := manifest.build.get("weights"):
             try:
                 self.load_weights(manifest.library.parent / file)
             except CallError:  # A graph can say so when it is called, but a nest would abort.
                 if not all(each.is_graph for each in manifest.functions):
                     raise
+        free = [x for x in self._functions if x in _YIELDING or not hasattr(self, x)]
+        vars(self).update({name: self._functions[name] for name in free})
 
     def set_num_threads(self, threads: int) -> None:
         """Use this many threads from now on; 0 restores the default."""
@@ -57,6 +58,14 @@ class Library:
             raise InputError(f"a seed must be from 0 to 2**64 - 1, not {seed}")
         if "set_seed" in self._manifest.build:
             self._symbol(self._manifest.build["set_seed"])(ctypes.c_uint64(int(seed)))
+
+    def target(self) -> str:
+        """The version of a portable library that runs here, or else the CPU that it is for."""
+        if "target" not in self._manifest.build:
+            return str(self._manifest.build.get("cpu", ""))
+        native = self._symbol(self._manifest.build["target"])
+        native.restype = ctypes.c_char_p
+        return str(native().decode())
 
     def load_weights(self, path: str | os.PathLike[str]) -> None:
         """Map external weights from this file, and not from the one beside the library."""

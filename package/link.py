@@ -34,6 +34,7 @@ class Linker:
 
     def _support(self, *names: str) -> list[Path]:
         optional = [sysroot.WEIGHTS_RUNTIME] if self.contents.weights_file else []
+        optional += [sysroot.VERSIONS_RUNTIME] if self.contents.versions else []
         return [self.root / name for name in (*optional, *names)]
 
     def _shared_object(self, library: str) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from milliner.dialects.program import Program
 from milliner.package import codegen
-from milliner.package.exports import Service
+from milliner.package.exports import Contents, Service
 from milliner.package.kernels import compile_kernels
 from milliner.package.platform import System
 from milliner.package.stages import StageWriter
 from milliner.pipeline import Pipeline
 from milliner.pipeline.pipeline import default_pipeline
-from milliner.pipeline.standard import FROM_KERNELS, STANDARD
+from milliner.pipeline.standard import FOR_ANY_MACHINE, FROM_KERNELS, STANDARD
 
 
 @dataclass
@@ -25,7 +25,15 @@ class Compilation:
     begin: Callable[..., None]  # Takes the name of each step.
     pipeline: Pipeline | None = None  # Like `stages`, it must see the whole program.
     stages: StageWriter | None = None
-    kernels: dict[str, str] = field(default_factory=dict)  # Their objects, by hidden symbol.
+    kernels: dict[str, str] = field(default_factory=dict)  # Their objects, by symbol.
+    hidden: list[str] = field(default_factory=list)  # The symbols that its objects share.
+    passes_done: int = 0
+
+    def lower_graphs(self) -> None:
+        """Go ahead with the first passes, if those are known to ask nothing about the machine."""
+        if not self.pipeline and not self.stages:
+            self._run(default_pipeline().with_passes(FOR_ANY_MACHINE))
+            self.passes_done = len(FOR_ANY_MACHINE)
 
     def lower(self) -> None:
         """Bring the program to the LLVM dialect, in place."""
@@ -33,9 +41,13 @@ class Compilation:
         if self.pipeline or self.stages:
             self._run(pipeline)
             return
-        self._run(pipeline.with_passes(STANDARD[: -len(FROM_KERNELS)]))
+        self._run(pipeline.with_passes(STANDARD[self.passes_done : -len(FROM_KERNELS)]))
         self.kernels = compile_kernels(self.program, self.system, self.folder, self.begin)
+        self.hidden += self.kernels
         self._run(pipeline.with_passes(FROM_KERNELS))
+
+    def contents(self, name: str) -> Contents:
+        return Contents.of(self.program, name)
 
     def finish(self, services: Iterable[Service]) -> list[str]:
         self.begin("machine code")

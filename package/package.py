@@ -22,6 +22,7 @@ from milliner.dialects.nest.language.definition import auxiliary_text, define
 from milliner.dialects.nest.language.function import Function
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target
+from milliner.dialects.target.target import as_target
 from milliner.lowering.debug.clone import DEFAULT_TOLERANCE
 from milliner.package import toml
 from milliner.package.build import Build, machine_for
@@ -78,7 +79,7 @@ class Package:
         function_opts: Mapping[str, Any] | None = None,
         auxiliary: Mapping[str, Any] | None = None,
         *,
-        target: Target | None = None,
+        target: Target | str | None = None,
     ) -> Any:
         """Add a graph, or a nest, schedule, plan, function or callable that takes `args`.
 
@@ -91,7 +92,7 @@ class Package:
         if isinstance(source, Graph):
             if args or parameters or function_opts:
                 raise InputError("a graph takes no args, parameters or function_opts")
-            added = _graph_function(source, base_name or "", target or Target.HOST, auxiliary or {})
+            added = _graph_function(source, base_name or "", as_target(target), auxiliary or {})
         elif target is not None:
             raise InputError("only a graph takes a target here: use create_plan(target)")
         else:
@@ -137,11 +138,13 @@ class Package:
         _quiet: bool = True,
         *,
         pipeline: Pipeline | None = None,
+        target: Target | str | None = None,
         weights: Literal["embedded", "external"] = "embedded",
     ) -> list[BuiltPackage]:
         """Write `name.hat` and its library into `output_dir`, by default the current folder.
 
         With `profile`, each graph gets a twin that times its kernels, for `milliner bench`.
+        A `target`, such as "portable", takes the place of the functions' own.
         With `weights="external"`, large constants go in `name.weights`, and not in the library.
         `fail_on_error` and `_quiet` are accepted for Accera's sake, and change nothing.
         """
@@ -163,19 +166,24 @@ class Package:
             bool(profile),
             weights,
         )
-        header = build.run(self._program(platform, _opts))
+        header = build.run(self._program(platform, _opts, target))
         if build.stages_folder is None:
             return [BuiltPackage(name, build.folder, header)]
         stages = sorted(build.stages_folder.glob("*_*.*"), key=lambda f: int(f.name.split("_")[0]))
         return [BuiltPackage(name, build.stages_folder, header, stages[0], *stages[-4:])]
 
-    def _program(self, platform: Platform, options: Options) -> Program:
+    def _program(
+        self, platform: Platform, options: Options, target: Target | str | None
+    ) -> Program:
         if not self._functions:
             raise BuildError("the package is empty: add a function before building it")
         program = Program()
         for function in self._functions.values():
             program.merge(function.program)
-        machines = [machine_for(function.target, platform) for function in self._functions.values()]
+        own = [function.target for function in self._functions.values()]
+        machines = [
+            machine_for(x, platform) for x in (own if target is None else [as_target(target)])
+        ]
         program.machine = min(machines, key=lambda machine: len(machine.features))
         with program.active():
             called = {callee_name(call) for call in descendants(program.operation, "func.call")}
@@ -190,8 +198,6 @@ class Package:
 def _graph_function(
     graph: Graph, base_name: str, target: Target, auxiliary: Mapping[str, Any]
 ) -> Function:
-    if not isinstance(target, Target):
-        raise InputError(f"expected a Target, not {target!r}")
     program = Program()
     program.merge(graph.program)
     with program.active():

@@ -16,6 +16,7 @@ WINDOWS_LIBRARIES = ("kernel32.lib", "ucrtbase.lib")
 RUNTIME = "runtime.o"
 DLL_RUNTIME = "runtime-dll.o"
 WEIGHTS_RUNTIME = "weights.o"
+VERSIONS_RUNTIME = "versions.o"
 RUNTIME_SYMBOLS = "runtime.symbols"
 
 _SOURCES = Path(__file__).with_name("runtime")
@@ -35,7 +36,7 @@ def sysroot(system: System, scratch: Path) -> Path:
 
 
 def _build(system: System, folder: Path) -> None:
-    units = {RUNTIME: "runtime.c", WEIGHTS_RUNTIME: "weights.c"}
+    units = {RUNTIME: "runtime.c", WEIGHTS_RUNTIME: "weights.c", VERSIONS_RUNTIME: "versions.c"}
     for output, source in units.items():
         _compile(system, folder, source, output)
     symbols = (toolchain.llvm("llvm-nm", "-gUj", each, folder=folder) for each in units)

@@ -113,6 +113,8 @@ STANDARD = tuple(name for stage in STAGES.values() for name in stage)
 # From here on, a pass looks at one kernel at a time, or at its declaration.
 FROM_KERNELS = STANDARD[STANDARD.index("nest-autoschedule") :]
 
+FOR_ANY_MACHINE = (*STAGES["debug"], *GRAPH)
+
 # Here a graph is as it was written, less its dead code, repeats and constant arithmetic.
 PLUGINS_GO_BEFORE = "es-expand-operators"
 

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from milliner.dialects.target.enums import Category, Runtime
+from milliner.dialects.target.levels import LEVELS
 from milliner.dialects.target.processors import TRIPLES, cpu_names
 
 
@@ -20,6 +21,7 @@ class CpuModel:
     cache_kilobytes: tuple[int, ...] = ()
     frequency_GHz: float = 0.0
     extensions: tuple[str, ...] = ()  # Beyond those that `cpu` implies.
+    level: str | None = None  # If it is one that LLVM has no name for.
 
 
 PRODUCTS = {
@@ -54,6 +56,9 @@ def find_cpu(name: str, preferred: str | None) -> CpuModel | None:
     for architecture in sorted(TRIPLES, key=lambda each: each != preferred):
         if name in cpu_names(architecture):
             return CpuModel(architecture, name)
+    if level := LEVELS.get(name):
+        caches = level.cache_kilobytes
+        return CpuModel(level.architecture, level.cpu, cache_kilobytes=caches, level=name)
     return None
 
 

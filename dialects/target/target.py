@@ -15,6 +15,13 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.target import enums, processors
 from milliner.dialects.target.host import host_cpu, host_machine, host_topology
 from milliner.dialects.target.known import GPUS, KNOWN_CPUS, KNOWN_GPUS, CpuModel, find_cpu
+from milliner.dialects.target.levels import (
+    LEVELS,
+    PORTABLE,
+    family_of,
+    level_machine,
+    level_machines,
+)
 
 _T = TypeVar("_T")
 
@@ -49,6 +56,9 @@ class Target:
 
     The name is "HOST", a product such as "Raspberry Pi 4B", or any CPU that LLVM knows, such as
     "znver3". `cache_sizes` are in kilobytes, from level 1 up.
+
+    "portable", or several names with commas, asks for one library with a version for each. The
+    attributes then describe the best of them.
     """
 
     Architecture: ClassVar = enums.Architecture
@@ -92,8 +102,12 @@ class Target:
 
         wanted = _architecture_name(architecture)
         self._is_host = known_name == "HOST" and wanted in (None, host_machine().architecture)
-        product = self._find(known_name, wanted)
-        self._processor = _processor(product, self._is_host)
+        self._suits_any_platform = known_name == PORTABLE and wanted is None
+        self._family = _family_named(known_name, wanted)
+        if self._family and (extensions or vector_bytes or vector_registers or cache_sizes):
+            raise InputError(f"each version of {known_name!r} has its own vectors and caches")
+        product = self._family_model() or self._find(known_name, wanted)
+        self._processor = self._family or _processor(product, self._is_host)
         native = _extensions(self._processor, product)
         if extensions and set(extensions) != set(native) and product.architecture == "x86_64":
             cpu = next((cpu for level, cpu in _X86_LEVELS.items() if level in extensions), "x86-64")
@@ -120,6 +134,11 @@ class Target:
     def is_host(self) -> bool:
         """Whether the instructions are those that were detected on this machine."""
         return self._is_host
+
+    @property
+    def suits_any_platform(self) -> bool:
+        """Whether it is "portable" on whichever architecture it is built for."""
+        return self._suits_any_platform
 
     @property
     def machine(self) -> Machine:
@@ -162,6 +181,12 @@ class Target:
     def __repr__(self) -> str:
         return f"Target({self.name!r})"
 
+    def _family_model(self) -> CpuModel | None:
+        if (best := self._family) is None:
+            return None
+        caches = best.l1_bytes // 1024, best.l2_bytes // 1024
+        return CpuModel(best.architecture, best.cpu, cache_kilobytes=caches)
+
     def _find(self, name: str, architecture: str | None) -> CpuModel:
         if self._is_host or name in GPUS:
             found = host_topology()
@@ -173,7 +198,9 @@ class Target:
             return CpuModel(architecture, processors.baseline_machine(architecture).cpu)
         product = find_cpu(name, architecture)
         if product is None:
-            close = difflib.get_close_matches(name, [*KNOWN_CPUS, *KNOWN_GPUS], 3)
+            close = difflib.get_close_matches(
+                name, {*KNOWN_CPUS, *KNOWN_GPUS, *LEVELS, PORTABLE}, 3
+            )
             advice = f"did you mean {' or '.join(map(repr, close))}?" if close else "see KNOWN_CPUS"
             raise UnknownTargetError(f"no target is named {name!r}; {advice}")
         if product.architecture == "x86_64" and processors.x86_features(product.cpu) is None:
@@ -181,6 +208,41 @@ class Target:
         if architecture == "aarch64" and product.cpu in processors.cpu_names(architecture):
             return dataclasses.replace(product, architecture=architecture)
         return product
+
+
+def as_target(target: Target | str | None) -> Target:
+    if isinstance(target, str):
+        return Target(target)
+    if not isinstance(target, Target | None):
+        raise InputError(f"expected a Target, not {target!r}")
+    return target or Target.HOST
+
+
+def _family_named(text: str, architecture: str | None) -> Machine | None:
+    """None if `text` names a single processor."""
+    names = [*dict.fromkeys(filter(None, map(str.strip, text.split(","))))]
+    if "," not in text and not text.startswith(PORTABLE):
+        return None
+    named = [_architecture_name(x.removeprefix(f"{PORTABLE}-")) for x in names if x not in LEVELS]
+    found = (find_cpu(name, None) for name in names if name != "generic")  # That is a name in each.
+    offered = [architecture, *named, *(each.architecture for each in found if each)]
+    architecture = next(filter(None, offered), None) or host_machine().architecture
+    versions = {each.name: each for name in names for each in _versions_named(name, architecture)}
+    if len({each.architecture for each in versions.values()}) != 1:
+        raise InputError(f"{text!r} must list processors of one architecture")
+    return family_of(versions.values())
+
+
+def _versions_named(name: str, architecture: str) -> list[Machine]:
+    stem, _, suffix = name.partition("-")
+    if stem == PORTABLE and (chosen := _architecture_name(suffix) if suffix else architecture):
+        return level_machines(chosen)
+    if name in LEVELS:
+        return [level_machine(name)]
+    if name.startswith(PORTABLE):
+        raise UnknownTargetError(f"no target is named {name!r}; did you mean {PORTABLE!r}?")
+    target = Target(name, architecture=None if name == "HOST" else architecture)
+    return [dataclasses.replace(target.machine, name=target.name)]
 
 
 def _architecture_name(architecture: enums.Architecture | str | None) -> str | None:
@@ -194,6 +256,8 @@ def _architecture_name(architecture: enums.Architecture | str | None) -> str | N
 def _processor(product: CpuModel, is_host: bool) -> Machine | None:
     if product.architecture == "x86":
         return None
+    if product.level:
+        return dataclasses.replace(level_machine(product.level), name=None)
     return host_machine() if is_host else processors.describe(product.architecture, product.cpu)
 
 

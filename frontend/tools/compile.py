@@ -36,7 +36,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     declare_model(parser)
     add("--format", choices=_FORMATS, default=_FORMATS[0], help="mlir also writes every stage")
     add("--platform", choices=_PLATFORMS, type=lambda text: text.lower().replace("_", "-"))
-    add("--target", metavar="CPU", help="such as x86-64-v3, znver3 or 'Raspberry Pi 4B'")
+    add(
+        "--target",
+        metavar="CPU",
+        help="such as znver3 or 'Raspberry Pi 4B'; several, with commas; or portable",
+    )
     add("--weights", choices=("embedded", "external"), help="external puts them in NAME.weights")
     add("--debug", action="store_true", help="check each call against the unoptimised version")
     add("--profile", action="store_true", help="let `milliner bench` time each kernel")
@@ -133,6 +137,8 @@ def _tuned(
     from milliner.tuning.record import Record
     from milliner.tuning.session import Session, Settings
 
+    if machine.is_family:
+        raise InputError("tuning is for one CPU, and --target names several")
     inputs = dict(pair for text in options.input for pair in read_values(text))
     if "" in inputs:
         raise InputError("--input needs the input's name, as in NAME=FILE.npy")

@@ -22,7 +22,7 @@ from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.kernels.convolution import is_depthwise, summation_order
 from milliner.lowering.kernels.scalar_ops import working_type
 from milliner.lowering.layout.panels import Panels, inverse
-from milliner.lowering.loops.dot_instructions import Factor, Integers, dot_instruction, factor_of
+from milliner.lowering.loops.dot_instructions import Factor, Integers, factor_of, stored_terms
 from milliner.lowering.scheduling.model.register_tiles import panel_width
 
 
@@ -115,8 +115,7 @@ def _terms_at_once(left: ir.Value, right: ir.Value, machine: Machine) -> int:
 
     factors, dtype = (factor(left), factor(right)), working_type(dtype_of(left))
     is_alike = all(isinstance(each, ScalarType) == dtype.is_float for each in factors)
-    instruction = dot_instruction(machine, *factors) if is_alike and dtype.bytes == 4 else None
-    return instruction.terms if instruction else 1
+    return stored_terms(machine, *factors) if is_alike and dtype.bytes == 4 else 1
 
 
 def _width(op: ops.TensorOp) -> int:

@@ -26,7 +26,7 @@ def use_winograd(op: ops.Conv) -> Replacement:
     is_plain = op.group == 1 and {*op.strides, *op.dilations} == {1} and dtype_of(op.y) is _FLOAT
     if not is_plain or weights is None or weights.shape[2:] != (TAPS, TAPS) or 0 in shape_of(op.y):
         return None
-    size, machine = shape_of(op.y)[2:], machine_of(op.operation)
+    size, machine = shape_of(op.y)[2:], machine_of(op.operation).readers[-1]
     (filters, channels), usual = weights.shape[:2], [max(typical(each), 1) for each in size]
     direct = Product(math.prod(usual), filters, [channels * TAPS**2]).cycles(machine, _FLOAT)
     costs = {tile: _winograd_cycles(tile, usual, filters, channels, machine) for tile in POINTS}

@@ -168,14 +168,19 @@ def llvm_function(name: str, arguments: Sequence[ir.Type], result: ir.Type | Non
     return made
 
 
-def llvm_call(name: str, operands: Sequence[ir.Value], results: Sequence[ir.Type]) -> ir.Operation:
+def llvm_call(
+    callee: str | ir.Value, operands: Sequence[ir.Value], results: Sequence[ir.Type]
+) -> ir.Operation:
+    """Call a function by its name or its address."""
+    named = {"callee": ir.FlatSymbolRefAttr.get(callee)} if isinstance(callee, str) else {}
+    operands = operands if named else [callee, *operands]
     return emit.operation(
         "llvm.call",
         operands,
         results,
-        callee=ir.FlatSymbolRefAttr.get(name),
         operandSegmentSizes=ir.DenseI32ArrayAttr.get([len(operands), 0]),
         op_bundle_sizes=ir.DenseI32ArrayAttr.get([]),
+        **named,
     )
 
 

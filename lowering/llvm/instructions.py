@@ -10,6 +10,7 @@ from milliner.dialects.machine import Machine
 from milliner.dialects.target.processors import AARCH64_EXTENSIONS
 
 # Each feature's word and bit in the runtime's `milliner_cpu_has`.
+FEATURE_WORDS = 6
 _LEAF_1_ECX, _LEAF_7_EBX, _LEAF_7_ECX, _LEAF_7_EDX, _LEAF_7_1_EAX, _EXTENDED_ECX = range(6)
 
 _FEATURES: dict[str, dict[str, tuple[int, int]]] = {

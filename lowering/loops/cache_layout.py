@@ -22,7 +22,7 @@ from milliner.dialects.nest.loop_tree import Loop, Statement
 from milliner.dialects.nest.scf import ForLoop, shared_blocks
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.footprint import IsOuter, footprint, outside_of
-from milliner.lowering.loops.terms import WORD_BYTES
+from milliner.lowering.loops.lanes import WORD_BYTES
 
 _RUN = 8  # Up to so many rows are read side by side, to be stored as one run.
 
@@ -138,9 +138,10 @@ def _digits(cached: ops.Cached, found: Sequence[Access], packed: bool) -> Digits
     is_outside = outside_of(cached.operation)
     if packed and all(access.subscripts == found[0].subscripts for access in found):
         digits = _axes_for(loops, found, is_outside)
-        if digits is not None and all(
-            _seldom_repeats(each, digits) for each in found[0].subscripts
-        ):
+        subscripts = found[0].subscripts
+        if "element" in cached.request:  # Packed weights are linear only within their loops.
+            subscripts = [*map(found[0].facts.simplify, subscripts)]
+        if digits is not None and all(_seldom_repeats(each, digits) for each in subscripts):
             return digits
     return _axes_for(loops[: cached.depth], found, is_outside) or {}
 

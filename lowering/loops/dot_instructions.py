@@ -79,6 +79,17 @@ def dot_instruction(machine: Machine, first: Factor, second: Factor) -> DotInstr
     return min(fitting, key=lambda each: each.cost, default=None)
 
 
+def stored_terms(machine: Machine, left: Factor, weights: Factor) -> int:
+    """How many terms of such weights lie together: as many as one instruction adds.
+
+    Machines that share weights may each recode the other factor, so then its type does not count.
+    """
+    may_differ = machine.family and isinstance(left, Integers)
+    lefts = [*map(factor_of, (_U8, _S8, _S16))] if may_differ else [left]
+    found = (dot_instruction(each, x, weights) for each in machine.readers for x in lefts)
+    return max((each.terms for each in found if each), default=1)
+
+
 def factor_of(dtype: ScalarType) -> Factor:
     least, greatest = extremes(dtype)
     return dtype if dtype.is_float else Integers.between(int(least), int(greatest))

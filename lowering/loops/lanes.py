@@ -22,6 +22,7 @@ from milliner.lowering.loops.varying import Varying
 
 LANE = "lane"  # The atom for a position within a vector.
 PICKED = (-1, 2)  # The strides, beside one, at which a load is shuffles and not a gather.
+WORD_BYTES = 4  # So much of a lane holds its terms.
 
 
 @dataclass
@@ -75,6 +76,9 @@ class Lanes:
                 whole = emit.value("vector.load", vector, *row)
                 return emit.value("arith.select", vector, self.mask, whole, zeros)
             return emit.value("vector.maskedload", vector, *row, self.mask, zeros)
+        if self.mask is None and (words := load_words(buffer, indices, self.width)):
+            low = self.type_for(ir.IntegerType.get_signless(element.width))
+            return emit.value("vector.bitcast", vector, emit.value("arith.trunci", low, words))
         if self.mask is None and (spaced := self._load_spaced(buffer, indices)):
             return spaced
         if self.stop is not None:  # A loop is far less code than a branch for each lane.
@@ -222,6 +226,34 @@ def as_row(buffer: ir.Value, indices: Sequence[Index]) -> list[ir.Value]:
         return []
     order = sorted(range(len(indices)), key=lambda axis: axis == along)
     return [transposed(buffer, order), *(starts[axis].emit() for axis in order)]
+
+
+def elements_in_word(buffer: ir.Value) -> int:
+    """How many, if `buffer` is a plain row of whole words, each of several. Otherwise 0."""
+    count = WORD_BYTES // ScalarType.from_mlir(buffer.type.element_type).bytes
+    is_row = buffer.type.has_static_shape and buffer.type.get_strides_and_offset()[0] == [1]
+    return count if count > 1 and is_row and buffer.type.shape[0] % count == 0 else 0
+
+
+def load_words(buffer: ir.Value, indices: Sequence[Index], width: int) -> ir.Value | None:
+    """If each lane has a word to itself: those words, shifted so that its element is the lowest.
+
+    That is how weights lie for a dot instruction, which not every machine that reads them has.
+    """
+    if not (count := elements_in_word(buffer)):
+        return None
+    (index,), element = indices, buffer.type.element_type
+    first = index.substitute({LANE: 0})
+    is_spaced = index == first + Index.variable(LANE) * count
+    if not is_spaced or not (
+        row := as_row(buffer, [first // count * count + Index.variable(LANE)])
+    ):
+        return None
+    words = ir.VectorType.get([width], ScalarType.int32.in_register)
+    loaded = emit.value("vector.load", ir.VectorType.get([width * count], element), *row)
+    bits = Number((first % count * element.width).emit(), ScalarType.index).cast(ScalarType.int32)
+    shifts = emit.value("vector.broadcast", words, bits.value)
+    return emit.value("arith.shrui", words, emit.value("vector.bitcast", words, loaded), shifts)
 
 
 def shuffle(first: ir.Value, second: ir.Value, picks: Sequence[int]) -> ir.Value:

@@ -23,11 +23,17 @@ from milliner.dialects.nest.scf import ForLoop, emit_condition, facts_at, is_pur
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.dot_products import MOST_TERMS, DotProduct
-from milliner.lowering.loops.lanes import LANE, Lanes, as_row, axis_along, shuffle
+from milliner.lowering.loops.lanes import (
+    LANE,
+    WORD_BYTES,
+    Lanes,
+    as_row,
+    axis_along,
+    load_words,
+    shuffle,
+)
 
 Widen = Callable[[ir.Operation, Sequence[Lanes]], None]
-
-WORD_BYTES = 4  # So much of a lane holds its terms.
 
 _TERM = "term"
 _MODULAR = ("arith.addi", "arith.subi", "arith.andi", "arith.ori", "arith.xori")
@@ -172,11 +178,37 @@ class _Terms:
         if source := defining_op(value, "arith.extf", "arith.extsi", "arith.extui"):
             if (narrow := source.operands[0]).type.width >= 8 * dtype.bytes:
                 return self._narrowed(narrow, dtype, span)
-            return emit.value(source.name, wanted, self._vector(narrow, span))
+            return self._extended(source, wanted, span)
         if source := defining_op(value, *_MODULAR):
             operands = (self._narrowed(each, dtype, span) for each in source.operands)
             return emit.value(source.name, wanted, *operands)
         return emit.value("arith.trunci", wanted, self._vector(value, span))
+
+    def _extended(self, cast: ir.Operation, wanted: ir.VectorType, span: range) -> ir.Value:
+        is_pair = len(span) == 2 and wanted.element_type == ScalarType.int16.in_register
+        if not is_pair or not (doubled := self._pairs_from_words(cast.operands[0], span)):
+            return emit.value(cast.name, wanted, self._vector(cast.operands[0], span))
+        eight = emit.value("vector.broadcast", wanted, Number.constant(8, ScalarType.int16).value)
+        shift = "arith.shrsi" if cast.name == "arith.extsi" else "arith.shrui"
+        return emit.value(shift, wanted, emit.value("vector.bitcast", wanted, doubled), eight)
+
+    def _pairs_from_words(self, value: ir.Value, span: range) -> ir.Value | None:
+        """Two of the four bytes that lie together for each lane, each of them twice."""
+        load, width = defining_op(value, LOAD), self.lanes.width
+        is_whole = self.lanes.mask is None and self._is_whole(span)
+        if load is None or not is_whole or value.type.width != 8:
+            return None
+        buffer, *subscripts = load.operands
+        indices = None if self.varies(buffer) else self._indices(subscripts, span)
+        if indices is None or _lane_stride(buffer, indices) != WORD_BYTES:
+            return None
+        firsts = [index.substitute({_TERM: 0}) for index in indices]
+        if firsts[0] % 2 != Index():  # The pair might straddle two words.
+            return None
+        if (words := load_words(self._iteration(0, buffer).first(buffer), firsts, width)) is None:
+            return None
+        every = emit.value("vector.bitcast", ir.VectorType.get([4 * width], value.type), words)
+        return shuffle(every, every, [at // 4 * 4 + at % 4 // 2 for at in range(4 * width)])
 
     def _vector(self, value: ir.Value, span: range) -> ir.Value:
         source = defining_op(value)
@@ -185,6 +217,8 @@ class _Terms:
                 return self._load(source, span) or self._interleaved(value, span)
             if not any(ops.INDEX.accepts(each.type) for each in source.operands):
                 wide = ir.VectorType.get([self.lanes.width * len(span)], value.type)
+                if source.name in ("arith.extsi", "arith.extui"):
+                    return self._extended(source, wide, span)
                 operands = (self._vector(each, span) for each in source.operands)
                 return emit.value(source.name, wide, *operands, **dict(source.attributes))
             indices = self._indices(source.operands, span)

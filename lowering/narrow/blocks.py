@@ -13,7 +13,7 @@ from milliner.dialects.scalar_type import ScalarType
 from milliner.dialects.size import Dim
 from milliner.lowering.framework.rules import rule
 from milliner.lowering.framework.scope import Node, es, producer
-from milliner.lowering.loops.dot_instructions import dot_instruction, factor_of
+from milliner.lowering.loops.dot_instructions import factor_of, stored_terms
 from milliner.lowering.narrow.codes import INT32, cast, integers_in, is_all, widened
 
 _FLOAT = ScalarType.float32
@@ -38,7 +38,7 @@ def multiply_blocks(op: Node) -> Tensor | None:
     if spare := blocks * block - len(codes):  # The rows are padded with zeros.
         codes = np.pad(codes, [(0, spare), (0, 0)])
     factor, machine = integers_in(codes, 0), machine_of(op.y.ir_value.owner.operation)
-    if not dot_instruction(machine, factor_of(ScalarType.int8), factor):
+    if stored_terms(machine, factor_of(ScalarType.int8), factor) == 1:
         return None
 
     def by_block(array: Array, dtype: Any = None) -> Tensor:

@@ -21,7 +21,7 @@ from milliner.dialects.size import Dim, bounds, product
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import rule
 from milliner.lowering.framework.scope import Node, constant_of, es, producer
-from milliner.lowering.loops.dot_instructions import Integers, dot_instruction, factor_of
+from milliner.lowering.loops.dot_instructions import Integers, factor_of, stored_terms
 from milliner.lowering.narrow.blocks import multiply_blocks
 from milliner.lowering.narrow.codes import (
     INT32,
@@ -69,8 +69,8 @@ def convolve_codes(op: Node) -> Tensor | None:
     x, w = found
     is_exact = is_depthwise and _is_exact(x, w, depth, _FLOAT)  # Floats multiply sooner.
     dtype = _FLOAT if x.codes.dtype.is_float or is_exact else INT32
-    instruction = dot_instruction(_machine(op.y), factor_of(x.codes.dtype), w.factor)
-    spare = -channels % instruction.terms if instruction and op.group == 1 else 0
+    terms = stored_terms(_machine(op.y), factor_of(x.codes.dtype), w.factor)
+    spare = -channels % terms if op.group == 1 else 0
     before, after = shapes.image_pads(op.pads)
     image = _padded(x, before, shapes.resized(after, 1, spare))
     none = (0,) * op.w.ndim
@@ -130,7 +130,7 @@ def _prepared(
     """In the types that the machine's instruction takes. None, if floats would do better."""
     machine = _machine(y)
     if a.codes.dtype.is_float or b.codes.dtype.is_float:
-        has_instruction = dot_instruction(machine, a.factor, b.factor) and not is_depthwise
+        has_instruction = stored_terms(machine, a.factor, b.factor) > 1 and not is_depthwise
         return (a, b) if has_instruction else None
     if y.dtype.is_float and not _is_exact(a, b, depth, INT32):
         return None
@@ -144,7 +144,8 @@ def _prepared(
     assert isinstance(b.factor, Integers)
     wanted = activation_type(machine, b.factor)
     if wanted is None:
-        return None if y.dtype.is_float else (a, b)
+        is_stored_as_codes = stored_terms(machine, a.factor, b.factor) > 1 and machine.family
+        return (a, b) if is_stored_as_codes or not y.dtype.is_float else None
     return a.recoded(wanted if a.codes.dtype.bytes == 1 else ScalarType.int16), b
 
 

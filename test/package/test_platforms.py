@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import ml_dtypes
@@ -84,6 +85,15 @@ def test_external_weights_are_found_beside_the_code(system, format, tmp_path):
     np.testing.assert_array_equal(y, X * np.arange(1000, dtype=np.float32) + 1)
     os.truncate(tmp_path / "pack.weights", 4096)
     assert call_from_c(system, hat, "f", [X, X])[0].returncode == Status.BAD_WEIGHTS
+
+
+@pytest.mark.parametrize("system", ["windows", "arm"], indirect=True)
+@pytest.mark.parametrize("format", [Format.HAT_DYNAMIC, Format.HAT_STATIC])
+def test_a_portable_library_runs(system, format, tmp_path):
+    hat = build_for(replace(system, target="portable"), affine_graph("f", 1), tmp_path, format)
+    finished, (_, y) = call_from_c(system, hat, "f", [X, X], env={"MILLINER_TARGET": "typo"})
+    assert finished.returncode == 0 and "ignoring MILLINER_TARGET=typo" in finished.stderr
+    np.testing.assert_array_equal(y, X * np.arange(1000, dtype=np.float32) + 1)
 
 
 def test_threads_really_share_a_loop(system, tmp_path):

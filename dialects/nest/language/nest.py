@@ -60,7 +60,7 @@ class Nest:
         """A new schedule, with the loops in their plain order."""
         return Schedule(self)
 
-    def create_plan(self, target: Target | None = None) -> Plan:
+    def create_plan(self, target: Target | str | None = None) -> Plan:
         """A plan for the plain schedule. The target is `Target.HOST` unless one is given."""
         return self.create_schedule().create_plan(target)
 

@@ -18,6 +18,7 @@ from milliner.dialects.nest.language.protocols import ScheduleLike
 from milliner.dialects.nest.language.source import plan_source
 from milliner.dialects.target import Target
 from milliner.dialects.target.enums import MemorySpace
+from milliner.dialects.target.target import as_target
 
 
 class NeedsGpuError(UnsupportedError, ValueError):
@@ -27,11 +28,9 @@ class NeedsGpuError(UnsupportedError, ValueError):
 class Plan:
     """Requests to unroll, vectorize, parallelize and cache the loops of a schedule."""
 
-    def __init__(self, schedule: ScheduleLike, target: Target | None = None) -> None:
+    def __init__(self, schedule: ScheduleLike, target: Target | str | None = None) -> None:
         self.schedule = schedule
-        self.target = Target.HOST if target is None else target
-        if not isinstance(self.target, Target):
-            raise InputError(f"expected a Target, not {target!r}")
+        self.target = as_target(target)
         self.target.machine  # noqa: B018 - Refuses a GPU.
         self.wrappers: dict[str, Array] = {}  # By name, with the constant that each embeds.
         self._vectorizes = False

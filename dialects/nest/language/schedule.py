@@ -164,7 +164,7 @@ class Schedule:
         """
         self._order_is_accepted = True
 
-    def create_plan(self, target: Target | None = None) -> Plan:
+    def create_plan(self, target: Target | str | None = None) -> Plan:
         """A new plan, which follows later changes to this schedule. The default is the host."""
         return Plan(self, target)
 

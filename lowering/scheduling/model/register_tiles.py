@@ -76,15 +76,23 @@ class Tile:
         )
 
 
-def panel_width(machine: Machine, dtype: ScalarType, *, is_scaled: bool = False) -> int:
-    """How many columns of a packed matrix lie together.
+def tile_width(machine: Machine, dtype: ScalarType, *, is_scaled: bool = False) -> int:
+    """The columns of the usual tile.
 
-    It does not depend on a product's size, so that all shapes of a model share their weights.
-    Sums that are scaled block by block keep a block of each column in
-    registers, so have one vector.
+    Sums that are scaled by blocks keep a block of each column in registers, so have one vector.
     """
     vectors = 1 if is_scaled else 4 if machine.vector_registers >= 32 else 2
     return machine.lanes(dtype.bytes) * vectors
+
+
+def panel_width(machine: Machine, dtype: ScalarType, *, is_scaled: bool = False) -> int:
+    """How many columns of a packed matrix lie together.
+
+    It does not depend on a product's size, so that all shapes of a model share their weights. Where
+    machines share them, it is the narrowest tile that holds the widest vector.
+    """
+    narrowest = min(tile_width(each, dtype, is_scaled=is_scaled) for each in machine.readers)
+    return max(narrowest, *(each.lanes(dtype.bytes) for each in machine.readers))
 
 
 def tiles_for(
@@ -112,9 +120,15 @@ def tiles_for(
         if fits(rows, vectors)
     ]
     # A vector must never straddle two panels.
-    panel = panel_width(machine, dtype, is_scaled=bool(first.block))
+    usual, panel = (
+        f(machine, dtype, is_scaled=bool(first.block)) for f in (tile_width, panel_width)
+    )
     widest = max(each.columns for each in products)
-    whole = [t for t in candidates if lanes == 1 or t.columns % panel == 0 or t.columns >= widest]
+
+    def is_whole(columns: int) -> bool:
+        return columns % usual == 0 and (columns % panel == 0 or panel % columns == 0)
+
+    whole = [t for t in candidates if lanes == 1 or is_whole(t.columns) or t.columns >= widest]
     return sorted(
         whole or candidates, key=lambda tile: sum(tile.cycles(x, machine.costs) for x in products)
     )

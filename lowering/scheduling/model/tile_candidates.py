@@ -12,12 +12,14 @@ from milliner.dialects.navigate import defining_op
 from milliner.dialects.nest.accesses import LOAD
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.dot_products import MOST_TERMS, DotProduct
+from milliner.lowering.loops.lanes import elements_in_word
 from milliner.lowering.scheduling.model.access_model import NestModel, Stream
 from milliner.lowering.scheduling.model.register_tiles import (
     Counts,
     Product,
     Tile,
     panel_width,
+    tile_width,
     tiles_for,
 )
 
@@ -88,9 +90,19 @@ class TileAxes:
         """Whether what an instruction needs of it lies together, as a vector would hold it."""
         if self.column not in stream.loops or self.column is None:
             return True
+        if self.is_in_words(stream):
+            return True
         if self.terms == 1 or self.summed[-1] not in stream.loops:
             return stream.stride(self.column) == 1
         return (stream.stride(self.column), stream.stride(self.summed[-1])) == (self.terms, 1)
+
+    def is_in_words(self, stream: Stream) -> bool:
+        """Whether it is packed for another machine of the family, which takes more terms."""
+        if self.column is None or not self.main.machine.family:
+            return False
+        strides = stream.stride(self.column), stream.stride(self.summed[-1])
+        is_spaced = strides == (elements_in_word(stream.buffer), 1)
+        return is_spaced and strides[0] != self.terms and not stream.runs_along(self.summed[-1])
 
     @property
     def batch(self) -> list[int]:
@@ -161,7 +173,11 @@ class TileAxes:
         def loads(stream: Stream) -> float:
             if self.is_scale(stream):
                 return stream.loads(vector, lanes) / self.block
-            if stream in self.to_transpose or (self.dot and self.is_in_vectors(stream)):
+            if (
+                stream in self.to_transpose
+                or self.is_in_words(stream)
+                or (self.dot and self.is_in_vectors(stream))
+            ):
                 return 1
             return self.terms * stream.loads(vector, lanes)
 
@@ -219,7 +235,7 @@ class TileAxes:
             return sorted(tiles, key=lambda tile: is_short and tile.rows > _STREAMS)
         # Neighbouring windows overlap, and half of the registers keep what they share.
         is_blocked = not all(each.is_linear_in(self.column) for each in self.operands)
-        widest = panel_width(machine, self.dtype) * (1 if is_blocked else 2)
+        widest = tile_width(machine, self.dtype) * (1 if is_blocked else 2)
 
         def fault(tile: Tile) -> tuple[bool, int, int]:
             size = tile.rows * tile.vectors
@@ -264,11 +280,14 @@ def tile_candidates(steps: Sequence[NestModel], shared: int) -> Iterator[TileAxe
         pairs = [(None, free[0]), (free[0], None)]
     if usual := _with_open_rows(steps, main):
         pairs = [usual]
+    across = [TileAxes(steps, main, None, loop) for loop in free]
+    is_packed = any(axes.is_in_words(each) for axes in across for each in main.reads)
     for row, column in pairs:
         axes = TileAxes(steps, main, row, column)
         if column is not None and main.varying[column].fits_lanes and _is_dense(axes, column):
             yield axes
-        if main.can_sum_lanes((dots := replace(axes, along_sum=True)).summed[-1]):
+        dots = replace(axes, along_sum=True)
+        if main.can_sum_lanes(dots.summed[-1]) and not is_packed:
             yield dots
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.model.access_model import NestModel
-from milliner.lowering.scheduling.model.register_tiles import Tile, panel_width, tiles_for
+from milliner.lowering.scheduling.model.register_tiles import Tile, tile_width, tiles_for
 from milliner.lowering.scheduling.model.tile_candidates import TileAxes
 from milliner.lowering.scheduling.steps import (
     Scheduled,
@@ -121,7 +121,7 @@ def _sweeps_around(group: Group) -> Iterator[tuple[NestModel, TileAxes, NestMode
 def _between_sweeps(stages: tuple[NestModel, TileAxes, NestModel], setting: Setting) -> None:
     before, axes, after = stages
     machine, product, batch = setting.machine, axes.product, axes.main.size(axes.batch)
-    width = panel_width(machine, axes.dtype)
+    width = tile_width(machine, axes.dtype)
     narrow = [tile for tile in axes.tiles if tile.columns <= width]
     tiling = Tiling.choose(axes, setting.choices, narrow)
     cached = machine.l2_bytes // 2 // (batch * product.depth * axes.dtype.bytes)

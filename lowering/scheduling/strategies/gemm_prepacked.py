@@ -121,7 +121,10 @@ def run_panels(
     for each in axes.right:
         is_apart = each not in packed and not axes.is_scale(each)
         is_worth_it = (is_reused and is_apart) or each in axes.to_transpose
-        if is_worth_it and each.is_regular and setting.choices.flag("pack_right", True):
+        if is_reused and axes.is_in_words(each) and (types := axes.widening(each)):
+            # Picking the terms from their words in every step would take registers from the tile.
+            ops.Cache(each.buffer, down, source=types[0], element=types[1])
+        elif is_worth_it and each.is_regular and setting.choices.flag("pack_right", True):
             ops.Cache(each.buffer, down)
     return Scheduled(fused.handle, fused.loops[:outer])
 
