@@ -75,12 +75,13 @@ def nanoseconds(functions, calls):
 
 
 def main():
+    n = acc.create_dimensions()
     cases = {
         "graph": (graph(4), add),
         "graph_of_open_size": (graph("n"), add),
         "graph_with_state": (graph_with_state(), step),
         "nest": (nest(4), add_to),
-        "nest_of_run_time_size": (nest(acc.create_dimensions()), add_to),
+        "nest_of_run_time_size": (nest(n), add_to),
     }
     package = acc.Package()
     for name, (source, _) in cases.items():

@@ -3,7 +3,7 @@
 import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
 from milliner.lowering.llvm.place_constants import EXTERNAL_WEIGHTS, has_external_weights
 from milliner.lowering.tasks.profile import request_profile
 from milliner.package import disk_cache
-from milliner.package.bindings import Built, companions
+from milliner.package.bindings import Built, Language, companions, require_writable
 from milliner.package.c_names import require_identifier
 from milliner.package.hat import Description, hat_text
 from milliner.package.link import Linker
@@ -87,6 +87,7 @@ class Build:
     pipeline: Pipeline | None = None  # A given one runs in this process, on the whole program.
     profile: bool = False
     weights: str | None = None  # One of `WEIGHTS`. By default, what the program says.
+    bindings: Sequence[Language] = ()
 
     def __post_init__(self) -> None:
         require_identifier(self.name, "a package's name")
@@ -117,6 +118,7 @@ class Build:
         with _writing(self.folder):  # Find out now, and not after a long compilation.
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
+            require_writable(self.bindings, self.name, self.folder)
         steps = len(self.pipeline.passes if self.pipeline else STANDARD)
         steps = steps * len(program.machine.readers) + _STEPS_AFTER_PASSES
         cache_limit = disk_cache.size_limit()
@@ -156,7 +158,8 @@ class Build:
                 header, libraries, contents.weights_file, system, self.description.version
             )
             with _writing(self.folder):
-                publish(files, self.folder, self.name, trees, companions(built, self.folder))
+                others = companions(built, self.bindings, self.folder)
+                publish(files, self.folder, self.name, trees, others)
         disk_cache.trim(cache_limit)
         return self.folder / header.name
 
@@ -167,10 +170,13 @@ class Build:
         if not dynamic and not static:
             dynamic = self.platform is Platform.HOST
             static = not dynamic or Format.DEFAULT in self.format
+        needed = {language.library for language in self.bindings}
+        dynamic, static = dynamic or "dynamic" in needed, static or "static" in needed
         files = {"static": self.name + system.static_suffix} if static else {}
         if dynamic:
             if system.dynamic_suffix is None:
                 advice = "use HAT_STATIC, or --format hat-static"
+                advice = "Python needs a dynamic library" if "dynamic" in needed else advice
                 raise UnsupportedError(f"{self.platform.name} packages are static: {advice}")
             files["dynamic"] = self.name + system.dynamic_suffix
             if system.os == "windows":

@@ -14,7 +14,7 @@ from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.package.call import CallError, GraphFunction, NativeFunction, NestFunction
 from milliner.package.manifest import Manifest, Signature
 from milliner.package.open_graph import OpenGraphFunction
-from milliner.package.shortcut.plan import with_shortcut
+from milliner.package.shortcut.plan import EXTENSION, import_shortcut, with_shortcut
 from milliner.package.stateful import StatefulFunction
 
 _YIELDING = ("target", "load_weights")  # A function of the package hides such a method.
@@ -123,3 +123,11 @@ class Library:
             where = str(self._manifest.library)
             raise InputError(f"it lacks '{name}', which its HAT file lists", where) from None
         return ctypes.CFUNCTYPE(None)(address)
+
+
+def open_installed(module: str, header: str) -> Library:
+    """For bindings. The HAT file is at `header` from the file `module`, with all else beside it."""
+    path = Path(module).absolute().parent / header
+    manifest, extension = Manifest.read(path), path.with_name(EXTENSION)
+    handle = ctypes.CDLL(str(manifest.library))
+    return Library(manifest, handle, import_shortcut(extension) if extension.exists() else None)

@@ -25,6 +25,7 @@ from milliner.dialects.target import Target
 from milliner.dialects.target.target import as_target
 from milliner.lowering.debug.clone import DEFAULT_TOLERANCE
 from milliner.package import toml
+from milliner.package.bindings import languages_named
 from milliner.package.build import Build, machine_for
 from milliner.package.build import Format as _Format
 from milliner.package.c_names import require_identifier
@@ -140,12 +141,14 @@ class Package:
         pipeline: Pipeline | None = None,
         target: Target | str | None = None,
         weights: Literal["embedded", "external"] = "embedded",
+        bindings: str | Sequence[str] | None = None,
     ) -> list[BuiltPackage]:
         """Write `name.hat` and its library into `output_dir`, by default the current folder.
 
         With `profile`, each graph gets a twin that times its kernels, for `milliner bench`.
         A `target`, such as "portable", takes the place of the functions' own.
         With `weights="external"`, large constants go in `name.weights`, and not in the library.
+        `bindings` names the languages, of "python" and "rust", that get a project in a subfolder.
         `fail_on_error` and `_quiet` are accepted for Accera's sake, and change nothing.
         """
         if not isinstance(mode, Package.Mode):
@@ -165,6 +168,7 @@ class Package:
             pipeline,
             bool(profile),
             weights,
+            languages_named(bindings),
         )
         header = build.run(self._program(platform, _opts, target))
         if build.stages_folder is None:

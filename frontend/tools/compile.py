@@ -42,6 +42,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="such as znver3 or 'Raspberry Pi 4B'; several, with commas; or portable",
     )
     add("--weights", choices=("embedded", "external"), help="external puts them in NAME.weights")
+    add("--bindings", action="append", metavar="LANGUAGE", help="python or rust; repeatable")
     add("--debug", action="store_true", help="check each call against the unoptimised version")
     add("--profile", action="store_true", help="let `milliner bench` time each kernel")
     add(
@@ -59,11 +60,13 @@ def run(options: argparse.Namespace) -> None:
     from milliner import Package, Target
     from milliner.dialects.es.graph import Graph
     from milliner.lowering.debug.clone import DEFAULT_TOLERANCE
+    from milliner.package.bindings import languages_named
     from milliner.package.build import Build, Format, machine_for
     from milliner.package.ir_file import read_ir, require_c_names
 
     name = name_after(options.file) if options.name is None else options.name
     require_identifier(name, "--name")
+    bindings = languages_named(options.bindings)
     if options.tolerance is not None and not options.debug:
         raise InputError("--tolerance is for --debug")
     is_tuned = options.tune is not None or options.tuning is not None
@@ -97,6 +100,7 @@ def run(options: argparse.Namespace) -> None:
             pipeline=altered,
             profile=options.profile,
             weights=options.weights,
+            bindings=bindings,
         ).run(program)
     else:
         package, graph = Package(), read_model(options.file, options)
@@ -117,6 +121,7 @@ def run(options: argparse.Namespace) -> None:
             profile=options.profile,
             pipeline=altered,
             weights=options.weights or "embedded",
+            bindings=options.bindings,
         )
     print(f"Wrote {folder / name}.hat")
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from milliner.package.manifest import Manifest
 from milliner.package.platform import System
 
 
@@ -19,6 +21,10 @@ class Built:
     @property
     def name(self) -> str:
         return self.header.stem
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest.read(self.header)
 
     @property
     def version(self) -> str:

@@ -1,50 +1,69 @@
-"""examples/chat, on a tiny decoder and a tokenizer of letters."""
+"""The examples that generate text, on a tiny decoder and a tokenizer of letters."""
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
-from support.grouped_decoders import DEPTH, SHARED, WORDS, decoder
-from support.onnx_models import run_in_onnxruntime
+from support.bindings import cargo, pip, python_with_only_numpy
+from support.grouped_decoders import WORDS, decoder, likeliest
 from support.packages import STRICT, run, tool
 from tokenizers import Tokenizer, decoders, models
 
-CHAT = Path(__file__).parents[2] / "examples" / "chat"
+EXAMPLES = Path(__file__).parents[2] / "examples"
+CHAT = EXAMPLES / "chat"
+
+
+def command_in(source):
+    """The arguments with which its comment compiles the model."""
+    text = re.sub(r"\\\n(//!)?", "", (EXAMPLES / source).read_text())
+    return shlex.split(re.search("milliner (compile .*)", text)[1])
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Built as the C program's comment says."""
+    """Built as the C program's comment says, and with both bindings."""
     folder, source = tmp_path_factory.mktemp("chat"), (CHAT / "generate.c").read_text()
     onnx.save(decoder(), folder / "model.onnx")
     (folder / "generate.c").write_text(source)
-    compile_model, compile_c, _ = map(shlex.split, re.findall(r"^//     (.*)", source, re.M))
-    run(Path(sys.executable).with_name(compile_model[0]), *compile_model[1:], cwd=folder)
+    _, compile_c, _ = map(shlex.split, re.findall(r"^//     (.*)", source, re.M))
+    flags = *command_in("chat/generate.c"), "--bindings=python", "--bindings=rust"
+    run(Path(sys.executable).with_name("milliner"), *flags, cwd=folder)
     run(tool(compile_c[0]), *compile_c[1:], "-std=c99", *STRICT, cwd=folder)
     return folder
 
 
-def likeliest(ids):
-    """By ONNX Runtime, with no cache."""
-    empty = np.zeros((1, SHARED, 0, DEPTH), np.float32)
-    inputs = {"input_ids": np.array([ids]), "attention_mask": np.ones((1, len(ids)), np.int64)}
-    inputs |= {"past_key_values.0.key": empty, "past_key_values.0.value": empty}
-    return int(run_in_onnxruntime(decoder(), inputs)[0][0, -1].argmax())
-
-
-def test_the_c_program_continues_a_prompt(folder):
+def check(generate, refusal):
     ids = [1, 9, 4]
     for _ in range(8):
         ids.append(likeliest(ids))
-    printed = run(folder / "generate", 8, *ids[:3], cwd=folder).stdout
-    assert [*map(int, printed.split())] == ids[3:]
-    refused = run(folder / "generate", 8, WORDS, cwd=folder, check=False)
-    assert refused.returncode == 1 and "not in the vocabulary" in refused.stderr
+    assert [*map(int, generate(8, *ids[:3]).stdout.split())] == ids[3:]
+    refused = generate(8, WORDS, check=False)
+    assert refused.returncode == 1 and refusal in refused.stderr
+
+
+def test_the_c_program_continues_a_prompt(folder):
+    check(partial(run, folder / "generate", cwd=folder), "not in the vocabulary")
+
+
+def test_the_python_bindings_continue_a_prompt(folder, tmp_path):
+    added = {*command_in("python/generate.py")} ^ {*command_in("chat/generate.c")}
+    assert added == {"--bindings", "python"}
+    pip("install", folder / "out" / "python", "--no-compile", "--target", tmp_path)
+    script = EXAMPLES / "python" / "generate.py"
+    check(partial(python_with_only_numpy, tmp_path, script), "input is out of range")
+
+
+def test_the_rust_bindings_continue_a_prompt(folder):
+    added = {*command_in("rust/src/main.rs")} ^ {*command_in("chat/generate.c")}
+    assert added == {"--bindings", "rust"}
+    shutil.copytree(EXAMPLES / "rust", folder, dirs_exist_ok=True)
+    check(partial(cargo, "run", cwd=folder), "input is out of range")
 
 
 def test_the_python_program_holds_a_conversation(folder):

@@ -74,3 +74,11 @@ def conversation(model, prompts, steps):
         pasts = dict(zip(("past_key_values.0.key", "past_key_values.0.value"), past, strict=True))
         logits, *past = run_in_onnxruntime(model, inputs | pasts)
         yield inputs, logits
+
+
+def likeliest(ids):
+    """The next token of `decoder()`, by ONNX Runtime, with no cache."""
+    empty = np.zeros((1, SHARED, 0, DEPTH), np.float32)
+    inputs = {"input_ids": np.array([ids]), "attention_mask": np.ones((1, len(ids)), np.int64)}
+    inputs |= {"past_key_values.0.key": empty, "past_key_values.0.value": empty}
+    return int(run_in_onnxruntime(decoder(), inputs)[0][0, -1].argmax())
