@@ -5,6 +5,7 @@ import statistics
 import sys
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numba
@@ -12,6 +13,7 @@ import numpy as np
 
 import milliner as acc
 from milliner import es
+from milliner.package.call import NativeFunction
 
 LOOPS = 1000
 CALLS = 5000
@@ -97,8 +99,11 @@ def main():
         theirs, *ours = nanoseconds(functions, CALLS)
         cells = " | ".join(f"{each:.0f} = {each / theirs:.2f}x" for each in ours)
         print(f"| {name.replace('_', ' ')} | {theirs:.0f} | {cells} |")
+    checked = [partial(NativeFunction.__call__, library.graph_of_open_size)]
+    library.graph_of_open_size._remember = None
+    print(f"\nWithout the extension, an open graph takes {nanoseconds(checked, 200)[0]:.0f} ns.")
     library.set_num_threads(2)
-    print(f"\nA parallel loop takes {nanoseconds([library.loops], 10)[0] / LOOPS:.0f} ns.")
+    print(f"A parallel loop takes {nanoseconds([library.loops], 10)[0] / LOOPS:.0f} ns.")
 
 
 if __name__ == "__main__":

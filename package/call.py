@@ -149,9 +149,14 @@ class NestFunction(NativeFunction):
         axes = ((each, size) for each in arguments if each.name in shapes for size in each.shape)
         return [(each, size) for each, size in axes if isinstance(size, str) and size not in plain]
 
+    @cached_property
+    def _required(self) -> list[Argument]:
+        _ = self._converters  # A function that cannot be called says so first.
+        return self.signature.required
+
     def _bound(self, given: Given) -> Given:
-        arguments, fewest = [each for each, _ in self._converters], self.signature.required
-        given.bind(fewest if len(given.everything) == len(fewest) else arguments)
+        is_short = len(given.everything) == len(self._required)
+        given.bind(self._required if is_short else self.signature.arguments)
         return given
 
     def _run(self, given: Given) -> Any:

@@ -49,6 +49,9 @@ class Given:
         """The first values that are still free go to `wanted`, and then those with its names."""
         first, named = len(self.places), self.named
         count = len(self.values) - first
+        if count == len(wanted) and not named:
+            self.places |= {each.name: place for place, each in enumerate(wanted, first)}
+            return
         keys = [x.source_name if x.source_name in named else x.name for x in wanted[count:]]
         if count > len(wanted) or set(keys) != named.keys():
             given = f"{count} by position" + f" and {', '.join(named)} by name" * bool(named)

@@ -8,11 +8,12 @@ import operator
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from milliner.dialects.errors import InputError
 
 Formula: TypeAlias = int | str
+_Evaluator: TypeAlias = Callable[[Mapping[str, int]], int]
 
 _SYMBOL = re.compile(
     r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\b[A-Za-z_]\w*\b(?!\())(?:\[(-?\d*):(-?\d*):-?\d*\])?"""
@@ -45,26 +46,7 @@ def spelled(formula: str) -> str:
 
 
 def value_of(formula: Formula, sizes: Mapping[str, int]) -> int:
-    def value(node: Any) -> int:
-        match node:
-            case ast.Constant(int(number)):
-                return number
-            case ast.Name(name) | ast.Constant(str(name)):
-                return sizes[name]
-            case ast.Subscript(symbol):
-                return value(symbol)
-            case ast.UnaryOp(ast.USub(), operand):
-                return -value(operand)
-            case ast.BinOp(left, function, right) if type(function) in _FUNCTIONS:
-                return _FUNCTIONS[type(function)](value(left), value(right))
-            case ast.Call(ast.Name(name), [left, right], []) if name in _FUNCTIONS:
-                return _FUNCTIONS[name](value(left), value(right))
-        raise SyntaxError
-
-    try:
-        return value(_parsed(formula)) if isinstance(formula, str) else formula
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise InputError(f"{formula!r:.80} is not a formula for a size") from None
+    return _compiled(formula)(sizes) if isinstance(formula, str) else formula
 
 
 @lru_cache(maxsize=4096)
@@ -76,8 +58,33 @@ def _symbols(formula: str) -> list[Symbol]:
 
 
 @lru_cache(maxsize=4096)
-def _parsed(formula: str) -> ast.expr:
-    return ast.parse(formula, mode="eval").body
+def _compiled(formula: str) -> _Evaluator:
+    try:
+        return _evaluator(ast.parse(formula, mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise InputError(f"{formula!r:.80} is not a formula for a size") from None
+
+
+def _evaluator(node: ast.expr) -> _Evaluator:
+    match node:
+        case ast.Constant(int(number)):
+            return lambda _: number
+        case ast.Name(name) | ast.Constant(str(name)):
+            return operator.itemgetter(name)
+        case ast.Subscript(symbol):
+            return _evaluator(symbol)
+        case ast.UnaryOp(ast.USub(), operand):
+            return _applied(operator.sub, ast.Constant(0), operand)
+        case ast.BinOp(left, function, right) if type(function) in _FUNCTIONS:
+            return _applied(_FUNCTIONS[type(function)], left, right)
+        case ast.Call(ast.Name(name), [left, right], []) if name in _FUNCTIONS:
+            return _applied(_FUNCTIONS[name], left, right)
+    raise SyntaxError
+
+
+def _applied(function: Callable[[int, int], int], left: ast.expr, right: ast.expr) -> _Evaluator:
+    first, second = _evaluator(left), _evaluator(right)
+    return lambda sizes: function(first(sizes), second(sizes))
 
 
 def _unquoted(name: str) -> str:

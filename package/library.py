@@ -125,9 +125,7 @@ class Library:
         return ctypes.CFUNCTYPE(None)(address)
 
 
-def open_installed(module: str, header: str) -> Library:
-    """For bindings. The HAT file is at `header` from the file `module`, with all else beside it."""
-    path = Path(module).absolute().parent / header
-    manifest, extension = Manifest.read(path), path.with_name(EXTENSION)
-    handle = ctypes.CDLL(str(manifest.library))
+def open_installed(manifest: Manifest) -> Library:
+    """For bindings, which have any C extension beside the library."""
+    handle, extension = ctypes.CDLL(str(manifest.library)), manifest.library.with_name(EXTENSION)
     return Library(manifest, handle, import_shortcut(extension) if extension.exists() else None)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -95,6 +94,8 @@ class Manifest(NamedTuple):
 
     @staticmethod
     def read(path: Path) -> Manifest:
+        import tomllib  # Bindings have theirs as Python, and so start sooner.
+
         try:
             return _manifest(tomllib.loads(decode(path.read_bytes(), str(path))), path)
         except InputError as error:

@@ -13,7 +13,7 @@ import numpy as np
 from milliner.dialects.errors import MillinerError
 from milliner.package.call import CallError, GraphFunction
 from milliner.package.converters import ArgumentError, Given, Layout, Sizes, address_of
-from milliner.package.formula import Symbol, symbols_in, value_of
+from milliner.package.formula import Formula, Symbol, symbols_in, value_of
 from milliner.package.manifest import Argument, Signature
 
 _BAD_SIZE = 4
@@ -43,10 +43,26 @@ class OpenGraphFunction(GraphFunction):
         """The sizes that are known when a call begins."""
         return [*self._passed.values()]
 
+    @cached_property
+    def _output_axes(self) -> list[tuple[str, list[Formula | None], np.dtype[Any]]]:
+        """With each one's name and dtype. None stands for an axis whose size the data decides."""
+        known, shapes = {*self.symbols}, self.signature.own["shapes"]
+        return [
+            (
+                each.name,
+                [x if {*symbols_in(x)} <= known else None for x in shapes[each.name]],
+                each.dtype,
+            )
+            for each in self.outputs
+        ]
+
     def _run(self, given: Given, *state: Any) -> Any:
         sizes = self._held(given)
         pointers = [convert(given[each], sizes) for each, convert in self._converters]
-        layouts: dict[str, Any] = {x.name: (self.shape_of(x, sizes), x.dtype) for x in self.outputs}
+        layouts: dict[str, Any] = {
+            name: ([x if x is None else value_of(x, sizes) for x in axes], dtype)
+            for name, axes, dtype in self._output_axes
+        }
         shapes = ([size for size in shape if size] for shape, _ in layouts.values())
         is_odd = any(min(x, default=0) < 0 or math.prod(x) > _SURELY_ALLOCATED for x in shapes)
         if is_odd or not state:  # Each token has new sizes, which the library tests far sooner.
@@ -113,11 +129,6 @@ class OpenGraphFunction(GraphFunction):
         suspects = [*map(_place, false + unknown)]
         places = suspects[:_MOST_SUSPECTS] + ["another node"] * bool(suspects[_MOST_SUSPECTS:])
         return _failure(self.symbols, sizes, "; or ".join(places) or "the graph")
-
-    def shape_of(self, argument: Argument, sizes: Sizes) -> list[int | None]:
-        """None stands for an axis whose size the data decides."""
-        axes = self.signature.own["shapes"][argument.name]
-        return [value_of(x, sizes) if {*symbols_in(x)} <= {*self.symbols} else None for x in axes]
 
     def _taken(self, output: Any, layout: Layout) -> Any:
         """An output that the library allocated, as an ordinary array."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import platform
 import sys
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from milliner.dialects.errors import InputError, UnsupportedError
 
@@ -68,8 +68,7 @@ _TRIPLES = {
 }
 
 
-@dataclass(frozen=True)
-class System:
+class System(NamedTuple):
     """An operating system on an architecture."""
 
     os: str

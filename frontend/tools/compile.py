@@ -124,6 +124,8 @@ def run(options: argparse.Namespace) -> None:
             bindings=options.bindings,
         )
     print(f"Wrote {folder / name}.hat")
+    if any(each.name == "python" for each in bindings) and folder.samefile(Path()):
+        print(f"Use the bindings from another folder: here, `import {name}` finds the C library.")
 
 
 def _suggest_state(graph: Graph) -> None:

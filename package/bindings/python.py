@@ -55,7 +55,6 @@ def _files(package: Built) -> dict[str, Entry]:
         "has_bfloat16": any("bfloat16_t" in _elements(each) for each in functions.values()),
     }
     native = {
-        package.header.name: package.header,
         package.libraries["dynamic"]: scratch / package.libraries["dynamic"],
         f"{name}.weights": scratch / package.weights if package.weights else None,
         EXTENSION: extension(system, scratch),
@@ -66,6 +65,7 @@ def _files(package: Built) -> dict[str, Entry]:
         f"{name}/__init__.pyi": render("module.pyi", package, **values),
         f"{name}/py.typed": b"",
         f"{name}/_milliner/__init__.py": b"",
+        f"{name}/_milliner/installed.py": render("installed.py", package),
         **{f"{name}/_milliner/{file}": text.encode() for file, text in _loader().items()},
         **{f"{name}/_native/{file}": source for file, source in native.items()},
     }
