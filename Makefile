@@ -18,7 +18,7 @@ lint: install
 	$(BIN)/mypy -p milliner
 
 lit: install
-	$(BIN)/lit --succinct --verbose test
+	$(BIN)/lit --succinct --verbose test examples
 
 pytest: install
 	$(BIN)/pytest -n auto --dist worksteal -rs

@@ -12,7 +12,8 @@
             return [self.x.type]
 
 `Softmax(x, axis=0)` checks its arguments and builds `es.softmax` at the insertion point.
-`view(operation)` reads an existing operation into the same class.
+`view(operation)` reads an existing operation into the same class. A plugin declares a dialect of
+its own in the same way.
 '''
 
 import dataclasses
@@ -33,6 +34,7 @@ from milliner.dialects.errors import InputError
 PACK = "builtin.unrealized_conversion_cast"
 TERMINATOR = "transform.yield"  # The one upstream terminator that accepts any parent.
 _SEGMENTS = "operandSegmentSizes"
+_OWN_DIALECTS = "es", "nest"
 
 
 class Kind(IntEnum):  # Its hash is quick.
@@ -221,14 +223,19 @@ class Op:
 
 
 OPS: dict[str, type[Op]] = {}
+UNREGISTERED: list[type[Op]] = []  # Plugins' ops, until the context is next entered.
 _OpT = TypeVar("_OpT", bound=Op)
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(operand, result, result_type, region))
 def op(dialect: str, name: str = "") -> Callable[[type[_OpT]], type[_OpT]]:
     """Declare an op of `dialect`. Its `name` defaults to the class's, in snake case."""
+    if not isinstance(dialect, str) or not re.fullmatch(r"[a-zA-Z_]\w*", dialect, re.ASCII):
+        raise InputError('name the dialect with one word, as in @op("toy")')
 
     def declare(cls: type[_OpT]) -> type[_OpT]:
+        if not isinstance(cls, type) or not issubclass(cls, Op):
+            raise InputError(f'@op("{dialect}") declares a class that derives from Op')
         declared: Any = dataclasses.dataclass(eq=False, repr=False)(cls)
         cls.NAME = f"{dialect}.{name or snake_case(cls.__name__)}"
         cls.FIELDS = tuple(
@@ -242,14 +249,36 @@ def op(dialect: str, name: str = "") -> Callable[[type[_OpT]], type[_OpT]]:
             )
             for field in dataclasses.fields(declared)
         )
+        if not cls.__module__.startswith("milliner."):
+            _admit(cls)
         OPS[cls.NAME] = cls
         return cls
 
     return declare
 
 
+def _admit(cls: type[Op]) -> None:
+    """MLIR keeps an op for good, so a plugin that is loaded again must not change its form."""
+
+    def form(each: type[Op]) -> list[object]:
+        return [(x.name, x.kind, x.arity, x.default is dataclasses.MISSING) for x in each.FIELDS]
+
+    dialect, _, name = cls.NAME.partition(".")
+    if dialect in _OWN_DIALECTS:
+        raise InputError(f"'{dialect}' is Milliner's dialect: choose another name")
+    if not re.fullmatch(r"[a-zA-Z_][\w.]*", name, re.ASCII):
+        raise InputError(f"name an op with letters, digits, dots and underscores, not {name!r}")
+    for field in cls.fields(Kind.ATTRIBUTE):
+        if Value in (field.hint, *typing.get_args(field.hint)):
+            raise InputError(f"'{field.name}' of {cls.NAME} needs '= operand()' or '= result()'")
+    if cls.NAME not in OPS:
+        UNREGISTERED.append(cls)
+    elif form(OPS[cls.NAME]) != form(cls):
+        raise InputError(f"'{cls.NAME}' is already declared with other fields: restart Python")
+
+
 def view(operation: ir.Operation) -> Op | None:
-    """The typed view of an `es` or `nest` operation; None for an upstream one."""
+    """The typed view of a declared operation; None for an upstream one."""
     cls = OPS.get(operation.operation.name)
     return cls.match(operation) if cls else None
 

@@ -30,6 +30,7 @@ CONSTANTS_FOLDER = "constants"
 _VERSION = "milliner.version"
 _MACHINE = "milliner.machine"
 _UNNAMED = "-"  # What MLIR calls the text that it was given.
+_GENERIC_ONLY = 'write es, nest and plugins\' ops in the generic form, "toy.neg"(%x) : (f32) -> f32'
 _STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|//[^\r\n]*')
 
 
@@ -137,7 +138,7 @@ class Program:
     def merge(self, other: Program) -> None:
         """Copy in the functions of `other`, but for those whose name is already here."""
         with self.active(), ir.InsertionPoint(self.module.body):
-            require_version(self.operation, lookup(other.operation, _VERSION, int) or 0)
+            require_version(self.operation, version_of(other.operation))
             present = self.functions()
             for name, function in other.functions().items():
                 if name not in present:
@@ -151,9 +152,7 @@ class Program:
                 self.operation.verify()
             for operation in descendants(self.operation, *OPS):
                 with blaming(operation):
-                    typed = view(operation)
-                    assert typed is not None
-                    typed.verify()
+                    _verify_declared(operation)
 
     def text(self, *, locations: bool = False, generic: bool = False) -> str:
         with mlir_context():
@@ -171,10 +170,26 @@ class Program:
                     data.tofile(path)
 
 
+def _verify_declared(operation: ir.Operation) -> None:
+    typed = view(operation)
+    assert typed is not None
+    try:
+        typed.verify()
+    except Exception as error:
+        if isinstance(error, MillinerError) or type(typed).__module__.startswith("milliner."):
+            raise
+        raise InputError(f"its verifier raised {type(error).__name__}: {error}") from error
+
+
 def require_version(module: ir.Operation, version: int) -> None:
     """So that a release from before that version refuses it, and says why."""
-    if version > (lookup(module, _VERSION, int) or 0):
+    if version > version_of(module):
         module.attributes[_VERSION] = encode(version)
+
+
+def version_of(module: ir.Operation) -> int:
+    """0 for a module that Milliner has not written."""
+    return lookup(module, _VERSION, int) or 0
 
 
 def machine_of(operation: ir.Operation) -> Machine:
@@ -205,7 +220,8 @@ def reported(file: str = "") -> Iterator[None]:
         yield
     except ir.MLIRError as error:
         if not error.error_diagnostics:
-            raise InputError(str(error), file) from None
+            hint = f"; {_GENERIC_ONLY}" * str(error).startswith("Unable to parse")
+            raise InputError(f"{error}{hint}", file) from None
         first = error.error_diagnostics[0]
         where = describe(first.location) or file
         if file and where.startswith(f"{_UNNAMED}:"):

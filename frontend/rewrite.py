@@ -1,4 +1,4 @@
-"""Write rules, passes and operators, as the compiler's own are written.
+"""Write rules, passes, operators and dialects, as the compiler's own are written.
 
 from milliner import es
 from milliner.rewrite import pattern
@@ -10,6 +10,8 @@ def drop_relu(x):
 
 from milliner._kernel import kernel
 from milliner.dialects.es.custom.operators import Operator, expansion, operator
+from milliner.dialects.kit import Constraint, Op, op, operand, region, result, result_type
+from milliner.dialects.program import Program
 from milliner.lowering.framework import passes
 from milliner.lowering.framework.guards import RuleError
 from milliner.lowering.framework.passes import Pass, module_pass
@@ -25,14 +27,19 @@ from milliner.lowering.framework.patterns import (
 )
 from milliner.lowering.framework.rules import IN_PLACE, Rule, erase, rule
 from milliner.lowering.framework.scope import Node, constant_of, has_one_user, producer
+from milliner.lowering.upstream.tensors.conversion import Lowering, lowering
 
 __all__ = [
     "IN_PLACE",
     "Captures",
+    "Constraint",
+    "Lowering",
     "Node",
+    "Op",
     "Operator",
     "Pass",
     "Pattern",
+    "Program",
     "Rule",
     "RuleError",
     "constant",
@@ -41,13 +48,19 @@ __all__ = [
     "expansion",
     "has_one_user",
     "kernel",
+    "lowering",
     "module_pass",
     "named",
     "number",
     "one_of",
+    "op",
+    "operand",
     "operator",
     "pattern",
     "producer",
+    "region",
+    "result",
+    "result_type",
     "rule",
     "rule_pass",
     "shared",

@@ -1,4 +1,4 @@
-"""Taking up a `.mlir` file: a stage of an earlier build, or IR written by hand."""
+"""Taking up a `.mlir` file: a stage of an earlier build, or IR that a person or a tool wrote."""
 
 from pathlib import Path
 
@@ -16,10 +16,16 @@ from milliner.lowering.llvm import abi
 from milliner.package.build import PLATFORM, machine_for
 from milliner.package.c_names import require_identifier
 from milliner.package.platform import Platform
+from milliner.pipeline.pipeline import Pipeline, cut_after_upstream
 
 
 def read_ir(
-    path: Path, platform: Platform | None, target: Target | None, *, debug: bool
+    path: Path,
+    platform: Platform | None,
+    target: Target | None,
+    *,
+    debug: bool,
+    pipeline: Pipeline | None = None,
 ) -> tuple[Program, Platform]:
     """A program that is ready to build. The file's platform and processor are the defaults."""
     program = Program.read(path)
@@ -34,6 +40,7 @@ def read_ir(
                 message = "this stage is already tied to its processor: compile an earlier one"
                 raise InputError(message, str(path))
             program.machine = machine
+        cut_after_upstream(pipeline or Pipeline())[0].run(program)
         if debug and not DebugMode.of(program.operation) and not _has_plain_meaning(program):
             message = "this stage has no graph or schedule left to check: compile an earlier one"
             raise InputError(message, str(path))

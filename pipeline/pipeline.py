@@ -27,10 +27,11 @@ from milliner.lowering.framework.passes import (
     rule_pass,
 )
 from milliner.lowering.framework.rules import Rule, tallying
+from milliner.lowering.upstream.functions import has_work
 from milliner.pipeline.plugins import Plugin
 from milliner.pipeline.report import PassReport, Report
 from milliner.pipeline.running import run_own, run_upstream, upstream_manager
-from milliner.pipeline.standard import PLUGINS_GO_BEFORE, STAGES, STANDARD
+from milliner.pipeline.standard import PLUGINS_GO_BEFORE, STAGES, STANDARD, UPSTREAM
 from milliner.pipeline.syntax import name_of, options_of, steps_in
 
 # Called after each pass, with its name and the seconds that it took.
@@ -111,10 +112,12 @@ class Pipeline:
         if loaded.extend:
             with answerable("plugin", loaded.name):
                 loaded.extend(self)
-        elif PLUGINS_GO_BEFORE in self.passes:
-            self.insert_before(PLUGINS_GO_BEFORE, *names)
-        else:
-            self._insert(len(self.passes), names)
+            return self
+        for own, name in zip(loaded.passes, names, strict=True):
+            mark = UPSTREAM[0] if loaded.comes_first(own) else PLUGINS_GO_BEFORE
+            self._insert(
+                self._span(mark).start if mark in self.passes else len(self.passes), [name]
+            )
         return self
 
     def find(self, name: str) -> Pass | None:
@@ -144,16 +147,23 @@ class Pipeline:
         self.report = report = Report()
         with program.active(), extended(self._extensions):
             for step, after in zip_longest(self.passes, self.passes[1:]):
-                own, start = self.find(name := name_of(step)), perf_counter()
-                following = self.find(name_of(after)) if after else None
+                name, start = name_of(step), perf_counter()
                 with tallying(self._disabled_rules) as tally:
-                    run_own(step, own, program, following) if own else run_upstream(step, program)
+                    self._run_step(step, after, program)
                 program.release_constants()
                 seconds = perf_counter() - start
                 report.passes.append(PassReport(name, seconds, tally.fired, tally.declined))
                 if observer:
                     observer(name, seconds)
         return program
+
+    def _run_step(self, step: str, after: str | None, program: Program) -> None:
+        if step in UPSTREAM and not has_work(program.operation, is_first_pass=step == UPSTREAM[0]):
+            return
+        if own := self.find(name_of(step)):
+            run_own(step, own, program, self.find(name_of(after)) if after else None)
+        else:
+            run_upstream(step, program)
 
     def _insert(self, position: int, steps: Iterable[PassLike]) -> Self:
         self.passes = (*self.passes[:position], *self._admit(steps), *self.passes[position:])
@@ -198,7 +208,7 @@ class Pipeline:
             return STAGES[name]
         while stop < len(self.passes) and self.passes[stop] not in STANDARD:
             stop += 1
-        while name == "graph" and start and self.passes[start - 1] not in STANDARD:
+        while name in ("upstream", "graph") and start and self.passes[start - 1] not in STANDARD:
             start -= 1
         return self.passes[start:stop]
 
@@ -243,9 +253,16 @@ def default_pipeline() -> Pipeline:
     return pipeline
 
 
+def cut_after_upstream(pipeline: Pipeline) -> tuple[Pipeline, Pipeline]:
+    """The passes that bring a file to `es` and `nest`, and the rest."""
+    steps = pipeline.passes
+    count = max((at + 1 for at, step in enumerate(steps) if step in UPSTREAM), default=0)
+    return pipeline.with_passes(steps[:count]), pipeline.with_passes(steps[count:])
+
+
 def graph_steps(pipeline: Pipeline) -> list[str]:
     """Those before the first that lowers a graph."""
-    lowering = set(STANDARD) - {*STAGES["debug"], *STAGES["graph"]}
+    lowering = set(STANDARD) - {*UPSTREAM, *STAGES["debug"], *STAGES["graph"]}
     return list(takewhile(lambda step: step not in lowering, pipeline))
 
 

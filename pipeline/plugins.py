@@ -1,4 +1,4 @@
-"""A plugin is a Python file that declares rules, passes and operators."""
+"""A plugin is a Python file that declares rules, passes, operators and dialects."""
 
 import re
 import sys
@@ -9,14 +9,17 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from milliner.dialects.context import declared_dialects
 from milliner.dialects.errors import InputError
 from milliner.dialects.es.custom.declarations import claiming
 from milliner.dialects.es.custom.operators import Operator
 from milliner.dialects.extensions import Extension
+from milliner.dialects.kit import OPS
 from milliner.dialects.text import decode, printable
 from milliner.lowering.framework.guards import RuleError, answerable, is_unapplied
 from milliner.lowering.framework.passes import Pass, rule_pass
 from milliner.lowering.framework.rules import Rule
+from milliner.lowering.upstream.functions import is_foreign
 
 _serial = count()
 
@@ -28,6 +31,14 @@ class Plugin:
     extend: Callable[[Any], object] | None  # Puts the passes into a pipeline.
     operators: tuple[Operator, ...] = ()
     extensions: tuple[Extension, ...] = ()
+    declares_ops: bool = False
+
+    def comes_first(self, own: Pass) -> bool:
+        """Whether a pass is for ops that the stage `upstream` would refuse, or do away with."""
+        if not own.rules:
+            return self.declares_ops
+        names = (x for each in own.rules if not callable(each.roots) for x in each.roots)
+        return any(map(is_foreign, names))
 
     @staticmethod
     def read(path: Path) -> "Plugin":
@@ -44,6 +55,7 @@ class Plugin:
         try:
             with answerable("plugin", path.name), claiming(str(path)) as declarations:
                 exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+                declared_dialects()  # Registers its ops, so that a bad one is reported here.
         finally:
             sys.path.remove(folder)
         return Plugin.of(module, *declarations)
@@ -67,4 +79,8 @@ class Plugin:
         operators = dict.fromkeys(x for x in vars(module).values() if isinstance(x, Operator))
         extensions = *declarations, *(x for x in vars(module).values() if isinstance(x, Extension))
         extend = getattr(module, "extend", None)
-        return Plugin(file.name, tuple(passes), extend, tuple(operators), extensions)
+        named = vars(module).values()
+        has_ops = any(
+            is_foreign(x) and any(cls is each for each in named) for x, cls in OPS.items()
+        )
+        return Plugin(file.name, tuple(passes), extend, tuple(operators), extensions, has_ops)

@@ -2,6 +2,13 @@
 
 from collections.abc import Sequence
 
+UPSTREAM: Sequence[str] = (
+    "upstream-to-linalg",
+    "upstream-to-es",
+    "upstream-to-loops",
+    "upstream-to-nest",
+)
+
 GRAPH: Sequence[str] = (
     "es-infer-shapes",
     "es-dce",
@@ -100,6 +107,7 @@ LLVM: Sequence[str] = (
 )
 
 STAGES = {
+    "upstream": UPSTREAM,
     "debug": ("debug-clone",),
     "graph": GRAPH,
     "kernels": KERNELS,
@@ -113,7 +121,7 @@ STANDARD = tuple(name for stage in STAGES.values() for name in stage)
 # From here on, a pass looks at one kernel at a time, or at its declaration.
 FROM_KERNELS = STANDARD[STANDARD.index("nest-autoschedule") :]
 
-FOR_ANY_MACHINE = (*STAGES["debug"], *GRAPH)
+FOR_ANY_MACHINE = (*UPSTREAM, *STAGES["debug"], *GRAPH)
 
 # Here a graph is as it was written, less its dead code, repeats and constant arithmetic.
 PLUGINS_GO_BEFORE = "es-expand-operators"

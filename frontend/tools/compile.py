@@ -63,6 +63,7 @@ def run(options: argparse.Namespace) -> None:
     from milliner.package.bindings import languages_named
     from milliner.package.build import Build, Format, machine_for
     from milliner.package.ir_file import read_ir, require_c_names
+    from milliner.pipeline.pipeline import cut_after_upstream
 
     name = name_after(options.file) if options.name is None else options.name
     require_identifier(name, "--name")
@@ -84,7 +85,11 @@ def run(options: argparse.Namespace) -> None:
 
     if is_ir(options.file):
         refuse_sizes(options)
-        program, platform = read_ir(options.file, platform, target, debug=options.debug)
+        program, platform = read_ir(
+            options.file, platform, target, debug=options.debug, pipeline=pipeline
+        )
+        pipeline = cut_after_upstream(pipeline)[1]
+        altered = altered and pipeline
         require_c_names(program)
         lower_precision(program, request)
         if is_tuned:

@@ -34,7 +34,7 @@ def run(file: Path, options: argparse.Namespace) -> None:
     request = request_for(options, whole := pipeline_for(options))
     # Packed weights would only add views to every product.
     pipeline, sketches = whole.until("es-fuse").disable("es-pack-weights"), []
-    for graph in read_graphs(file, options):
+    for graph in read_graphs(file, options, whole):
         lower_precision(graph.program, request)
         sketches.append(Sketch(graph, pipeline.run(graph)))
     as_text = not options.output or options.output.suffix.lower() == ".txt"

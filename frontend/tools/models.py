@@ -144,7 +144,7 @@ def refuse_sizes(options: argparse.Namespace) -> None:
         raise InputError("--state and --output are for ONNX models, not for IR")
 
 
-def read_graphs(file: Path, options: argparse.Namespace) -> list[Graph]:
+def read_graphs(file: Path, options: argparse.Namespace, pipeline: Pipeline) -> list[Graph]:
     """An ONNX model, or each public function on tensors in a file of IR."""
     from milliner.dialects.es.graph import Graph
     from milliner.dialects.interface import INTERFACE
@@ -158,7 +158,7 @@ def read_graphs(file: Path, options: argparse.Namespace) -> list[Graph]:
     if not is_ir(file):
         return [read_model(file, options)]
     refuse_sizes(options)
-    whole, _ = read_ir(file, None, None, debug=False)
+    whole, _ = read_ir(file, None, None, debug=False, pipeline=pipeline)
     graphs = []
     with whole.active():
         for function in graphs_in(whole.operation):

@@ -10,7 +10,13 @@ from operator import methodcaller
 from pathlib import Path
 
 from milliner.dialects.attributes import encode
-from milliner.dialects.context import DIALECT_TYPES, irdl_text, mlir_context, upstream_dialects
+from milliner.dialects.context import (
+    allowing_unregistered,
+    declared_dialects,
+    irdl_text,
+    mlir_context,
+    upstream_dialects,
+)
 from milliner.dialects.errors import InputError, MillinerError
 from milliner.dialects.limits import read_limited
 from milliner.dialects.program import BYTECODE_MAGIC, Program
@@ -24,6 +30,7 @@ from milliner.tools.options import Parser
 
 _SEPARATOR = "// -----"
 _SWITCHES = {
+    "--allow-unregistered-dialect": "allow ops, types and attributes of dialects that are unknown",
     "--split-input-file": f"treat each part between '{_SEPARATOR}' lines on its own",
     "--verify-diagnostics": "check errors and warnings against expected-* comments",
     "--mlir-print-ir-before-all": "print the IR to standard error before each pass",
@@ -35,8 +42,8 @@ _SWITCHES = {
     "--emit-bytecode": "write MLIR's binary form",
     "--list-passes": "list the passes, with a plugin's, and the stages",
     "--list-rules": "list the rules, with a plugin's",
-    "--show-dialects": "list the dialects",
-    "--print-irdl": "print Milliner's dialects, for mlir-opt --irdl-file",
+    "--show-dialects": "list the dialects, with a plugin's",
+    "--print-irdl": "print Milliner's and a plugin's dialects, for mlir-opt --irdl-file",
 }
 _LISTS = {
     "--mlir-print-ir-before": ("PASS,...", "print the IR to standard error before these passes"),
@@ -52,7 +59,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if listing := "\n".join(_listing(options, pipeline)):
             print(listing)
             return 0
-        return _run(options, pipeline)
+        with allowing_unregistered(options.allow_unregistered_dialect):
+            return _run(options, pipeline)
     except MillinerError as error:
         print(f"{error.where or 'milliner-opt'}: error: {error.message}", file=sys.stderr)
         return 1
@@ -116,7 +124,8 @@ def _listing(options: argparse.Namespace, pipeline: Pipeline) -> Iterator[str]:
             summary = (inspect.getdoc(rule.function) or "").partition("\n")[0]
             yield f"{rule.name:<30} {summary}".rstrip()
     if options.show_dialects:
-        yield "Available Dialects: " + ",".join(sorted([*DIALECT_TYPES, *upstream_dialects()]))
+        names = [*declared_dialects(), *upstream_dialects()]
+        yield "Available Dialects: " + ",".join(sorted(names))
     if options.print_irdl:
         yield irdl_text().rstrip()
 

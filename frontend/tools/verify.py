@@ -27,7 +27,7 @@ def run(options: argparse.Namespace) -> None:
         raise InputError(f"--tolerance must be 0 or more, not {options.tolerance}")
     pipeline = pipeline_for(options)
     request = request_for(options, pipeline)
-    for graph in read_graphs(options.file, options):
+    for graph in read_graphs(options.file, options, pipeline):
         examples = example_inputs(graph, options.inputs, abs(options.seed))
         if request:
             report(graph.without_state(), request, examples, options.tolerance)

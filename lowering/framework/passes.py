@@ -91,7 +91,8 @@ def built_in_pass(name: str) -> Pass | None:
     for level in _levels():
         if name in _BUILT_IN:
             break
-        _import_level(level)
+        if (level == "upstream") == name.startswith("upstream-"):  # Few programs need that one.
+            _import_level(level)
     return _BUILT_IN.get(name)
 
 

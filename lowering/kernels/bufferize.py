@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.analysis.index import dense_strides
 from milliner.dialects.constants import constant_array
 from milliner.dialects.es import ops
 from milliner.dialects.es.types import Array, shape_in
@@ -32,16 +33,22 @@ def new_buffer(tensor: ir.Type) -> ir.Value:
 
 
 def flattened(buffer: ir.Value, count: Dim) -> ir.Value:
-    if isinstance(count, int):
-        return emit.reinterpret(buffer, [count])
+    return in_shape(buffer, [count])
+
+
+def in_shape(buffer: ir.Value, shape: Sequence[Dim]) -> ir.Value:
+    """A dense buffer's elements in another shape."""
+    groups, dynamic = (shape, dense_strides(shape)), ir.ShapedType.get_dynamic_size()
+    opened = [[nest.OpenSize(x).value for x in each if isinstance(x, Size)] for each in groups]
+    sizes, strides = ([dynamic if isinstance(x, Size) else x for x in each] for each in groups)
     return emit.value(
         "memref.reinterpret_cast",
-        memref_type([None], buffer.type.element_type),
-        *(buffer, nest.OpenSize(count).value),
-        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, 1, 0]),
+        ir.MemRefType.get(sizes, buffer.type.element_type),
+        *(buffer, *opened[0], *opened[1]),
+        operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, 0, *map(len, opened)]),
         static_offsets=ir.DenseI64ArrayAttr.get([0]),
-        static_sizes=ir.DenseI64ArrayAttr.get([ir.ShapedType.get_dynamic_size()]),
-        static_strides=ir.DenseI64ArrayAttr.get([1]),
+        static_sizes=ir.DenseI64ArrayAttr.get(sizes),
+        static_strides=ir.DenseI64ArrayAttr.get(strides),
     )
 
 

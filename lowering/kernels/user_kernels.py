@@ -18,7 +18,7 @@ from milliner.dialects.es import ops
 from milliner.dialects.es.custom.call_builder import count_arguments
 from milliner.dialects.es.custom.meanings import invoke, meaning_of, meaningless, naming
 from milliner.dialects.es.inference import replace_outputs
-from milliner.dialects.es.types import dtype_of, is_unshaped, shape_of, types_in
+from milliner.dialects.es.types import dtype_of, is_unshaped, shape_in, shape_of, types_in
 from milliner.dialects.interface import Interface
 from milliner.dialects.kit import PACK
 from milliner.dialects.naming import name_by_hash
@@ -38,7 +38,7 @@ from milliner.lowering.framework.graphs import GROUP, graphs_in
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.framework.rules import Replacement, erase, rule
 from milliner.lowering.kernels.anchor import anchor, never
-from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, flat_type
+from milliner.lowering.kernels.bufferize import as_tensor, buffer_of, in_shape, new_buffer
 from milliner.lowering.kernels.kernel import Kernel
 
 
@@ -205,9 +205,9 @@ def call_users_kernel(op: ops.Custom) -> Replacement:
         return None
     _definition(op, enclosing(op.operation, "builtin.module"))
     types = types_in(op.type)
-    outputs = [nest.Temp(flat_type(each)).buffer for each in types]
-    shapes = [*(x.type.shape for x in op.xs), *(each.shape for each in types)]
-    call = emit.call(str(op.kernel), list(map(emit.reinterpret, [*flat, *outputs], shapes)))
+    outputs = [*map(new_buffer, types)]
+    shapes = [*map(shape_of, op.xs), *map(shape_in, types)]
+    call = emit.call(str(op.kernel), list(map(in_shape, [*flat, *outputs], shapes)))
     call.attributes[marks.OUTPUTS] = encode(len(outputs))
     tensors = list(map(as_tensor, outputs, types))
     if op.declared.has_one_output:

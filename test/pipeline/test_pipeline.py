@@ -43,7 +43,9 @@ def test_insertion_goes_before_the_first_run_and_after_the_last():
     pipeline = Pipeline(["es-cse", "es-dce", "es-cse"])
     pipeline.insert_before("es-cse", "cse").insert_after("es-cse", tanh_to_negation)
     assert list(pipeline) == ["cse", "es-cse", "es-dce", "es-cse", "tanh-to-negation"]
-    assert Pipeline().insert_after("graph", "cse").passes.index("cse") == 1 + len(GRAPH)
+    assert Pipeline().insert_after("graph", "cse").passes.index("cse") == len(
+        STAGES["upstream"]
+    ) + 1 + len(GRAPH)
 
 
 def test_disabling_a_pass_or_a_rule():

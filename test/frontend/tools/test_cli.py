@@ -163,14 +163,14 @@ def test_handwritten_ir_needs_no_interface(milliner, tmp_path):
     [
         ("func.func @f(", "", r"bad.mlir:1:\d+: expected"),
         ("", "", "no public function"),
-        ("func.func @f(%a: memref<?xf32>) { return }", "", "bad.mlir:1:1: .*C cannot pass"),
+        ("func.func @f(%a: memref<*xf32>) { return }", "", "bad.mlir:1:1: .*C cannot pass"),
         ('func.func @"a b"() { return }', "", "must be a C identifier"),
         ("func.func @int() { return }", "", "reserved"),
         ("func.func @malloc() { return }", "", "reserved"),
         (
             "func.func @f() { gpu.barrier return }",
             "",
-            "bad.mlir:1:18: 'gpu.barrier' could not be lowered",
+            "bad.mlir:1:18: 'gpu.barrier': this op is not supported",
         ),
         ("func.func @f() { return }", "--debug", "no graph or schedule left"),
         ("func.func @f() { return }", "--dim n=1", "are for ONNX"),

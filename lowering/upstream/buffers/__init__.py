@@ -1,0 +1,1 @@
+"""Functions on buffers become nests."""
