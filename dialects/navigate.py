@@ -4,14 +4,16 @@ Two traps in the bindings: an operation's hash changes with its operands and att
 comparing an operation with None raises.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import TypeVar
 
-from mlir import ir
+from mlir import ir, rewrite
 
 from milliner.dialects.kit import PACK, Op
 
 _OpT = TypeVar("_OpT", bound=Op)
+_FEW_NAMES = 24
 
 
 def operations(block: ir.Block) -> list[ir.Operation]:
@@ -42,6 +44,10 @@ def walk(
 
 def descendants(root: ir.Operation, *names: str, inner_first: bool = False) -> list[ir.Operation]:
     """`root` and all within it, in pre- or post-order; only those called `names`, if given."""
+    if 0 < len(names) <= _FEW_NAMES and len(root.regions):
+        within = _named_within(root, names)
+        within += [root.operation] if root.name in names else []
+        return within if inner_first else _outer_first(within)
     found = []
 
     def visit(operation: ir.Operation) -> ir.WalkResult:
@@ -51,6 +57,29 @@ def descendants(root: ir.Operation, *names: str, inner_first: bool = False) -> l
 
     walk(root, visit, ir.WalkOrder.POST_ORDER if inner_first else ir.WalkOrder.PRE_ORDER)
     return found
+
+
+def _named_within(root: ir.Operation, names: Sequence[str]) -> list[ir.Operation]:
+    """In post-order. A walk calls Python for every op, and this driver only for those it wants.
+
+    It passes over blocks that no branch reaches.
+    """
+    found: dict[ir.OpView, object] = {}
+    patterns = rewrite.RewritePatternSet(root.context)
+    for name in names:
+        patterns.add(name, found.__setitem__)  # An interrupt cannot begin in a built-in method.
+    rewrite.walk_and_apply_patterns(root, patterns.freeze())
+    return [each.operation for each in found]
+
+
+def _outer_first(post_order: Sequence[ir.Operation]) -> list[ir.Operation]:
+    trees: list[list[ir.Operation]] = []
+    for operation in post_order:
+        start = len(trees)
+        while start and len(operation.regions) and operation in ancestors(trees[start - 1][0]):
+            start -= 1
+        trees[start:] = [[operation, *chain.from_iterable(trees[start:])]]
+    return [*chain.from_iterable(trees)]
 
 
 def functions_in(module: ir.Operation) -> list[ir.Operation]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.attributes import decode as decode_attribute
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.constants import DIGEST, ConstantStore, active_store
 from milliner.dialects.context import mlir_context, setting
@@ -196,7 +198,14 @@ def machine_of(operation: ir.Operation) -> Machine:
     """The processor that the module around `operation` is compiled for."""
     while operation.name != "builtin.module":
         operation = operation.parent
-    return lookup(operation, _MACHINE, Machine) or Machine()
+    attributes = operation.attributes
+    return _decoded_machine(attributes[_MACHINE]) if _MACHINE in attributes else Machine()
+
+
+@cache
+def _decoded_machine(attribute: ir.Attribute) -> Machine:
+    machine: Machine = decode_attribute(attribute, Machine)
+    return machine
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from enum import Enum
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,7 @@ class ScalarType(Enum):
         return ScalarType[name]
 
     @staticmethod
+    @cache
     def from_mlir(element: ir.Type) -> ScalarType:
         """Read an element type; a signless integer counts as signed."""
         try:
@@ -65,7 +67,7 @@ class ScalarType(Enum):
     def numpy(self) -> np.dtype[Any]:
         if self is not ScalarType.bfloat16:
             return np.dtype("int64" if self is ScalarType.index else self.name)
-        from ml_dtypes import bfloat16  # Importing it takes most of a second.
+        from ml_dtypes import bfloat16  # Some of its releases are slow to import.
 
         dtype: np.dtype[Any] = np.dtype(bfloat16)
         return dtype

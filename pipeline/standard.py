@@ -73,6 +73,7 @@ LOOPS: Sequence[str] = (
     "nest-divide-unsigned",
     "nest-fuse-multiply-add",
     "nest-unroll",
+    "cse",
     "canonicalize",
     "cse",
 )
@@ -90,6 +91,7 @@ LLVM: Sequence[str] = (
     "llvm-read-random-state",
     "llvm-place-temps",
     "llvm-place-constants",
+    "llvm-open-windows",
     "llvm-record-failures",
     "llvm-call-libm",
     "llvm-round-bfloat16",

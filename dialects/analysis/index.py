@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar, cast
 
 from mlir import ir
@@ -47,6 +48,7 @@ class Ratio:
 
 
 _COMPOUNDS = (Quotient, Scaled, Ratio)
+_COMPOUND_TYPES = frozenset(_COMPOUNDS)
 
 
 class Index:
@@ -56,7 +58,9 @@ class Index:
 
     def __init__(self, constant: int = 0, terms: Mapping[Atom, int] | None = None) -> None:
         self.constant = constant
-        self.terms = {atom: factor for atom, factor in terms.items() if factor} if terms else {}
+        if terms and 0 in terms.values():
+            terms = {atom: factor for atom, factor in terms.items() if factor}
+        self.terms: Mapping[Atom, int] = terms or {}  # Nobody changes it afterwards.
         self._hash: int | None = None
         self._variables: list[Atom] | None = None
 
@@ -70,10 +74,9 @@ class Index:
 
         Only a product or quotient with an open size that it `looks_into` becomes a compound.
         """
-        source = defining_op(value)
-        if source is None:
-            return Index.variable(value)
-        of = partial(Index.of, looks_into=looks_into)
+        if isinstance(owner := value.owner, ir.Block):
+            return Index(0, {value: 1})
+        source, of = owner.operation, partial(Index.of, looks_into=looks_into)
         match source.name:
             case "arith.constant":
                 return Index(source.attributes["value"].value)
@@ -126,9 +129,9 @@ class Index:
     def variables(self) -> list[Atom]:
         """The atoms at the leaves, those inside quotients too, each once."""
         if self._variables is None:
-            self._variables = list(
-                dict.fromkeys(leaf for atom in self.terms for leaf in _leaves(atom))
-            )
+            self._variables = [*self.terms]
+            if not _COMPOUND_TYPES.isdisjoint(map(type, self._variables)):
+                self._variables = [*dict.fromkeys(chain.from_iterable(map(_leaves, self.terms)))]
         return self._variables
 
     def is_linear_in(self, atom: Atom) -> bool:
@@ -154,14 +157,17 @@ class Index:
         return total
 
     def substitute(self, values: Mapping[Atom, IndexLike]) -> Index:
-        if not any(atom in values for atom in self.variables()):
+        if values.keys().isdisjoint(self.variables()):
             return self
         constant, terms = self.constant, dict[Atom, int]()
         for atom, factor in self.terms.items():
             if isinstance(atom, _COMPOUNDS):
                 value = rebuilt(atom, lambda inner: inner.substitute(values))
+            elif (given := values.get(atom)) is None:
+                terms[atom] = terms.get(atom, 0) + factor
+                continue
             else:
-                value = as_index(values[atom]) if atom in values else Index.variable(atom)
+                value = given if type(given) is Index else as_index(given)
             constant += value.constant * factor
             for inner, inner_factor in value.terms.items():
                 terms[inner] = terms.get(inner, 0) + inner_factor * factor
@@ -248,7 +254,12 @@ class Index:
         return self * -1
 
     def __sub__(self, other: IndexLike) -> Index:
-        return self + -other
+        if type(other) is not Index:
+            return self + -other
+        terms = dict(self.terms)
+        for atom, factor in other.terms.items():
+            terms[atom] = terms.get(atom, 0) - factor
+        return Index(self.constant - other.constant, terms)
 
     def __rsub__(self, other: Dim) -> Index:
         return -self + other
@@ -358,8 +369,13 @@ def _map_results(
 ) -> list[Index]:
     """None, if the map is only semi-affine."""
     affine_map = operation.attributes["map"]
-    is_affine = all(result.is_affine for result in _read_map(affine_map))
-    return applied(affine_map, map(of, operation.operands)) if is_affine else []
+    return applied(affine_map, map(of, operation.operands)) if is_affine_map(affine_map) else []
+
+
+@cache
+def is_affine_map(attribute: ir.AffineMapAttr) -> bool:
+    results = _read_map(attribute)
+    return bool(results) and all(result.is_affine for result in results)
 
 
 def applied(affine_map: ir.AffineMapAttr, operands: Iterable[Index]) -> list[Index]:

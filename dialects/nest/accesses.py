@@ -30,6 +30,7 @@ VIEWS = (
     "memref.subview",
     "memref.transpose",
     "memref.view",
+    ops.Window.NAME,
 )
 
 

@@ -9,6 +9,7 @@ stores and views. Every loop counts from zero in steps of one.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 from mlir import ir
 from mlir.ir import Attribute, Block, Type, Value
@@ -23,7 +24,7 @@ from milliner.dialects.size import Size, Symbol
 
 
 def _exactly(name: str) -> Constraint:
-    return Constraint(name, lambda found: str(found) == name)
+    return Constraint(name, cache(lambda found: str(found) == name))
 
 
 INDEX = _exactly("index")
@@ -58,6 +59,23 @@ class Constant(Op):
         if not BUFFER.accepts(self.type) or not self.type.has_static_shape:
             raise InputError(f"a constant is a memref of fixed shape, not {self.type}")
         constant_array(self.value, self.type.shape, ScalarType.from_mlir(self.type.element_type))
+
+
+@op("nest")
+class Window(Op):
+    """The elements of a flat buffer from `start` on, as a buffer of their own."""
+
+    buffer: Value = operand(BUFFER)
+    start: int
+    type: Type = result_type()
+    part: Value = result()
+
+    def check(self) -> None:
+        whole = self.buffer.type
+        lengths = [x.shape[0] for x in (whole, self.type) if BUFFER.accepts(x) and x.rank == 1]
+        flat = [ir.MemRefType.get([max(length, 0)], whole.element_type) for length in lengths]
+        if flat != [whole, self.type] or not 0 <= self.start <= lengths[0] - lengths[1]:
+            raise InputError(f"{whole} holds no {self.type} at {self.start}")
 
 
 @op("nest")

@@ -38,6 +38,7 @@ from milliner.lowering.kernels import (
     pointwise,
     signature,
     user_kernels,
+    windows,
 )
 from milliner.lowering.kernels.addressing import size_of
 from milliner.lowering.kernels.bufferize import as_tensor, constant_under, flat_type, new_buffer
@@ -62,7 +63,7 @@ def group_to_call(group: ir.Operation) -> Replacement:
     if not any(member.name.startswith("es.") for member in members) or not all(casts):
         return None
     # Each use gets an argument of its own, so that the kernel can cache one role of a tensor.
-    inputs = [emit.clone(cast, {}).result for cast in casts]
+    inputs = [windows.input_for(user, x) for (user, _), x in zip(uses, casts, strict=True)]
     for (member, number), value in zip(uses, inputs, strict=True):
         member.operands[number] = value
     anchor = anchor_of(group)
@@ -121,7 +122,7 @@ def _define_kernel(group: ir.Operation, inputs: list[ir.Value]) -> tuple[str, li
     assert graph
     anchor = anchor_of(group)
     with ir.InsertionPoint(graph):
-        types = [flat_type(each.type) for each in (*inputs, result)]
+        types = [*(each.owner.operands[0].type for each in inputs), flat_type(result.type)]
         function = emit.function("kernel", types, public=False)
     *buffers, output = body(function).arguments
     with ir.InsertionPoint(body(function)):
@@ -202,6 +203,7 @@ def _work_of(group: ir.Operation) -> marks.Work:
 
 
 def _to_nest(module: ir.Operation) -> None:
+    windows.mark_sliding_slices(module)
     with setting(_kernels, {}):
         apply_rules(module, _RULES)
 

@@ -34,8 +34,9 @@ def use_winograd(op: ops.Conv) -> Replacement:
     if costs[tile] > _WORTH_IT * direct or not np.isfinite(weights).all():
         return None
     spread = np.kron(*[transforms(tile).filter] * 2)
-    taps = weights.reshape(filters, channels, -1).T.reshape(TAPS**2, -1)
-    u = np.stack([(row @ taps).astype(np.float32) for row in spread])
+    u = np.empty((len(spread), channels, filters), np.float32)
+    for channel in range(channels):  # So the float64 values stay in the cache.
+        u[:, channel] = spread @ weights[:, channel].reshape(filters, -1).T
     ends = (end + -length % tile for end, length in zip(op.pads[2:], size, strict=True))
     before, after = (0, 0, *op.pads[:2]), (0, 0, *ends)
     x = ops.Pad(op.x, before, after).y if any(before + after) else op.x

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from mlir import ir
+from mlir.dialects import llvm
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import lookup
@@ -19,6 +20,8 @@ HIDDEN = 1  # LLVM's visibility.
 TAKES_STATUS = "milliner.takes_status"
 # On an entry that takes its arguments by MLIR's convention, since no `Interface` describes them.
 MLIR_ENTRY = "milliner.mlir_entry"
+
+_DYNAMIC = -(2**31)  # Among an address's constant indices: the next operand.
 
 
 def pointer() -> ir.Type:
@@ -88,6 +91,11 @@ def address_of_buffer(buffer: ir.Value) -> ir.Value:
     descriptor = cast(buffer, llvm_type(buffer.type))
     position = ir.DenseI64ArrayAttr.get([1])
     return emit.value("llvm.extractvalue", pointer(), descriptor, position=position)
+
+
+def shifted(address: ir.Value, offset: ir.Value) -> ir.Value:
+    """The address so many bytes further on."""
+    return llvm.getelementptr(pointer(), address, [offset], [_DYNAMIC], integer(8), None)
 
 
 def span_of(buffer: ir.Value) -> list[ir.Value]:

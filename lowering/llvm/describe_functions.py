@@ -16,6 +16,7 @@ from milliner.lowering.llvm.overlaps import OVERLAPPING
 
 # Without "no-builtins", LLVM would call functions that some C libraries lack.
 _EVERYWHERE = ("nounwind", "no-builtins")
+_FEW_CALLS, _FEW_OPERATIONS = 8, 100  # More of both, and copies cost more than calls.
 
 
 @module_pass("llvm-describe-functions")
@@ -39,7 +40,9 @@ def describe_functions(module: ir.Operation) -> None:
             asked = "no_inline" in attributes or symbol_name(function) in called_apart
             # Each copy of a call to the pool would only lengthen the graph's function.
             heavy = ["scf.for", *["llvm.call"] * (counts[symbol_name(function)] > 1)]
-            apart = asked or descendants(function, *heavy)
+            copies = counts[symbol_name(function)]
+            is_bulky = copies > _FEW_CALLS and len(body(function).operations) > _FEW_OPERATIONS
+            apart = asked or is_bulky or descendants(function, *heavy)
             attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * bool(apart)])
             if abi.MLIR_ENTRY not in attributes and marks.SEPARATE not in attributes:
                 linkage = "llvm.linkage" if function.name == "func.func" else "linkage"

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 from mlir import ir
-from mlir.dialects import llvm
 
 from milliner.dialects import emit
 from milliner.dialects.es.shapes import MAX_ELEMENTS
@@ -22,7 +21,6 @@ from milliner.lowering.llvm import abi
 from milliner.lowering.llvm.size_arithmetic import SizeArithmetic
 
 _WORD = ScalarType.int64
-_DYNAMIC = -(2**31)  # Among an address's constant indices: the next operand.
 
 
 def as_called(interface: Interface) -> Interface:
@@ -79,7 +77,7 @@ def spread(
 
     def value(each: Parameter) -> ir.Value:
         if each.form is Form.state:  # The one that gives the length has no elements, and no place.
-            return _after(address, sizes.value(offsets.get(each.name, 0)).value)
+            return abi.shifted(address, sizes.value(offsets.get(each.name, 0)).value)
         return given.get(each.name) or sizes.value(from_text(each.size)).value
 
     return [*map(value, interface.parameters)]
@@ -167,10 +165,6 @@ def _rewind(
                 _clear(symbols, state, address, given)
             _store(address, LENGTH_WORD, wanted)
     return emit.value("llvm.load", abi.integer(32), status)
-
-
-def _after(address: ir.Value, offset: ir.Value) -> ir.Value:
-    return llvm.getelementptr(abi.pointer(), address, [offset], [_DYNAMIC], abi.integer(8), None)
 
 
 def _word(address: ir.Value, word: int) -> tuple[ir.Value, Sequence[ir.Value]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -100,14 +101,23 @@ def elsewhere(index: Index, is_local: Callable[[Atom], bool]) -> Index:
 
 def local_to(scope: ir.Operation) -> Callable[[Atom], bool]:
     """True of the atoms that may differ between two iterations of `scope`."""
-    return lambda atom: not isinstance(atom, ir.Value) or defined_within(atom, scope)
+    return cache(lambda atom: not isinstance(atom, ir.Value) or defined_within(atom, scope))
 
 
 def meeting(first: Access, second: Access, is_local: Callable[[Atom], bool]) -> Facts:
     """What holds when `first` touches the element that `second` does in another iteration."""
     axes = zip(first.subscripts, second.subscripts, strict=True)
+    return _meeting(axes, first.facts, second.facts, is_local)
+
+
+def _meeting(
+    axes: Iterable[tuple[Index, Index]],
+    first: Facts,
+    second: Facts,
+    is_local: Callable[[Atom], bool],
+) -> Facts:
     same = [c for here, there in axes for c in equal(here, elsewhere(there, is_local))]
-    return first.facts.assuming([*(elsewhere(c, is_local) for c in second.facts.conditions), *same])
+    return first.assuming([*(elsewhere(c, is_local) for c in second.conditions), *same])
 
 
 def conflicting_pairs(found: Iterable[Access]) -> Iterator[tuple[Access, Access]]:
@@ -133,12 +143,22 @@ def carried_by(
     counter, is_local = Index.variable(loop.counter), local_to(loop.operation)
     distance = counter - elsewhere(counter, is_local)
     found = accesses(loop.operation) if among is None else among
+
+    @cache
+    def tells_apart(here: Index, there: Index) -> bool:
+        gap = here - elsewhere(there, is_local)
+        return gap == distance * (gap.coefficient(loop.counter) or 1)
+
+    @cache
+    def may_meet(axes: tuple[tuple[Index, Index], ...], here: Facts, there: Facts) -> bool:
+        return _meeting(axes, here, there, is_local).allows([[distance - 1], [-distance - 1]])
+
     for first, second in conflicting_pairs(a for a in found if not is_local(a.root)):
-        axes = zip(first.subscripts, second.subscripts, strict=True)
-        gaps = [here - elsewhere(there, is_local) for here, there in axes]
-        tells_apart = any(gap == distance * (gap.coefficient(loop.counter) or 1) for gap in gaps)
-        if tells_apart or harmless(first, second):
+        axes = tuple(zip(first.subscripts, second.subscripts, strict=True))
+        if any(tells_apart(*pair) for pair in axes) or harmless(first, second):
             continue
-        if meeting(first, second, is_local).allows([[distance - 1], [-distance - 1]]):
+        # Many accesses differ only in a constant subscript, and one answer serves them all.
+        moving = tuple(pair for pair in axes if pair[0].terms and pair[1].terms)
+        if all(may_meet(some, first.facts, second.facts) for some in (moving, axes)):
             return first, second
     return None

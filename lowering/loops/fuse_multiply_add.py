@@ -26,7 +26,7 @@ def fuse(operation: ir.Operation) -> Replacement:
 
 def _may_fuse(operation: ir.Operation) -> bool:
     element = getattr(operation.result.type, "element_type", operation.result.type)
-    has_fma = str(element) in ("f32", "f64") and machine_of(operation).has_fma
+    has_fma = isinstance(element, ir.F32Type | ir.F64Type) and machine_of(operation).has_fma
     return has_fma and not marks.is_precise(operation)
 
 
@@ -34,4 +34,4 @@ def _negated(value: ir.Value) -> ir.Value:
     return emit.value("arith.negf", value.type, value)
 
 
-rule_pass("nest-fuse-multiply-add", "Turn a * b + c into one instruction.", fuse)
+rule_pass("nest-fuse-multiply-add", "Turn a * b + c into one instruction.", fuse, once=True)

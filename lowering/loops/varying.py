@@ -2,7 +2,7 @@
 
 from mlir import ir
 
-from milliner.dialects.analysis.index import Index
+from milliner.dialects.analysis.index import Index, is_affine_map
 from milliner.dialects.navigate import blocks, operations
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import LOAD, STORE
@@ -34,7 +34,7 @@ class Varying:
     def _visit(self, block: ir.Block, masked: bool) -> None:
         for operation in operations(block)[:-1]:
             name = operation.name
-            varies = any(used in self for used in operation.operands)
+            varies = not self.values.isdisjoint(operation.operands)
             if name in ("scf.for", "scf.if"):
                 self.has_inner_loop |= name == "scf.for"
                 self.fits_lanes &= not len(operation.results) and (name == "scf.if" or not varies)
@@ -44,8 +44,8 @@ class Varying:
             if name.startswith(_MAY_TRAP) and not name.endswith("f") and not _is_ratio(operation):
                 self.may_trap = True
                 self.fits_lanes &= not masked
-            if name == "affine.apply" and _is_semi_affine(operation):
-                self.fits_lanes &= not varies
+            if name == "affine.apply" and varies:
+                self.fits_lanes &= is_affine_map(operation.attributes["map"])
             if not name.startswith(_LANEWISE):
                 self.fits_lanes &= is_pure(operation) and not varies
             if varies or (masked and name == LOAD):
@@ -64,7 +64,3 @@ class Varying:
 def _is_ratio(division: ir.Operation) -> bool:
     """A kernel divides only by the size of an axis that it is on, which is then not 0."""
     return division.name == "arith.divui" and Index.of(division.operands[1]).is_size
-
-
-def _is_semi_affine(apply: ir.Operation) -> bool:
-    return apply.result in Index.of(apply.result, looks_into=lambda value: False).terms

@@ -102,5 +102,5 @@ def _plannable(operation: ir.Operation) -> Lifetime | None:
 
 def _users_through_views(buffer: ir.Value) -> Iterator[ir.Operation]:
     for user in users(buffer):
-        is_view = user.name == "memref.reinterpret_cast"
+        is_view = user.name in ("memref.reinterpret_cast", ops.Window.NAME)
         yield from _users_through_views(user.result) if is_view else [user]
