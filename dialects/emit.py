@@ -18,7 +18,7 @@ def operation(
     regions: int = 0,
     **attributes: Any,
 ) -> ir.Operation:
-    encoded = {key: encode(item) for key, item in attributes.items()}
+    encoded = {key: encode(item) for key, item in attributes.items()} if attributes else None
     return ir.Operation.create(
         name, list(results), list(operands), encoded, None, regions
     ).operation

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import islpy as isl
 
@@ -75,6 +76,8 @@ class Facts:
         """
         if index.is_constant:
             return index.constant, index.constant
+        if (found := self._range_in_box(index)) is not None:
+            return found
         moving = index - index.constant
         if moving not in self._ranges:
             names = _Names()
@@ -82,6 +85,34 @@ class Facts:
             self._ranges[moving] = extremes(names.set(f"x = {value} and {known}", leading="x"))
         low, high = self._ranges[moving]
         return low + index.constant, high + index.constant
+
+    def _range_in_box(self, index: Index) -> tuple[float, float] | None:
+        """Most questions are about sums of counters with fixed bounds, and need no solver."""
+        low: float = index.constant
+        high = low
+        for atom, factor in index.terms.items():
+            ends = self._box.get(atom)
+            if ends is None or ends[0] > ends[1]:
+                return None
+            low, high = low + ends[factor < 0] * factor, high + ends[factor > 0] * factor
+        return low, high
+
+    @cached_property
+    def _box(self) -> dict[Atom, list[float]]:
+        """The bounds of each variable that is compared only with constants."""
+        box, tied = dict[Atom, list[float]](), set[Atom]()
+        for condition in self.conditions:
+            variables = condition.variables()
+            factor = condition.coefficient(variables[0]) if len(condition.terms) == 1 else 0
+            if abs(factor) != 1:
+                tied.update(variables)
+                continue
+            ends = box.setdefault(variables[0], [-math.inf, math.inf])
+            if factor > 0:
+                ends[0] = max(ends[0], -condition.constant)
+            else:
+                ends[1] = min(ends[1], condition.constant)
+        return {atom: ends for atom, ends in box.items() if atom not in tied}
 
     def fixed_value(self, index: Index) -> int | None:
         low, high = self.range(index)

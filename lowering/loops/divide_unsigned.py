@@ -1,15 +1,21 @@
 """Uses unsigned division in subscripts where it can: rounding a signed one down is costly."""
 
+from contextvars import ContextVar
+
 from mlir import ir
 
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index, Quotient
+from milliner.dialects.context import setting
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import facts_at
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.framework.passes import rule_pass
-from milliner.lowering.framework.rules import Replacement, rule
+from milliner.lowering.framework.passes import Pass
+from milliner.lowering.framework.rules import Replacement, apply_rules, rule
+
+# What holds in each block. In one sweep from the top, its bounds are final before it is entered.
+_surroundings: ContextVar[dict[ir.Block, Facts]] = ContextVar("surroundings")
 
 
 @rule("affine.apply")
@@ -18,7 +24,7 @@ def divide_unsigned(operation: ir.Operation) -> Replacement:
     index = Index.of(operation.result, looks_into=lambda value: False)
     if not any(isinstance(atom, Quotient) for atom in index.terms):
         return None
-    facts = facts_at(operation)
+    facts = facts_at(operation, _surroundings.get(None))
     index = facts.simplify(index)
     return _lowered(index).emit() if _is_natural(index, facts) else None
 
@@ -55,9 +61,11 @@ def _lowered(index: Index) -> Index:
     return total
 
 
-rule_pass(
-    "nest-divide-unsigned",
-    "Divide subscripts that are never negative as unsigned.",
-    divide_unsigned,
-    multiply_by_reciprocal,
-)
+def _divide(module: ir.Operation) -> None:
+    with setting(_surroundings, {}):
+        apply_rules(module, _RULES, once=True)
+
+
+_RULES = divide_unsigned, multiply_by_reciprocal
+_SUMMARY = "Divide subscripts that are never negative as unsigned."
+Pass("nest-divide-unsigned", _SUMMARY, _divide, True, _RULES)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from mlir import ir
 
@@ -37,6 +38,7 @@ class Lanes:
     mask: ir.Value | None = None
     vectors: dict[ir.Value, ir.Value] = field(default_factory=dict)
     stop: Index | None = None  # If the mask is just that of the iterations before this one.
+    splats: dict[tuple[ir.Value, ir.Block], ir.Value] = field(default_factory=dict)
 
     def type_for(self, element: ir.Type) -> ir.Type:
         return ir.VectorType.get([self.width], element)
@@ -47,7 +49,10 @@ class Lanes:
     def vector(self, value: ir.Value) -> ir.Value:
         """What `value`, of the scalar loop, holds in each lane."""
         if value not in self.varying:
-            return self.splat(self.scalars.get(value, value))
+            scalar, _ = key = self.scalars.get(value, value), ir.InsertionPoint.current.block
+            if key not in self.splats:
+                self.splats[key] = self.splat(scalar)
+            return self.splats[key]
         if value in self.vectors:
             return self.vectors[value]
         return self._spread(self._index(value)).value
@@ -146,6 +151,10 @@ class Lanes:
             low >= 0 and high <= end for (low, high), end in zip(ranges, ends, strict=True)
         )
 
+    @cached_property
+    def _known(self) -> Facts:
+        return Facts([Index.variable(LANE), self.width - 1 - Index.variable(LANE)])
+
     def _index(self, value: ir.Value) -> Index:
         """An index of the scalar loop in terms of the lane, of scalars, and of vectors."""
         lane = Index.variable(LANE)
@@ -158,7 +167,7 @@ class Lanes:
 
         original = Index.of(value, looks_into=self.varying.__contains__)
         index = original.substitute({atom: translate(atom) for atom in original.variables()})
-        return Facts([lane, self.width - 1 - lane]).simplify(index)
+        return self._known.simplify(index)
 
     def _spread(self, index: Index) -> Number:
         def number(vector: ir.Value) -> Number:

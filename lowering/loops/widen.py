@@ -41,7 +41,7 @@ class Widener:
     def _widen(self, operation: ir.Operation, group: Sequence[Lanes]) -> None:
         name, operands = operation.name, list(operation.operands)
         varying, scalars = group[0].varying, group[0].scalars
-        varies = any(value in varying for value in [*operands, *operation.results])
+        varies = not varying.values.isdisjoint([*operands, *operation.results])
         if name == "scf.if" and varies:
             for holds, arm in zip((True, False), blocks(operation), strict=False):
                 self.widen(arm, [_narrowed(lanes, operands[0], holds) for lanes in group])
@@ -65,7 +65,7 @@ class Widener:
             for lanes in group[::2]:  # A cache line holds at least two vectors, as a rule.
                 emit.clone(operation, {used: lanes.first(used) for used in operands})
         elif name != "affine.apply":  # That is spread over the lanes only where it is used.
-            attributes = dict(operation.attributes)
+            attributes = dict(operation.attributes.items())
             for lanes in group:
                 types = map(lanes.type_for, operation.results.types)
                 wide = emit.operation(name, [*map(lanes.vector, operands)], [*types], **attributes)
