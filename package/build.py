@@ -138,13 +138,17 @@ class Build:
             contents = compilation.contents(self.name)
             require_room(contents, system)
             contents = with_stable_names(contents, names.result())
-            aliases = assemble_stable_names(contents, system, scratch)
+            aliases = pool.submit(assemble_stable_names, contents, system, scratch)
             header = scratch / f"{self.name}.hat"
             header.write_text(
                 hat_text(contents, self.description, system, libraries, names.result())
             )
             constants = pool.submit(store_constants, contents, system, scratch)
-            objects = [*compilation.finish(contents.services.values()), *aliases, CONSTANTS]
+            objects = [
+                *compilation.finish(contents.services.values()),
+                *aliases.result(),
+                CONSTANTS,
+            ]
             if stages:
                 stages.write_page()
             begin("linking")

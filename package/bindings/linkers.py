@@ -18,7 +18,9 @@ def files(package: Built, folder: Path) -> dict[str, Entry]:
         f"{package.name}.pc": _pkg_config(package, links),
         f"{package.name}Config.cmake": _cmake(package),
     }
-    return links | {name: "\n".join([*lines, ""]).encode() for name, lines in texts.items()}
+    written = {name: "\n".join([*lines, ""]).encode() for name, lines in texts.items()}
+    version = _cmake_version(package).encode() if package.described_version else None
+    return {**links, **written, f"{package.name}ConfigVersion.cmake": version}
 
 
 def _links(package: Built, folder: Path) -> dict[str, Entry]:
@@ -77,6 +79,21 @@ def _cmake(package: Built) -> Iterator[str]:
     if static := libraries.get("static"):
         linking = {"INTERFACE_LINK_LIBRARIES": ";".join(package.system.libraries)}
         yield from _imported(target, "STATIC", static, linking)
+
+
+def _cmake_version(package: Built) -> str:
+    """It serves a request for the same or an earlier version, of the same first number."""
+    return f"""\
+# Written by Milliner.
+set(PACKAGE_VERSION {package.version})
+if(PACKAGE_FIND_VERSION_MAJOR EQUAL {package.version.partition(".")[0]}
+   AND PACKAGE_FIND_VERSION VERSION_LESS_EQUAL PACKAGE_VERSION)
+  set(PACKAGE_VERSION_COMPATIBLE TRUE)
+endif()
+if(PACKAGE_FIND_VERSION VERSION_EQUAL PACKAGE_VERSION)
+  set(PACKAGE_VERSION_EXACT TRUE)
+endif()
+"""
 
 
 def _imported(target: str, kind: str, file: str, linking: dict[str, str]) -> Iterator[str]:

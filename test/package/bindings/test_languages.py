@@ -1,4 +1,4 @@
-"""The projects for Python and Rust, on a package with external weights."""
+"""The projects for Python and Rust, on a portable package with external weights."""
 
 import os
 import shutil
@@ -32,6 +32,7 @@ for _ in range(2):
     pack.set_seed_(2, x[0], 0.25)
     assert x[0].tolist() == [0.5, 1]
 pack.set_num_threads(1)
+assert pack.target()
 for wrong in np.array([0, 1000]), np.array([0, 1, 2]), np.zeros(2):
     try:
         pack.pack(wrong)
@@ -70,6 +71,7 @@ fn main() -> Result<(), Error> {
     unsafe { pack::set_seed_(2, x.as_mut_ptr(), 3.0) };
     assert_eq!(x[..3], [3.0, 6.0, -3.0]);
     pack::set_num_threads(1);
+    assert!(!pack::target().is_empty());
     assert_eq!(pack::load_weights("Cargo.toml"), Err(Error::BadWeights));
     Ok(())
 }
@@ -79,7 +81,7 @@ fn main() -> Result<(), Error> {
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bindings") / "out"
-    options = {"bindings": ["rust", "python"], "weights": "external"}
+    options = {"bindings": ["rust", "python"], "weights": "external", "target": "portable"}
     every_kind().build("pack", Format.HAT_STATIC, output_dir=folder, **options)
     return folder.rename(folder.with_name("another place"))
 

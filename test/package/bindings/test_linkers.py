@@ -117,14 +117,18 @@ def test_a_library_of_the_users_stays(tmp_path):
 
 
 def test_find_package_in_a_folder_that_has_moved(tmp_path):
-    build_ir(adders(add=2), tmp_path / "out", format=BOTH)
+    build_ir(adders(add=2), tmp_path / "out", format=BOTH, description=Description(version="1.2"))
     folder = (tmp_path / "out").rename(tmp_path / "another place")
     (tmp_path / "main.c").write_text(MAIN % "pack")
     (tmp_path / "CMakeLists.txt").write_text("""
     cmake_minimum_required(VERSION 3.18)
     project(client C)
     find_package(pack REQUIRED)
-    find_package(pack REQUIRED)
+    find_package(pack 1.1 REQUIRED)
+    find_package(pack 1.3 QUIET)
+    if(pack_FOUND)
+      message(FATAL_ERROR "it is not so new")
+    endif()
     foreach(kind pack pack_static)
       add_executable(${kind}_client main.c)
       target_link_libraries(${kind}_client pack::${kind})
