@@ -32,7 +32,7 @@ class ConstantStore:
 
     def add(self, array: NDArray[Any]) -> str:
         """Keep `array`, which nobody may write to afterwards, and return its digest."""
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        data = spilling.contiguous(array).reshape(-1).view(np.uint8)
         digest = _digest_of(data)
         if digest not in self._bytes:
             self._bytes[digest] = spilling.kept(digest, data)
