@@ -45,7 +45,7 @@ def jit(
         raise InputError("a function that is not public cannot be called from Python")
 
     def build(folder: Path) -> None:
-        package.build(_NAME, Package.Format.HAT_DYNAMIC, output_dir=folder)
+        package.build(_NAME, Package.Format.HAT_DYNAMIC, output_dir=folder, weights="auto")
         for link in filter(Path.is_symlink, folder.iterdir()):
             link.unlink()  # The cache would keep a second copy of the library.
 

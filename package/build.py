@@ -11,17 +11,13 @@ from enum import Flag, auto
 from numbers import Real
 from pathlib import Path
 
-from mlir import ir
-
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import descendants
 from milliner.dialects.program import Program
 from milliner.dialects.target import Target, baseline_machine
 from milliner.dialects.target.levels import family_of, level_machines
 from milliner.lowering.debug.clone import DebugMode, DefaultTolerance
-from milliner.lowering.llvm.place_constants import EXTERNAL_WEIGHTS, has_external_weights
 from milliner.lowering.tasks.profile import request_profile
 from milliner.package import disk_cache
 from milliner.package.bindings import Built, Language, companions, require_writable
@@ -38,12 +34,18 @@ from milliner.package.sysroot import sysroot
 from milliner.package.system_names import system_names
 from milliner.package.toolchain import BuildError
 from milliner.package.versions import Versions
-from milliner.package.weights import CONSTANTS, require_room, store_constants
+from milliner.package.weights import (
+    CONSTANTS,
+    WEIGHTS,
+    place_weights,
+    require_free_name,
+    require_room,
+    store_constants,
+)
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import STANDARD
 
 PLATFORM = "milliner.platform"  # On the module, so that a stage file knows what it was for.
-WEIGHTS = ("embedded", "external")
 _STEPS_AFTER_PASSES = 3
 
 
@@ -99,7 +101,9 @@ class Build:
                 "source formats are not supported: use HAT_STATIC or HAT_DYNAMIC"
             )
         if self.weights not in (None, *WEIGHTS):
-            raise InputError(f"weights must be 'embedded' or 'external', not {self.weights!r}")
+            raise InputError(
+                f"weights must be 'embedded', 'external' or 'auto', not {self.weights!r}"
+            )
         tolerance: object = 0 if self.tolerance is None else self.tolerance
         if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
             raise InputError(f"the tolerance must be a number, 0 or more, not {tolerance!r}")
@@ -119,6 +123,7 @@ class Build:
             self.folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.folder).close()
             require_writable(self.bindings, self.name, self.folder)
+            require_free_name(program, self.folder / self.name)
         steps = len(self.pipeline.passes if self.pipeline else STANDARD)
         steps = steps * len(program.machine.readers) + _STEPS_AFTER_PASSES
         cache_limit = disk_cache.size_limit()
@@ -196,23 +201,12 @@ class Build:
         with program.active():
             program.operation.attributes[PLATFORM] = encode(self.platform)
             if self.weights is not None:
-                _place_weights(program.operation, is_external=self.weights == "external")
+                place_weights(program, self.weights)
             if self.tolerance is not None:
                 earlier = DebugMode.of(program.operation)
                 cloned = earlier is not None and earlier.cloned
                 is_default = isinstance(self.tolerance, DefaultTolerance)
                 DebugMode(float(self.tolerance), cloned, is_default).attach(program.operation)
-
-
-def _place_weights(module: ir.Operation, *, is_external: bool) -> None:
-    if is_external == has_external_weights(module):
-        return
-    if descendants(module, "llvm.func", "llvm.mlir.global"):
-        raise InputError("this stage already says where its weights are: compile an earlier one")
-    if is_external:
-        module.attributes[EXTERNAL_WEIGHTS] = ir.UnitAttr.get()
-    else:
-        del module.attributes[EXTERNAL_WEIGHTS]
 
 
 @contextmanager

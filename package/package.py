@@ -140,7 +140,7 @@ class Package:
         *,
         pipeline: Pipeline | None = None,
         target: Target | str | None = None,
-        weights: Literal["embedded", "external"] = "embedded",
+        weights: Literal["embedded", "external", "auto"] = "embedded",
         bindings: str | Sequence[str] | None = None,
     ) -> list[BuiltPackage]:
         """Write `name.hat` and its library into `output_dir`, by default the current folder.
@@ -148,6 +148,7 @@ class Package:
         With `profile`, each graph gets a twin that times its kernels, for `milliner bench`.
         A `target`, such as "portable", takes the place of the functions' own.
         With `weights="external"`, large constants go in `name.weights`, and not in the library.
+        With "auto", they do so if there are more than 500 MB.
         `bindings` names the languages, of "python" and "rust", that get a project in a subfolder.
         `fail_on_error` and `_quiet` are accepted for Accera's sake, and change nothing.
         """

@@ -7,24 +7,66 @@ a copy of the header, and the offset of each constant where it would have held i
 import hashlib
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import starmap
 from pathlib import Path
 
+from mlir import ir
+
 from milliner.dialects.constants import true_digest
-from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
+from milliner.dialects.navigate import descendants
+from milliner.dialects.program import Program
 from milliner.dialects.spilling import pieces
 from milliner.lowering.llvm.abi import ALIGNMENT
-from milliner.lowering.llvm.place_constants import constant_symbol
+from milliner.lowering.llvm.place_constants import (
+    EXTERNAL_WEIGHTS,
+    constant_symbol,
+    has_external_weights,
+)
 from milliner.package import toolchain
 from milliner.package.exports import Contents
+from milliner.package.manifest import Manifest
 from milliner.package.platform import System
 
+WEIGHTS = ("embedded", "external", "auto")
 CONSTANTS = "constants.o"
 FORMAT_VERSION = 1
 MAX_REACHABLE_BYTES = 2_000_000_000  # By the 32-bit offsets in code, or in a 32-bit process.
 
 _MAGIC = b"MILLINER"
 _HEADER = struct.Struct("<8sQQ32s8x")  # Magic, version, the file's size, a digest of its contents.
+_MOST_GROWTH = 4  # Winograd's filters take so many times the room.
+
+
+def place_weights(program: Program, choice: str) -> None:
+    """Record one of `WEIGHTS` in the IR."""
+    module, is_external = program.operation, choice == "external"
+    if choice == "auto":
+        size = sum(program.constants[digest].size for digest in program.digests())
+        is_external = has_external_weights(module) or size * _MOST_GROWTH > MAX_REACHABLE_BYTES
+    if is_external == has_external_weights(module):
+        return
+    if descendants(module, "llvm.func", "llvm.mlir.global"):
+        raise InputError("this stage already says where its weights are: compile an earlier one")
+    if is_external:
+        module.attributes[EXTERNAL_WEIGHTS] = ir.UnitAttr.get()
+    else:
+        del module.attributes[EXTERNAL_WEIGHTS]
+
+
+def require_free_name(program: Program, stem: Path) -> None:
+    """Other tools use the suffix too, so such a file may be the model's own data."""
+    file = stem.with_suffix(".weights")
+    if not has_external_weights(program.operation) or not file.is_file():
+        return
+    with suppress(MillinerError):
+        if "weights" in Manifest.read(stem.with_suffix(".hat")).build:
+            return
+    with file.open("rb") as stream:
+        if not _MAGIC.startswith(stream.read(len(_MAGIC))):
+            advice = "choose another name or folder"
+            raise InputError(f"the build would replace this file of yours: {advice}", str(file))
 
 
 def require_room(contents: Contents, system: System) -> None:

@@ -181,7 +181,7 @@ def _compile(graph: Graph) -> Callable[..., Any]:
     package = Package()
     name = package.add(graph).name
     with tempfile.TemporaryDirectory(prefix="milliner-", ignore_cleanup_errors=True) as folder:
-        package.build("model", Package.Format.HAT_DYNAMIC, output_dir=folder)
+        package.build("model", Package.Format.HAT_DYNAMIC, output_dir=folder, weights="auto")
         return load(Path(folder, "model.hat"))[name]
 
 

@@ -18,7 +18,13 @@ def loaded(graph: Graph, pipeline: Pipeline) -> NativeFunction:
     package = Package()
     name = package.add(graph).name
     with tempfile.TemporaryDirectory() as folder:
-        package.build("trial", Package.Format.HAT_DYNAMIC, output_dir=folder, pipeline=pipeline)
+        package.build(
+            "trial",
+            Package.Format.HAT_DYNAMIC,
+            output_dir=folder,
+            pipeline=pipeline,
+            weights="auto",
+        )
         return load(Path(folder) / "trial.hat")[name]
 
 

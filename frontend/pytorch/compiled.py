@@ -52,7 +52,7 @@ class Compiled:
         graph = walk.builder.build(outputs or {"nothing": 0}, keep_order=True)
         package.add(graph, base_name="graph")
         with tempfile.TemporaryDirectory(prefix="milliner-") as folder:
-            package.build("torch", Package.Format.HAT_DYNAMIC, output_dir=folder)
+            package.build("torch", Package.Format.HAT_DYNAMIC, output_dir=folder, weights="auto")
             self._library = load(Path(folder) / "torch.hat")
         self._function = self._library["graph"]
 

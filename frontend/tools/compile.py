@@ -41,7 +41,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
         metavar="CPU",
         help="such as znver3 or 'Raspberry Pi 4B'; several, with commas; or portable",
     )
-    add("--weights", choices=("embedded", "external"), help="external puts them in NAME.weights")
+    add(
+        "--weights",
+        choices=("embedded", "external", "auto"),
+        help="external puts them in NAME.weights",
+    )
     add("--bindings", action="append", metavar="LANGUAGE", help="python or rust; repeatable")
     add("--debug", action="store_true", help="check each call against the unoptimised version")
     add("--profile", action="store_true", help="let `milliner bench` time each kernel")

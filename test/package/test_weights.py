@@ -130,10 +130,18 @@ def test_only_a_library_has_a_limit(tmp_path, monkeypatch):
         build_ir(affine_graph("f", 1), tmp_path)
     with pytest.raises(acc.UnsupportedError, match="32-bit"):
         build_ir(affine_graph("f", 1), tmp_path, platform=Platform.RASPBIAN, weights="external")
-    with pytest.raises(acc.InputError, match="'embedded' or 'external', not True"):
+    with pytest.raises(acc.InputError, match="'external' or 'auto', not True"):
         build_ir(affine_graph("f", 1), tmp_path, weights=True)
     assert not list(tmp_path.iterdir())
-    assert build_ir(affine_graph("f", 1), tmp_path, weights="external").exists()
+    build_ir(affine_graph("f", 1), tmp_path, weights="auto")
+    assert (tmp_path / "pack.weights").exists()
+
+
+def test_a_file_of_the_users_is_not_replaced(tmp_path):
+    (tmp_path / "pack.weights").write_text("the model's own data")
+    with pytest.raises(acc.InputError, match="would replace this file of yours"):
+        build_ir(affine_graph("f", 1), tmp_path, weights="external")
+    assert (tmp_path / "pack.weights").read_text() == "the model's own data"
 
 
 def test_a_dylib_asks_the_system_where_it_is(tmp_path):
