@@ -12,7 +12,11 @@ use std::ops::{Deref, DerefMut};
 #[non_exhaustive]
 pub enum Error {
     /// An input does not have as many elements as its shape.
-    WrongLength { input: &'static str, shape: Vec<usize>, length: usize },
+    WrongLength {
+        input: &'static str,
+        shape: Vec<usize>,
+        length: usize,
+    },
     IndexOutOfRange,
     OutOfMemory,
     UnsupportedCpu,
@@ -25,8 +29,15 @@ pub enum Error {
 impl fmt::Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
-            Self::WrongLength { input, shape, length } => {
-                return write!(out, "'{input}' must have the shape {shape:?}, but has {length} elements");
+            Self::WrongLength {
+                input,
+                shape,
+                length,
+            } => {
+                return write!(
+                    out,
+                    "'{input}' must have the shape {shape:?}, but has {length} elements"
+                );
             }
             Self::IndexOutOfRange => "an index in the input is out of range",
             Self::OutOfMemory => "there is not enough memory",
@@ -84,19 +95,26 @@ fn elements(shape: &[usize]) -> Option<usize> {
     if shape.contains(&0) {
         return Some(0);
     }
-    shape.iter().try_fold(1, |count, &size| size.checked_mul(count))
+    shape
+        .iter()
+        .try_fold(1, |count, &size| size.checked_mul(count))
 }
 
 pub fn check(input: &'static str, length: usize, shape: &[usize]) -> Result<(), Error> {
     if elements(shape) == Some(length) {
         return Ok(());
     }
-    Err(Error::WrongLength { input, shape: shape.to_vec(), length })
+    Err(Error::WrongLength {
+        input,
+        shape: shape.to_vec(),
+        length,
+    })
 }
 
 fn room_for<T>(count: usize) -> Result<Vec<T>, Error> {
     let mut data = Vec::new();
-    data.try_reserve_exact(count).map_err(|_| Error::OutOfMemory)?;
+    data.try_reserve_exact(count)
+        .map_err(|_| Error::OutOfMemory)?;
     Ok(data)
 }
 
@@ -123,7 +141,11 @@ pub struct Measured<T, const RANK: usize> {
 
 impl<T: Copy + Default, const RANK: usize> Measured<T, RANK> {
     pub fn new(shape: [i64; RANK], free: unsafe extern "C" fn(*mut c_void)) -> Self {
-        Self { address: std::ptr::null_mut(), shape, free }
+        Self {
+            address: std::ptr::null_mut(),
+            shape,
+            free,
+        }
     }
 
     /// # Safety
@@ -131,7 +153,8 @@ impl<T: Copy + Default, const RANK: usize> Measured<T, RANK> {
     /// A call that succeeded must have set `address` and `shape`.
     pub unsafe fn copy(&self) -> Result<Tensor<T, RANK>, Error> {
         let mut tensor = zeros(self.shape)?;
-        self.address.copy_to_nonoverlapping(tensor.as_mut_ptr(), tensor.len());
+        self.address
+            .copy_to_nonoverlapping(tensor.as_mut_ptr(), tensor.len());
         Ok(tensor)
     }
 }

@@ -1,7 +1,7 @@
 // A base class that repeats, without Python, a call that Python has checked.
 //
-// It holds no rule of its own. A call takes the shortcut if its arguments have the types, shapes and
-// strides of one that `_remember` was given, and goes to the method `_call` otherwise.
+// It holds no rule of its own. A call takes the shortcut if its arguments have the types, shapes
+// and strides of one that `_remember` was given, and goes to the method `_call` otherwise.
 
 #include <stdbool.h>
 
@@ -175,12 +175,13 @@ static struct plan *find(Shortcut *self, const struct given *given, struct frame
   ((int32_t (*)(times(WORD_TYPE, 0), TIMES_8(FLOAT_TYPE, 0)))plan->function)(times(WORD, 0), \
                                                                              TIMES_8(FLOAT, 0))
 
+// What a nest returns means nothing.
 static int32_t invoke(const struct plan *plan, const struct frame *frame) {
   void *thread = PyEval_SaveThread();
   int count = plan->word_count;
   int32_t status = count <= 8 ? CALL(TIMES_8) : count <= 32 ? CALL(TIMES_32) : CALL(TIMES_256);
   PyEval_RestoreThread(thread);
-  return plan->is_graph ? status : 0;
+  return status;
 }
 
 static PyObject *new_array(const struct output *output, const int64_t *shape) {
@@ -245,9 +246,11 @@ static PyObject *call(Shortcut *self, PyObject *values, PyObject *named) {
   PyObject *keywords = named ? named : &_Py_NoneStruct;
   if (!plan) return PyObject_CallMethod(&self->head, "_call", "OO", values, keywords);
   int32_t status = 0;
-  PyObject *result = plan->is_graph ? run_graph(plan, &frame, &status) : (invoke(plan, &frame), none());
+  if (!plan->is_graph) invoke(plan, &frame);
+  PyObject *result = plan->is_graph ? run_graph(plan, &frame, &status) : none();
   drop(plan);
-  return status ? PyObject_CallMethod(&self->head, "_fail", "iOO", status, values, keywords) : result;
+  if (!status) return result;
+  return PyObject_CallMethod(&self->head, "_fail", "iOO", status, values, keywords);
 }
 
 // Remembering.
@@ -276,7 +279,8 @@ static struct plan *read_plan(PyObject *source) {
   head.words = (const int64_t *)PyBytes_AsString(words);
   head.input_count = (int)PyTuple_Size(inputs);
   head.output_count = (int)PyTuple_Size(outputs);
-  size_t bytes = head.input_count * sizeof(struct input) + head.output_count * sizeof(struct output);
+  size_t bytes = head.input_count * sizeof(struct input);
+  bytes += head.output_count * sizeof(struct output);
   struct plan *plan = PyMem_Calloc(1, sizeof head + bytes);
   if (!plan) return (struct plan *)PyErr_NoMemory();
   *plan = head;
