@@ -29,17 +29,16 @@ AUTOMATIC = {"__init__", "__new__", "__annotate__", "__annotate_func__", "__repl
 
 def surface():
     """Maps a name to facts that must stay true, and `name()` to its parameters."""
-    found, seen = {}, {}
+    found = {}
     for path in MODULES:
         module = importlib.import_module(path)
         names = getattr(module, "__all__", None)
         found[path] = sorted(names or _defined_in(module))
         for name in found[path]:
-            _describe(f"{path}.{name}", getattr(module, name), found, seen)
+            _describe(f"{path}.{name}", getattr(module, name), found)
     for name, thing in _examples().items():
         found[name] = sorted(filter(_is_public, dir(thing)))
-        if type(thing) not in seen:
-            _describe(f"type of {name}", type(thing), found, seen)
+        _describe(f"type of {name}", type(thing), found)
     return found | _commands() | _passes()
 
 
@@ -59,13 +58,12 @@ def _is_ours(thing):
     return str(getattr(thing, "__module__", "")).partition(".")[0] == "milliner"
 
 
-def _describe(name, thing, found, seen):
+def _describe(name, thing, found):
     if isinstance(thing, enum.EnumType):
         members = thing.__members__.items()
         found[name] = [f"{k}={x.value}" if isinstance(x, int | str) else k for k, x in members]
     elif isinstance(thing, type) and _is_ours(thing):
-        seen[thing] = name
-        _describe_class(name, thing, found, seen)
+        _describe_class(name, thing, found)
     elif isinstance(thing, list | tuple) and all(isinstance(each, str) for each in thing):
         found[name] = list(thing)
     elif type(thing) in (int, float):
@@ -74,7 +72,7 @@ def _describe(name, thing, found, seen):
         found[f"{name}()"] = _parameters(thing)
 
 
-def _describe_class(name, cls, found, seen):
+def _describe_class(name, cls, found):
     own = [vars(base) for base in cls.__mro__ if _is_ours(base)]
     special = {k for x in own for k in x if re.fullmatch("__.+__", k) and inspect.isroutine(x[k])}
     members = {k for each in own for k in each if _is_public(k)} | special - AUTOMATIC
@@ -85,7 +83,7 @@ def _describe_class(name, cls, found, seen):
         found[f"{name}()"] = _parameters(cls.__init__)
     for member in sorted(members):
         if _is_public(member) or member == "__call__":
-            _describe(f"{name}.{member}", getattr(cls, member), found, seen)
+            _describe(f"{name}.{member}", getattr(cls, member), found)
 
 
 def _parameters(function):
