@@ -203,11 +203,14 @@ def call_users_kernel(op: ops.Custom) -> Replacement:
     flat = list(map(buffer_of, op.xs))
     if op.operation.parent.name == GROUP or (op.kernel and any(x is None for x in flat)):
         return None
-    _definition(op, enclosing(op.operation, "builtin.module"))
+    taken = body(_definition(op, enclosing(op.operation, "builtin.module"))).arguments.types
     types = types_in(op.type)
     outputs = [*map(new_buffer, types)]
     shapes = [*map(shape_of, op.xs), *map(shape_in, types)]
-    call = emit.call(str(op.kernel), list(map(in_shape, [*flat, *outputs], shapes)))
+    buffers = zip(map(in_shape, [*flat, *outputs], shapes), taken, strict=True)
+    # A size may have become fixed since the kernel was made.
+    passed = [x if x.type == own else emit.value("memref.cast", own, x) for x, own in buffers]
+    call = emit.call(str(op.kernel), passed)
     call.attributes[marks.OUTPUTS] = encode(len(outputs))
     tensors = list(map(as_tensor, outputs, types))
     if op.declared.has_one_output:
