@@ -133,7 +133,12 @@ def main() -> None:
                 times = race(calls, seconds)
                 ratios.append(f"{times['ONNX'] / times['MLIR']:.2f}x")
             rows.append(f"| {case.name} | {' | '.join(ratios)} |")
-    print("| Against the same graph from ONNX | 1 thread | 2 threads |", "|---|--:|--:|", *rows, sep="\n")
+    print(
+        "| Against the same graph from ONNX | 1 thread | 2 threads |",
+        "|---|--:|--:|",
+        *rows,
+        sep="\n",
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Taking up a `.mlir` file: a stage of an earlier build, or IR that a person or a tool wrote."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from milliner.dialects.attributes import lookup
@@ -13,6 +14,7 @@ from milliner.dialects.target import Target
 from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.framework.graphs import graphs_in
 from milliner.lowering.llvm import abi
+from milliner.lowering.upstream.fix_shapes import fix_shapes
 from milliner.package.build import PLATFORM, machine_for
 from milliner.package.c_names import require_identifier
 from milliner.package.platform import Platform
@@ -26,6 +28,7 @@ def read_ir(
     *,
     debug: bool,
     pipeline: Pipeline | None = None,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
 ) -> tuple[Program, Platform]:
     """A program that is ready to build. The file's platform and processor are the defaults."""
     program = Program.read(path)
@@ -40,6 +43,8 @@ def read_ir(
                 message = "this stage is already tied to its processor: compile an earlier one"
                 raise InputError(message, str(path))
             program.machine = machine
+        if shapes:
+            fix_shapes(program.operation, shapes)
         cut_after_upstream(pipeline or Pipeline())[0].run(program)
         if debug and not DebugMode.of(program.operation) and not _has_plain_meaning(program):
             message = "this stage has no graph or schedule left to check: compile an earlier one"

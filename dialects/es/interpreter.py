@@ -7,7 +7,7 @@ from mlir import ir
 
 from milliner.dialects.errors import InputError, MillinerError, UnsupportedError
 from milliner.dialects.es import ops, shapes
-from milliner.dialects.es.custom.meanings import run_kernel
+from milliner.dialects.es.custom.meanings import meaning_of, run_kernel
 from milliner.dialects.es.expansion import expand_operators
 from milliner.dialects.es.inference import lacks_shapes
 from milliner.dialects.es.liveness import is_graph
@@ -97,6 +97,11 @@ def _run(block: ir.Block, state: _State) -> list[Array]:
     for child in children:
         with blaming(child):
             if isinstance(typed := view(child), ops.Custom):
+                if typed.kernel and not meaning_of(typed.declared).kernel:
+                    raise UnsupportedError(
+                        "the op here has become a kernel, which NumPy cannot run; "
+                        "a debug build can check it"
+                    )
                 results = run_kernel(typed, [arrays[x] for x in typed.xs])
                 arrays.update((value, results[index]) for index, value in typed.outputs())
             elif isinstance(typed, ops.TensorOp):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from milliner.dialects.errors import InputError
 from milliner.package.c_names import name_after, require_identifier
 from milliner.package.platform import Platform
-from milliner.tools.models import declare_model, is_ir, pipeline_for, read_model, refuse_sizes
+from milliner.tools.models import declare_model, is_ir, pipeline_for, read_model, refuse_for_ir
 from milliner.tools.options import positive, seconds
 from milliner.tools.precision import lower_precision, request_for
 
@@ -68,6 +68,7 @@ def run(options: argparse.Namespace) -> None:
     from milliner.package.build import Build, Format, machine_for
     from milliner.package.ir_file import read_ir, require_c_names
     from milliner.pipeline.pipeline import cut_after_upstream
+    from milliner.tools.ir_options import apply_sizes, rename_main
 
     name = name_after(options.file) if options.name is None else options.name
     require_identifier(name, "--name")
@@ -88,12 +89,19 @@ def run(options: argparse.Namespace) -> None:
     altered = pipeline if options.plugin or options.disable else None
 
     if is_ir(options.file):
-        refuse_sizes(options)
+        refuse_for_ir(options)
         program, platform = read_ir(
-            options.file, platform, target, debug=options.debug, pipeline=pipeline
+            options.file,
+            platform,
+            target,
+            debug=options.debug,
+            pipeline=pipeline,
+            shapes=dict(options.shape),
         )
         pipeline = cut_after_upstream(pipeline)[1]
         altered = altered and pipeline
+        apply_sizes(program, options)
+        rename_main(program, name)
         require_c_names(program)
         lower_precision(program, request)
         if is_tuned:

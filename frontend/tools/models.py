@@ -137,11 +137,9 @@ def read_model(file: Path, options: argparse.Namespace) -> Graph:
     )
 
 
-def refuse_sizes(options: argparse.Namespace) -> None:
-    if options.shape or options.dim or options.constant:
-        raise InputError("--shape, --dim and --constant are for ONNX models, not for IR")
-    if options.state or options.outputs:
-        raise InputError("--state and --output are for ONNX models, not for IR")
+def refuse_for_ir(options: argparse.Namespace) -> None:
+    if options.constant or options.state or options.outputs:
+        raise InputError("--constant, --state and --output are for ONNX models, not for IR")
 
 
 def read_graphs(file: Path, options: argparse.Namespace, pipeline: Pipeline) -> list[Graph]:
@@ -152,13 +150,15 @@ def read_graphs(file: Path, options: argparse.Namespace, pipeline: Pipeline) -> 
     from milliner.dialects.program import Program
     from milliner.lowering.framework.graphs import graphs_in
     from milliner.package.ir_file import read_ir
+    from milliner.tools.ir_options import apply_sizes
 
     if file.suffix.lower() == ".hat":
         raise InputError("a package no longer holds its graph: give the .onnx or .mlir", str(file))
     if not is_ir(file):
         return [read_model(file, options)]
-    refuse_sizes(options)
-    whole, _ = read_ir(file, None, None, debug=False, pipeline=pipeline)
+    refuse_for_ir(options)
+    whole, _ = read_ir(file, None, None, debug=False, pipeline=pipeline, shapes=dict(options.shape))
+    apply_sizes(whole, options)
     graphs = []
     with whole.active():
         for function in graphs_in(whole.operation):

@@ -6,9 +6,12 @@ import re
 import numpy as np
 from mlir import ir
 
+from milliner.dialects import emit
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.es.types import Array
+from milliner.dialects.navigate import body
 from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.upstream.functions import run_passes
 
 _ALIGNMENT_BYTES = 4  # A resource begins with its alignment.
 
@@ -39,9 +42,24 @@ def array_of(value: ir.Attribute) -> Array:
         if len(data) != math.prod(shape) * dtype.bytes:
             raise InputError(f"a resource of {len(data)} bytes cannot fill a {value.type}")
         return np.frombuffer(data, dtype.numpy).reshape(shape)
-    if dtype is ScalarType.bfloat16 or 0 in shape:  # The bindings give no buffer for these.
-        return np.array([value[n] for n in range(len(value))], dtype.numpy).reshape(shape)
+    if 0 in shape:
+        return np.empty(shape, dtype.numpy)
+    if dtype is ScalarType.bfloat16:
+        return np.array(_bits_of(value)).view(dtype.numpy)
     return np.array(value).astype(dtype.numpy, copy=False)
+
+
+def _bits_of(value: ir.Attribute) -> ir.Attribute:
+    """The bindings cannot read bfloat16 elements, but they can fold a cast of them to integers."""
+    holder = ir.Module.create()
+    bits = ir.RankedTensorType.get(value.type.shape, ir.IntegerType.get_signless(16))
+    with ir.InsertionPoint(holder.body):
+        block = body(emit.function("bits", [], [bits], public=True))
+    with ir.InsertionPoint(block):
+        constant = emit.value("arith.constant", value.type, value=value)
+        emit.operation("func.return", [emit.value("arith.bitcast", bits, constant)])
+    run_passes(holder.operation, "canonicalize")
+    return block.operations[0].attributes["value"]
 
 
 def _resource(value: ir.Attribute) -> bytes:

@@ -8,6 +8,7 @@ from mlir.passmanager import PassManager
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.kit import OPS
+from milliner.dialects.locations import describe
 from milliner.dialects.naming import unused_name
 from milliner.dialects.navigate import body, callee_name, descendants, functions_in
 from milliner.dialects.program import blaming, reported, version_of
@@ -21,8 +22,9 @@ _OWN = "es.", "nest."
 # Milliner writes these too, so in a file that it has written they are a later stage.
 _SHARED = (
     *("arith.", "math.", "scf.", "memref.", "vector.", "cf.", "ub.", "func.", "builtin.", "llvm."),
-    *("affine.apply", "affine.min", "affine.max", "transform.yield", "gpu.yield"),
+    *("index.", "affine.apply", "affine.min", "affine.max", "transform.yield", "gpu.yield"),
 )
+_ADDED = "builtin.", "func.", "bufferization.", "arith.constant"  # At the location of another op.
 _TENSORFLOW_NAME = "tf_saved_model.index_path"
 
 
@@ -80,7 +82,16 @@ def run_passes(root: ir.Operation, *passes: str, verify: bool = True) -> None:
         with reported():
             manager.run(root)
     except InputError as error:  # It was valid when it was read.
-        raise UnsupportedError(error.message, error.where) from None
+        found = (x.name for x in descendants(root) if describe(x.location) == error.where)
+        name = (
+            "" if "'" in error.message else next((x for x in found if not x.startswith(_ADDED)), "")
+        )
+        hint = "; MLIR's own passes lack it, at least for these types" * (
+            "legalize" in error.message
+        )
+        raise UnsupportedError(
+            f"'{name}': " * bool(name) + error.message + hint, error.where
+        ) from None
 
 
 def update_type(function: ir.Operation) -> None:

@@ -8,10 +8,12 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode
 from milliner.dialects.errors import UnsupportedError
+from milliner.dialects.es.ops import Custom
 from milliner.dialects.navigate import (
     body,
     callee_name,
     descendants,
+    find_all,
     functions_in,
     symbol_name,
 )
@@ -101,7 +103,8 @@ def _require_one_block(function: ir.Operation) -> None:
 
 
 def _is_called(name: str, module: ir.Operation) -> bool:
-    return any(callee_name(call) == name for call in descendants(module, "func.call"))
+    kernels = (each.kernel for each in find_all(module, Custom))
+    return name in (*kernels, *map(callee_name, descendants(module, "func.call")))
 
 
 def _generalise(function: ir.Operation) -> None:

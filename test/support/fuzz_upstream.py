@@ -29,8 +29,8 @@ class Generics:
         for _ in range(self.rng.randint(1, 3)):
             self.generic()
         names, types = (", ".join(x[n] for x in self.made) for n in range(2))
-        lines = "\n".join(self.lines)
-        return f"func.func @f({', '.join(self.arguments)}) -> ({types}) {{\n{lines}\nreturn {names} : {types}\n}}"
+        head = f"func.func @f({', '.join(self.arguments)}) -> ({types}) {{"
+        return "\n".join([head, *self.lines, f"return {names} : {types} }}"])
 
     def tensor(self, shape):
         for name, found, own in self.made:
@@ -44,7 +44,9 @@ class Generics:
 
     def generic(self):
         rng, first = self.rng, list(self.made[-1][2]) if self.made else []
-        extents = first + rng.choices([1, 2, 3, 4, 5], k=rng.randint(not first, max(5 - len(first), 1)))
+        extents = first + rng.choices(
+            [1, 2, 3, 4, 5], k=rng.randint(not first, max(5 - len(first), 1))
+        )
         loops = list(range(len(extents)))
         reduced = [loop for loop in loops if rng.random() < 0.35]
         kept = rng.sample([x for x in loops if x not in reduced], len(loops) - len(reduced))
@@ -54,22 +56,31 @@ class Generics:
         if rng.random() < 0.2:
             output.insert(rng.randint(0, len(output)), ("0", 1))
         plain = {text for each in (*inputs, output) for text, _ in each}
-        used, maps = len(inputs), [*inputs, [(f"d{n}", extents[n]) for n in loops if f"d{n}" not in plain], output]
+        used, maps = (
+            len(inputs),
+            [*inputs, [(f"d{n}", extents[n]) for n in loops if f"d{n}" not in plain], output],
+        )
         *operands, (start, found) = (self.tensor(tuple(n for _, n in each)) for each in maps)
         dims = ", ".join(f"d{n}" for n in loops)
-        listed_maps = ", ".join(f"affine_map<({dims}) -> ({', '.join(x for x, _ in each)})>" for each in maps)
+        listed_maps = ", ".join(
+            f"affine_map<({dims}) -> ({', '.join(x for x, _ in each)})>" for each in maps
+        )
         kinds = ", ".join('"reduction"' if n in reduced else '"parallel"' for n in loops)
         a, b = (f"%x{rng.randrange(used)}" for _ in range(2))
         name = f"%y{next(self.numbers)}"
+        names, types = (", ".join(each) for each in zip(*operands, strict=True))
+        update = rng.choice(["addi", "addi", "addi", "maxsi", "minsi", "subi"])
+        other = rng.choice([a, a, a, b, "%place"])
         self.lines += [
-            f"{name} = linalg.generic {{indexing_maps = [{listed_maps}], iterator_types = [{kinds}]}}",
-            f"ins({', '.join(x for x, _ in operands)} : {', '.join(x for _, x in operands)}) outs({start} : {found}) {{",
+            f"{name} = linalg.generic",
+            f"{{indexing_maps = [{listed_maps}], iterator_types = [{kinds}]}}",
+            f"ins({names} : {types}) outs({start} : {found}) {{",
             f"^bb0({''.join(f'%x{n}: i32, ' for n in range(len(operands)))}%total: i32):",
             f"%at = linalg.index {rng.choice(loops)} : index",
             "%place = arith.index_cast %at : index to i32",
-            f"%left = arith.{rng.choice(['andi', 'subi', 'maxsi'])} {a}, {rng.choice([a, a, a, b, '%place'])} : i32",
+            f"%left = arith.{rng.choice(['andi', 'subi', 'maxsi'])} {a}, {other} : i32",
             f"%term = arith.{rng.choice(['muli', 'muli', 'muli', 'ori'])} %left, {b} : i32",
-            f"%next = arith.{rng.choice(['addi', 'addi', 'addi', 'maxsi', 'minsi', 'subi'])} %total, {rng.choice(['%term', '%term', '%left'])} : i32",
+            f"%next = arith.{update} %total, {rng.choice(['%term', '%term', '%left'])} : i32",
             f"linalg.yield {rng.choice(['%next'] * 9 + ['%term', a])} : i32 }} -> {found}",
         ]
         self.made.append((name, found, tuple(n for _, n in output)))
@@ -88,7 +99,12 @@ class Generics:
             elif kind < 0.9:
                 found.append((f"d{loop}", extents[loop]))
             else:
-                odd = [f"d{loop} * {step} + 1", f"{reach} - d{loop} * {step}", "1", f"d{loop} mod 2"]
+                odd = [
+                    f"d{loop} * {step} + 1",
+                    f"{reach} - d{loop} * {step}",
+                    "1",
+                    f"d{loop} mod 2",
+                ]
                 found.append((rng.choice(odd), reach + 2))
         return found
 
@@ -120,7 +136,8 @@ class Loops:
         stop = rng.choice([0, 1, 3, 7, 17, 21])
         if counters and rng.random() < 0.15:
             stop = f"affine_map<(i) -> (i)>({rng.choice(counters)})"
-        head = f"affine.for {counter} = {rng.choice([0, 0, 1])} to {stop} step {rng.choice([1, 1, 1, 2])}"
+        start, step = rng.choice([0, 0, 1]), rng.choice([1, 1, 1, 2])
+        head = f"affine.for {counter} = {start} to {stop} step {step}"
         carries = bool(counters) and rng.random() < 0.5
         if carries:
             head = f"{result} = {head} iter_args({carried} = {values[-1]}) -> i32"
@@ -140,7 +157,8 @@ class Loops:
                 continue
             loaded, made = self.name(), self.name()
             self.lines.append(f"{loaded} = affine.load {self.element(counters, range(5))}")
-            self.lines.append(f"{made} = arith.{rng.choice(['addi', 'muli', 'xori'])} {loaded}, {rng.choice(values[-3:])} : i32")
+            name, other = rng.choice(["addi", "muli", "xori"]), rng.choice(values[-3:])
+            self.lines.append(f"{made} = arith.{name} {loaded}, {other} : i32")
             values = [*values, made]
             if rng.random() < (0.2 if carries else 0.7):
                 self.lines.append(f"affine.store {made}, {self.element(counters, range(3))}")

@@ -9,7 +9,7 @@ from milliner.dialects.program import blaming
 from milliner.lowering.framework.passes import Pass
 from milliner.lowering.framework.rules import apply_rules
 from milliner.lowering.llvm import abi
-from milliner.lowering.upstream.buffers import loops, memory, signature
+from milliner.lowering.upstream.buffers import loops, memory, powers, signature
 from milliner.lowering.upstream.buffers.bufferize import bufferized
 from milliner.lowering.upstream.decompose import decompose
 from milliner.lowering.upstream.functions import (
@@ -26,6 +26,7 @@ from milliner.lowering.upstream.functions import (
 _TO_LOOPS = (
     "convert-linalg-to-loops",
     "convert-complex-to-standard",
+    "math-expand-ops{ops=clampf}",
     "lower-affine",
     "scf-forall-to-parallel",
     "lower-vector-mask",
@@ -120,5 +121,7 @@ _RULES = (
     loops.count_from_zero,
     memory.allocation_to_temp,
     memory.assertion_to_failure,
+    powers.power_of_float,
+    powers.power_of_integer,
 )
 Pass("upstream-to-loops", "Bring each function on buffers to plain loops.", _to_loops, True, _RULES)

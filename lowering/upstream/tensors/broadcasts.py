@@ -23,14 +23,12 @@ def branch_to_broadcast(op: Source) -> Tensor | None:
     copy = defining_op(repeated, "linalg.generic")
     if copy is None or defined_within(kept, branch) or (axis := _repeated_axis(copy, kept)) is None:
         return None
-    empty, x = defining_op(copy.operands[1], "tensor.empty"), op[kept]
+    x, output = op[kept], copy.operands[1]
     test, is_one = condition_in(op[0]), equality(x.shape[axis], 1)
-    if (
-        empty is None
-        or test is None
-        or not (test == is_one or _are_decided_alike(op, test, is_one))
-    ):
+    if test is None or not (test == is_one or _are_decided_alike(op, test, is_one)):
         return None
+    if (empty := defining_op(output, "tensor.empty")) is None:
+        return op.expanded(x, op[output].shape)
     sizes = iter(empty.operands)
     shape = [_size(op, next(sizes)) if n == _DYNAMIC else n for n in repeated.type.shape]
     return op.expanded(x, shape)

@@ -18,7 +18,10 @@ from milliner.lowering.upstream.functions import BUFFERS, IN_GRAPH, LEVEL, is_te
 from milliner.lowering.upstream.tensors.conversion import Source, conversion
 from milliner.lowering.upstream.tensors.tensor_ops import kept_sizes, padding_of, shape_from
 
-_TAKEN = "linalg.", "tensor.", "scf.", "affine.", "vector.", "arith.", "math.", "bufferization."
+_TAKEN = (
+    *("linalg.", "tensor.", "bufferization.", "scf.", "affine.", "vector."),
+    *("arith.", "math.", "index."),
+)
 _NO_SHAPE = "the shape of a {} does not follow from its operands: give it fixed sizes"
 
 
@@ -110,7 +113,8 @@ def _destination(operation: ir.Operation, number: int) -> ir.Value | None:
             if value is not None:
                 return value
         return None
-    return next((each for each in reversed(operands) if is_tensor(each.type)), None)
+    wanted = operation.results[number].type
+    return next((each for each in operands if each.type == wanted), None)
 
 
 def _define(

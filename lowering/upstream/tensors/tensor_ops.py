@@ -6,8 +6,8 @@ from mlir import ir
 
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.tensor import Tensor
-from milliner.dialects.navigate import body, defined_within, defining_op, producer
-from milliner.dialects.size import Dim, product
+from milliner.dialects.navigate import body, defined_within, defining_op, producer, users
+from milliner.dialects.size import Dim, always, product
 from milliner.lowering.framework.scope import es
 from milliner.lowering.upstream.elements import dtype_in
 from milliner.lowering.upstream.functions import is_tensor
@@ -97,22 +97,35 @@ def insertion_to_es(op: Source) -> Tensor | None:
     part = op[0].reshape(sizes) if op[0].ndim < len(sizes) else op.shaped(op[0], sizes)
     ends = [n - start - size for n, start, size in zip(whole.shape, starts, sizes, strict=True)]
     short = [axis for axis, pair in enumerate(zip(starts, ends, strict=True)) if pair != (0, 0)]
-    if (element := single(whole)) is not None:
+    goes_on = any(each.name == op.operation.name for each in users(op.operation.result))
+    if (element := single(whole)) is not None and not (goes_on and len(short) == 1):
         return _padded(part, starts, ends, element)
     if len(short) != 1:
         return None if short else part
-    (axis,), rank = short, whole.ndim
-    before, after = (
-        es.Slice(
-            whole,
-            shapes.resized((0,) * rank, axis, at),
-            shapes.resized(whole.shape, axis, n),
-            steps,
+    order = _order_of(part, whole)
+    axis, start = order.index(short[0]), starts[short[0]]
+    parts = _inserted(transposed(part, order), transposed(whole, order), axis, start)
+    return op.shaped(_restored(es.Concat(parts, axis), order), whole.shape)
+
+
+def _inserted(part: Tensor, whole: Tensor, axis: int, start: Dim) -> list[Tensor]:
+    """The parts to join. A join is often written as one insertion after another."""
+
+    def cut(start: Dim, size: Dim) -> Tensor:
+        shape = shapes.resized(whole.shape, axis, size)
+        if (element := single(whole)) is not None:
+            return es.Expand(element, shape)
+        return es.Slice(
+            whole, shapes.resized((0,) * whole.ndim, axis, start), shape, [1] * whole.ndim
         )
-        for at, n in [(0, starts[axis]), (starts[axis] + sizes[axis], ends[axis])]
-    )
-    joined = es.Concat([x for x in (before, part, after) if x.shape[axis] != 0] or [part], axis)
-    return op.shaped(joined, whole.shape)
+
+    if (join := producer(whole.ir_value, ops.Concat)) and join.axis == axis:
+        *done, last = (Tensor(whole.builder, each) for each in join.xs)
+        if always(rest := start - sum(each.shape[axis] for each in done)):
+            return [*done, *_inserted(part, last, axis, rest)]
+    stop = start + part.shape[axis]
+    parts = cut(0, start), part, cut(stop, whole.shape[axis] - stop)
+    return [each for each in parts if each is part or each.shape[axis] != 0]
 
 
 @conversion("tensor.pad")

@@ -173,7 +173,8 @@ def test_handwritten_ir_needs_no_interface(milliner, tmp_path):
             "bad.mlir:1:18: 'gpu.barrier': this op is not supported",
         ),
         ("func.func @f() { return }", "--debug", "no graph or schedule left"),
-        ("func.func @f() { return }", "--dim n=1", "are for ONNX"),
+        ("func.func @f() { return }", "--dim n=1", "no graph has an open size named 'n'"),
+        ("func.func @f() { return }", "--constant n=1", "are for ONNX"),
     ],
 )
 def test_bad_ir(text, options, message, milliner, tmp_path):

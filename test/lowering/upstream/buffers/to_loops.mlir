@@ -54,3 +54,15 @@ func.func @outlives_its_block(%a: memref<f32>, %c: i1) -> f32 {
   %y = memref.load %0[] : memref<f32>
   return %y : f32
 }
+
+// -----
+
+// CHECK-LABEL: @powers
+// CHECK-NOT: powi
+// CHECK: math.powf
+// CHECK-NOT: powi
+func.func @powers(%x: f32, %n: i8) -> f32 {
+  %m = math.ipowi %n, %n : i8
+  %y = math.fpowi %x, %m : f32, i8
+  return %y : f32
+}

@@ -1,0 +1,30 @@
+"""The powers with integer exponents, for which LLVM would need a library that C does not have."""
+
+from mlir import ir
+
+from milliner.dialects.nest.number import Number
+from milliner.dialects.scalar_type import ScalarType
+from milliner.lowering.framework.rules import Replacement, rule
+
+
+@rule("math.fpowi")
+def power_of_float(power: ir.Operation) -> Replacement:
+    """It is `pow` in float64, where an exponent of 32 bits is exact."""
+    base, exponent = (_number(each).cast(ScalarType.float64) for each in power.operands)
+    return base.math("powf", exponent).cast(_number(power.result).dtype).value
+
+
+@rule("math.ipowi")
+def power_of_integer(power: ir.Operation) -> Replacement:
+    """Square and multiply. A negative exponent leaves nothing of a base other than 1 or -1."""
+    base, exponent = map(_number, power.operands)
+    result, square = base.like(1), base
+    for bit in range(8 * base.dtype.bytes):
+        result = ((exponent >> bit) & 1).compare("==", 0).select(result, result * square)
+        square *= square
+    is_unit = base.compare("==", 1) | base.compare("==", -1)
+    return (exponent.compare(">=", 0) | is_unit).select(result, 0).value
+
+
+def _number(value: ir.Value) -> Number:
+    return Number(value, ScalarType.from_mlir(getattr(value.type, "element_type", value.type)))
