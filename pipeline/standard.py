@@ -53,6 +53,7 @@ KERNELS: Sequence[str] = (
 
 LOOPS: Sequence[str] = (
     "fold-memref-alias-ops",
+    "nest-inline",
     "nest-check-order",
     "nest-apply-schedule",
     "nest-sink-temporaries",

@@ -47,4 +47,5 @@ def cases(index: Index, *given: Index) -> Iterator[tuple[Index, tuple[Index, ...
             for value, condition in (clamp.value, clamp.inside), (clamp.limit, -clamp.inside):
                 yield from cases(*(x.substitute({atom: value}) for x in (index, *given)), condition)
             return
-    yield index, given
+    if not any(each.is_constant and each.constant < 0 for each in given):
+        yield index, given

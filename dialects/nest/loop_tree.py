@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from mlir import ir
 
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index, IndexLike
+from milliner.dialects.errors import InputError
 from milliner.dialects.nest import ops
 
 
@@ -25,6 +26,9 @@ class Loop:
     unroll_below: int = 0
     marks: dict[str, Any] = field(default_factory=dict)
     caches: list[tuple[ops.Cache | ops.Pack, int]] = field(default_factory=list)
+    guests: list[IterationSpace] = field(default_factory=list)  # Run first in each iteration.
+    windows: list[Window] = field(default_factory=list)  # For what the guests write.
+    is_pinned: bool = False  # Guests depend on it, so no step may change it.
 
     @property
     def index(self) -> Index:
@@ -57,6 +61,73 @@ class Statement:
         return replace(self, loops=(*self.loops, loop), conditions=(*self.conditions, -loop.index))
 
 
+@dataclass(eq=False)
+class IterationSpace:
+    """Statements, and the order of the loops that they share among them."""
+
+    order: list[Loop]
+    statements: list[Statement]
+    # These are for a producer that runs within a loop of another space, the last of `around`.
+    around: tuple[Loop, ...] = ()
+    context: tuple[Index, ...] = ()  # What holds of those loops.
+    lead: int = 0  # It starts so many iterations before the first.
+    slides: bool = False
+
+    def change(self, old: Loop, new: Sequence[Loop], value: Index) -> None:
+        """Put the loops `new` in the place of `old`, which equals `value`."""
+        if old.marks or old.caches:
+            raise InputError("the loop is already part of the plan; transform it first")
+        if old.is_pinned:
+            raise InputError("a producer runs within the loop; transform it first")
+        position = self.order.index(old)
+        self.order[position : position + 1] = new
+        for number, each in enumerate(self.statements):
+            if old in each.loops:
+                loops = (*(loop for loop in each.loops if loop is not old), *new)
+                bounded = replace(
+                    each, loops=loops, conditions=(*each.conditions, *old.conditions())
+                )
+                foreign = {loop: 0 for loop in self.order if loop not in loops}
+                self.statements[number] = bounded.substitute({old: value.substitute(foreign)})
+
+
+class Side(NamedTuple):
+    """Of a box."""
+
+    origin: Index
+    extent: int
+
+    def moves_with(self, loop: Loop) -> bool:
+        return loop in self.origin.variables()
+
+    def step(self, loop: Loop) -> int:
+        """How far each iteration moves it, if that is forward and always the same; else 0."""
+        return max(self.origin.coefficient(loop), 0) if self.origin.is_linear_in(loop) else 0
+
+
+@dataclass
+class Window:
+    """The part of a temporary that is alive in one iteration of a loop.
+
+    One that `slides` lasts for the whole loop, and is a ring along the axis `folded`.
+    """
+
+    buffer: ir.Value
+    origin: list[Index]
+    shape: list[Index]
+    zeroed: bool
+    slides: bool = False
+    folded: int | None = None
+
+    def entering(self, loop: Loop) -> Window:
+        """What each iteration adds to a ring."""
+        assert self.folded is not None
+        origin, shape, axis = [*self.origin], [*self.shape], self.folded
+        shape[axis] = Index(min(origin[axis].coefficient(loop), shape[axis].constant))
+        origin[axis] += self.shape[axis] - shape[axis]
+        return Window(self.buffer, origin, shape, zeroed=True)
+
+
 @dataclass
 class For:
     loop: Loop
@@ -78,7 +149,18 @@ class Caching:
     body: list[Tree]
 
 
-Tree: TypeAlias = For | Guard | Caching | Statement
+@dataclass
+class Keeping:
+    window: Window
+    body: list[Tree]
+
+
+@dataclass
+class Clearing:
+    window: Window
+
+
+Tree: TypeAlias = For | Guard | Caching | Keeping | Clearing | Statement
 
 
 def scan(order: Sequence[Loop], statements: Sequence[Statement], facts: Facts) -> list[Tree]:
@@ -113,8 +195,21 @@ def _scan_first(order: Sequence[Loop], statements: Sequence[Statement], facts: F
         starts, stops = map(_shared, zip(*bounds, strict=True))
         lower = facts.tightest([Index(0), *starts], "max")
         upper = facts.tightest([loop.extent, *stops], "min")
+        if lead := max((guest.lead for guest in loop.guests), default=0):
+            lower = [Index(-lead)]
+            statements = [replace(x, conditions=(*x.conditions, loop.index)) for x in statements]
         inside = [loop.index - low for low in lower] + [high - loop.index - 1 for high in upper]
-        nodes = [For(loop, lower, upper, scan(inner, statements, facts.assuming(inside)))]
+        facts = facts.assuming(inside)
+        body = [node for x in loop.guests for node in scan(x.order, x.statements, facts)]
+        body += scan(inner, statements, facts)
+        for window in loop.windows:
+            if not window.slides:
+                body = [Keeping(window, body)]
+            elif window.zeroed and window.folded is not None:
+                body = [Clearing(window.entering(loop)), *body]
+        nodes = [For(loop, lower, upper, body)]
+        for window in (each for each in loop.windows if each.slides):
+            nodes = [Keeping(window, nodes)]
     for request, depth in reversed(loop.caches):
         nodes = [Caching(request, depth, nodes)]
     return nodes

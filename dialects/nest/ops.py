@@ -320,6 +320,33 @@ class Fuse(Step):
 
 
 @op("nest")
+class Inline(Step):
+    """Compute each element that the nest of `space` stores where a later nest loads it."""
+
+    space: Value = operand(SPACE)
+
+    def check_in_place(self) -> None:
+        super().check_in_place()
+        nest = producer(self.space, Nest)
+        if not nest or len(users(self.space)) > 1 or any(map(users, nest.loops)):
+            raise InputError("takes the space of one nest, which no other step may name")
+
+
+@op("nest")
+class ComputeAt(Step):
+    """Run the nest of `space` at the start of each iteration of `loop`, for what that one reads.
+
+    The temporaries that it writes then hold only so much. If it `slides`, they keep what earlier
+    iterations computed, and each adds what is new. From here on, the nest's loops cover that part,
+    and `loop` and those around it stay as they are. Place the last producer first.
+    """
+
+    space: Value = operand(SPACE)
+    loop: Value = operand(LOOP)
+    slides: bool = False
+
+
+@op("nest")
 class Accept(Step):
     """Assert that the order which `space` has by now is meant, whatever its plain one computes."""
 
@@ -332,7 +359,7 @@ class Auto(Step):
 
     It asserts that the first `shared` loops of all the spaces have the same lengths and may be
     fused, and that their iterations are then independent. A space is a nest's or another auto's.
-    No more than `threads` will run.
+    With none shared, they are a pipeline. No more than `threads` will run.
     """
 
     spaces: Sequence[Value] = operand(SPACE)

@@ -13,8 +13,9 @@ from milliner.dialects.errors import InputError
 from milliner.dialects.kit import view
 from milliner.dialects.navigate import operations
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.loop_tree import Caching, Loop, Statement, Tree, scan
+from milliner.dialects.nest.loop_tree import Caching, IterationSpace, Loop, Statement, Tree, scan
 from milliner.dialects.nest.scf import guard_of
+from milliner.dialects.nest.windows import Placement, windows_in
 from milliner.dialects.program import blaming
 
 _MAX_UNROLLED_SELECTOR = 64  # A selector that was fused with a longer loop stays a loop.
@@ -27,29 +28,6 @@ class Longest:
     extents: tuple[Index, ...]
 
 
-@dataclass(eq=False)
-class IterationSpace:
-    """Statements, and the order of the loops that they share among them."""
-
-    order: list[Loop]
-    statements: list[Statement]
-
-    def change(self, old: Loop, new: Sequence[Loop], value: Index) -> None:
-        """Put the loops `new` in the place of `old`, which equals `value`."""
-        if old.marks or old.caches:
-            raise InputError("the loop is already part of the plan; transform it first")
-        position = self.order.index(old)
-        self.order[position : position + 1] = new
-        for number, each in enumerate(self.statements):
-            if old in each.loops:
-                loops = (*(loop for loop in each.loops if loop is not old), *new)
-                bounded = replace(
-                    each, loops=loops, conditions=(*each.conditions, *old.conditions())
-                )
-                foreign = {loop: 0 for loop in self.order if loop not in loops}
-                self.statements[number] = bounded.substitute({old: value.substitute(foreign)})
-
-
 @dataclass
 class Spaces:
     """The state of a schedule after all its steps. Spaces that were never fused run in turn."""
@@ -57,6 +35,7 @@ class Spaces:
     spaces: dict[ir.Value, IterationSpace] = field(default_factory=dict)
     loops: dict[ir.Value, Loop] = field(default_factory=dict)
     packs: list[ops.Pack] = field(default_factory=list)
+    hosts: dict[Loop, ops.ComputeAt] = field(default_factory=dict)
     # From the space of a nest to the largest one around it whose order is accepted.
     accepted: dict[ir.Value, ir.Value] = field(default_factory=dict)
 
@@ -66,18 +45,20 @@ class Spaces:
         for operation in operations(schedule.body):
             if isinstance(step := view(operation), ops.Step):
                 with blaming(operation):
-                    state._apply(step)
+                    state.apply(step)
         return state
 
     def loop_tree(self, facts: Facts) -> list[Tree]:
-        nodes = [
-            n for each in self.spaces.values() for n in scan(each.order, each.statements, facts)
-        ]
+        for loop, step in self.hosts.items():
+            with blaming(step.operation):
+                loop.windows = list(windows_in(*self.find(step.loop)))
+        roots = (space for space in self.spaces.values() if not space.around)
+        nodes = [node for each in roots for node in scan(each.order, each.statements, facts)]
         for pack in reversed(self.packs):
             nodes = [Caching(pack, 0, nodes)]
         return nodes
 
-    def _apply(self, step: ops.Step) -> None:
+    def apply(self, step: ops.Step) -> None:
         match step:
             case ops.Nest():
                 extents = zip(step.loops, step.extents, strict=True)
@@ -88,13 +69,13 @@ class Spaces:
                 statement = Statement(tuple(loops), tuple(point.values()), guard, step)
                 self.spaces[step.space] = IterationSpace(loops, [statement])
             case ops.Split():
-                space, old = self._find(step.loop)
+                space, old = self.find(step.loop)
                 size = min(step.by, old.extent.constant) if old.extent.is_constant else step.by
                 outer = self._new(step.outer, old.extent.ceil_divide(step.by), old.is_selector)
                 inner = self._new(step.inner, Index(size), old.is_selector)
                 space.change(old, [outer, inner], outer.index * step.by + inner.index)
             case ops.Pad():
-                space, old = self._find(step.loop)
+                space, old = self.find(step.loop)
                 padded = self._new(step.padded, old.extent + step.by, old.is_selector)
                 space.change(old, [padded], padded.index - step.by)
             case ops.Skew():
@@ -106,7 +87,15 @@ class Spaces:
                 space, loops = self._find_all(step.loops)
                 if len(set(loops)) != len(loops) or len(loops) != len(space.order):
                     raise InputError(f"must name each of the {len(space.order)} loops once")
+                if any(x.is_pinned and x is not y for x, y in zip(space.order, loops, strict=True)):
+                    raise InputError("a producer runs within these loops; reorder them first")
                 space.order = loops
+            case ops.ComputeAt():
+                if step.space not in self.spaces:
+                    raise InputError("the space must be a current one; it has been fused")
+                space, loop = self.find(step.loop)
+                Placement.of(self.spaces[step.space], space, loop, step.slides).commit()
+                self.hosts[loop] = step
             case ops.Fuse():
                 self._fuse(step)
             case ops.Accept():
@@ -121,6 +110,8 @@ class Spaces:
         if any(handle not in self.spaces for handle in step.spaces):
             raise InputError("a space can be fused only once")
         parts = [self.spaces[handle] for handle in step.spaces]
+        if any(part.around or any(x.guests for x in part.order) for part in parts):
+            raise InputError("spaces must be fused before producers are placed")
         if any(len(part.order) < step.depth for part in parts):
             raise InputError(f"each space needs at least {step.depth} loops")
         merged = []
@@ -147,7 +138,7 @@ class Spaces:
     def _plan(self, step: ops.Step) -> None:
         match step:
             case ops.Unroll() | ops.Vectorize() | ops.Independent():
-                _mark(self._find(step.loop)[1], step, step.NAME)
+                _mark(self.find(step.loop)[1], step, step.NAME)
             case ops.Parallel():
                 space, loops = self._find_all(step.loops)
                 start = space.order.index(loops[0])
@@ -174,7 +165,7 @@ class Spaces:
         self.loops[handle] = Loop(extent, handle, is_selector and small)
         return self.loops[handle]
 
-    def _find(self, handle: ir.Value) -> tuple[IterationSpace, Loop]:
+    def find(self, handle: ir.Value) -> tuple[IterationSpace, Loop]:
         space, (loop,) = self._find_all([handle])
         return space, loop
 

@@ -12,9 +12,9 @@ from milliner.dialects.locations import warn
 from milliner.dialects.navigate import defined_within, defining_op, find_all
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, accesses
-from milliner.dialects.nest.loop_tree import Loop, Statement
+from milliner.dialects.nest.loop_tree import IterationSpace, Loop, Statement
 from milliner.dialects.nest.scf import always_reached, enclosing_blocks
-from milliner.dialects.nest.spaces import IterationSpace, Spaces
+from milliner.dialects.nest.spaces import Spaces
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.dependence import LoopReduction, conflicting_pairs, elsewhere
 
@@ -52,7 +52,7 @@ def _swapped_pair(
     space: IterationSpace, schedule: ops.Schedule, accepted: Mapping[ir.Value, ir.Value]
 ) -> tuple[Access, Access] | None:
     def is_local(atom: Atom) -> bool:
-        return isinstance(atom, Loop) or (
+        return (isinstance(atom, Loop) and atom not in space.around) or (
             isinstance(atom, ir.Value) and defined_within(atom, schedule.operation)
         )
 

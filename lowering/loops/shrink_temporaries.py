@@ -2,18 +2,15 @@
 
 import math
 
-from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import axis_size, direct_accesses
-from milliner.dialects.nest.loop_tree import Loop, Statement, scan
-from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
-from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
-from milliner.lowering.loops.emit_tree import emit_tree
+from milliner.lowering.loops.buffers import is_register_tile, redirect, temporary
+from milliner.lowering.loops.emit_tree import clear
 from milliner.lowering.loops.footprint import footprint, visible_in
 
 
@@ -50,12 +47,9 @@ def fill_with_zeros(temp: ops.Temp) -> Replacement:
         return None
     buffer = ops.Temp(temp.type, temp.sizes).buffer
     shape = [axis_size(buffer, axis) for axis in range(temp.type.rank)]
-    loops = tuple(map(Loop, shape))
     found = direct_accesses(temp.buffer) or []
-    plan_sweep(loops, unroll=is_register_tile(found, shape, visible_in(temp.operation.block)))
-    zero = Number.constant(0, ScalarType.from_mlir(temp.type.element_type))
-    sweep = Statement(loops, tuple(loop.index for loop in loops))
-    emit_tree(scan(loops, [sweep], Facts()), lambda _, point: zero.store(buffer, point))
+    in_registers = is_register_tile(found, shape, visible_in(temp.operation.block))
+    clear(buffer, [Index()] * len(shape), shape, unroll=in_registers)
     return buffer
 
 

@@ -15,6 +15,7 @@ from milliner.dialects.program import machine_of
 from milliner.lowering.debug.clone import DebugMode
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.scheduling.choices import Choices, Knob
+from milliner.lowering.scheduling.pipelines import partition
 from milliner.lowering.scheduling.steps import Setting
 from milliner.lowering.scheduling.strategies.fused_products import BETWEEN_SWEEPS, ROW_BY_ROW
 from milliner.lowering.scheduling.strategies.gemm_packing import GEMM_PACKING
@@ -64,6 +65,14 @@ def schedule_function(function: ir.Operation, chosen: Mapping[str, int]) -> dict
 
 def _schedule(group: Group, setting: Setting) -> Iterator[tuple[str, float]]:
     """Yields the name and the cost of each strategy that it uses."""
+    if len(group.steps) > 1 and not group.shared:
+        for run in partition(group.steps, setting):
+            if isinstance(run, Group):
+                yield from _schedule(run, setting)
+            else:
+                run.emit(setting)
+                yield "overlapped-tiles", run.cycles
+        return
     table = (*active(Strategy), *STRATEGIES)
     ways = [(each.cost(match), each, match) for each in table for match in each.applies(group)]
     if not ways:  # To leave the parts apart is always right.

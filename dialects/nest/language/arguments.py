@@ -18,7 +18,7 @@ from milliner.dialects.nest.language.indices import Dimension, Formula, LoopInde
 from milliner.dialects.nest.language.parameters import resolve, whole_number
 from milliner.dialects.nest.language.scalar import Scalar, stored_as
 from milliner.dialects.nest.language.storage import Computed, InMemory, Storage
-from milliner.dialects.nest.language.trace import Trace
+from milliner.dialects.nest.language.trace import Trace, current_trace
 from milliner.dialects.nest.language.view import Subview
 from milliner.dialects.nest.memrefs import memref_type
 from milliner.dialects.nest.number import Number
@@ -150,6 +150,18 @@ def binding(argument: Array | Scalar, value: ir.Value) -> Subview | Storage:
     if argument.role in _USAGES:
         return InMemory(Subview.of(value, argument.type))
     return Computed(Number(value, argument.type))
+
+
+def adopt(thing: Array | Scalar) -> Subview | Storage | None:
+    """Make it a further argument of the function that is being traced."""
+    if isinstance(thing, LoopIndex):
+        return None
+    if isinstance(thing, Array):
+        shape = [size if isinstance(size, int) else None for size in thing.sizes()]
+        kind = memref_type(shape, thing.element_type.in_memory, thing.strides(shape))
+    else:
+        kind = passed_as(thing)
+    return binding(thing, current_trace().entry.add_argument(kind, ir.Location.current))
 
 
 def unique_names(args: Sequence[Any], known: dict[Any, str]) -> dict[Any, str]:

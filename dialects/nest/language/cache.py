@@ -15,7 +15,7 @@ from milliner.dialects.nest import ops
 from milliner.dialects.nest.language import layouts
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.conversions import holds_every_value, scalar_type
-from milliner.dialects.nest.language.deferred import Handles, one_index
+from milliner.dialects.nest.language.deferred import Handles, one_index, order_with
 from milliner.dialects.nest.language.enums import AUTO, Layout, Role
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
@@ -122,7 +122,7 @@ class Cache:
             raise InputError("a cache of a cache must be, and be triggered, inside its source")
 
     def build(self, space: Handles, plan_vectorizes: bool) -> None:
-        cache = self.settled(space.order)
+        cache = self.settled(order_with(resolve(self.index), space.orders()))
         view = cache.array.view
         if cache.array.blocked_by is self and producer(view.buffer, ops.Constant):
             ops.Pack(view.buffer)

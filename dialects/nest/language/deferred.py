@@ -18,6 +18,11 @@ class Handles:
     handle: ir.Value
     loops: dict[LoopIndex, ir.Value]
     order: list[LoopIndex]
+    producers: list["Handles"] = field(default_factory=list)
+
+    def orders(self) -> list[list[LoopIndex]]:
+        """Its own, and then those of its producers."""
+        return [self.order, *(order for each in self.producers for order in each.orders())]
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,12 @@ class Call:
     def __call__(self, space: Handles) -> None:
         with self.site.entered():
             self.build(space)
+
+
+def order_with(given: Any, orders: Sequence[list[LoopIndex]]) -> list[LoopIndex]:
+    """The order that has an index, or the first of several; by default the first order."""
+    index = given[0] if isinstance(given, list | tuple) and given else given
+    return next((order for order in orders if any(index is each for each in order)), orders[0])
 
 
 def one_index(given: Any, order: Sequence[LoopIndex]) -> LoopIndex:

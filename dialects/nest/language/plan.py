@@ -9,7 +9,7 @@ from milliner.dialects.navigate import producer
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
-from milliner.dialects.nest.language.deferred import Call, Handles, some_indices
+from milliner.dialects.nest.language.deferred import Call, Handles, order_with, some_indices
 from milliner.dialects.nest.language.enums import AUTO, CacheIndexing, Role
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
@@ -54,19 +54,22 @@ class Plan:
     def _kernelizer(self, *indices: Any) -> Callable[[Handles], None]:
         given = [() if each is None else each for each in indices]
 
-        def chosen(order: list[LoopIndex]) -> list[list[LoopIndex]]:
+        def chosen(orders: list[list[LoopIndex]]) -> list[list[LoopIndex]]:
+            order = [index for each in orders for index in each]
             unrolled, vectorized = (some_indices(each, order) for each in resolve(given))
             if both := [index for index in unrolled if index in vectorized]:
                 raise InputError(f"{both[0]} cannot be both unrolled and vectorized")
             return [unrolled, vectorized]
 
         def build(space: Handles) -> None:
-            for op, indices in zip((ops.Unroll, ops.Vectorize), chosen(space.order), strict=True):
+            for op, indices in zip(
+                (ops.Unroll, ops.Vectorize), chosen(space.orders()), strict=True
+            ):
                 for index in indices:
                     op(space.loops[index])
 
         if not is_delayed(given):
-            chosen(self.schedule.get_indices())
+            chosen(self.schedule.orders())
         self._vectorizes |= is_delayed(given[1]) or bool(given[1])
         return build
 
@@ -78,7 +81,8 @@ class Plan:
         With the policy "dynamic", threads take iterations as they become free.
         """
 
-        def chosen(order: list[LoopIndex]) -> list[LoopIndex]:
+        def chosen(orders: list[list[LoopIndex]]) -> list[LoopIndex]:
+            order = order_with(resolve(indices), orders)
             loops = some_indices(resolve(indices), order)
             if not loops or order[order.index(loops[0]) :][: len(loops)] != loops:
                 raise InputError(f"the loops {loops} must be adjacent and in the order of {order}")
@@ -88,12 +92,12 @@ class Plan:
             limits = [] if self.target == Target.HOST else [self.target.num_threads]
             if (limit := resolve(max_threads)) is not None:
                 limits.append(whole_number(limit, "max_threads", 1))
-            handles = [space.loops[index] for index in chosen(space.order)]
+            handles = [space.loops[index] for index in chosen(space.orders())]
             threads = min(filter(None, limits), default=None)
             ops.Parallel(handles, resolve(policy) == "dynamic", threads)
 
         if self.schedule.order_is_known and not is_delayed(indices):
-            chosen(self.schedule.get_indices())
+            chosen(self.schedule.orders())
         options = {"policy": None if policy == "static" else policy, "max_threads": max_threads}
         self._loop_steps.append(Call("parallelize", [indices], build, options))
 
@@ -129,7 +133,7 @@ class Plan:
         )
         options = made.options()
         if self.schedule.order_is_known and not made.is_delayed:
-            made = made.settled(self.schedule.get_indices())
+            made = made.settled(order_with(index, self.schedule.orders()))
             if level is not None:  # Later changes to the schedule leave it at this loop.
                 options |= {"index": made.index, "level": None, "trigger_level": None}
                 options["trigger_index"] = None if trigger_level is None else made.trigger_index
@@ -189,7 +193,7 @@ class Plan:
         print(self)
 
     def __str__(self) -> str:
-        return describe_plan(self.schedule, self.arrays, self.build)
+        return describe_plan(self.schedule, self.build)
 
     def to_python(self) -> str:
         """The calls that make this plan from its nests, to paste and edit.

@@ -6,25 +6,28 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects.analysis.index import Atom, Index
-from milliner.dialects.attributes import encode
-from milliner.dialects.navigate import descendants
+from milliner.dialects.navigate import find_all
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.accesses import buffer_name
-from milliner.dialects.nest.language.arguments import unique_names
-from milliner.dialects.nest.language.array import Array
+from milliner.dialects.nest.language.arguments import adopt, unique_names
 from milliner.dialects.nest.language.deferred import Handles
-from milliner.dialects.nest.language.enums import Role
-from milliner.dialects.nest.language.parameters import UnsetParameterError, resolve
+from milliner.dialects.nest.language.parameters import UnsetParameterError
 from milliner.dialects.nest.language.protocols import NestLike, ScheduleLike
-from milliner.dialects.nest.language.scalar import Scalar
 from milliner.dialects.nest.language.storage import Computed
 from milliner.dialects.nest.language.trace import Trace
 from milliner.dialects.nest.language.view import Subview
-from milliner.dialects.nest.loop_tree import Caching, For, Guard, Loop, Statement, Tree
-from milliner.dialects.nest.number import Number
+from milliner.dialects.nest.loop_tree import (
+    Caching,
+    Clearing,
+    For,
+    Guard,
+    Keeping,
+    Loop,
+    Statement,
+    Tree,
+)
+from milliner.dialects.nest.producers import inline_producers
 from milliner.dialects.nest.spaces import Longest, build_loop_tree
 from milliner.dialects.program import Program
-from milliner.dialects.scalar_type import ScalarType
 
 _INDENT = "    "
 _MARKS = {
@@ -38,35 +41,32 @@ _MARKS = {
 _Build = Callable[[bool], tuple[ops.Schedule, Handles]]  # `Plan.build`
 
 
-def describe_plan(source: ScheduleLike, arrays: Callable[[], list[Array]], build: _Build) -> str:
+def describe_plan(source: ScheduleLike, build: _Build) -> str:
     program = Program()
     try:
         with program.active():
-            return "\n".join(_planned_loops(source, arrays(), build, program))
+            return "\n".join(_planned_loops(source, build, program))
     except UnsetParameterError:
         return "\n".join(_outline(source))
 
 
-def _planned_loops(
-    source: ScheduleLike, arrays: list[Array], build: _Build, program: Program
-) -> Iterator[str]:
-    """Build the schedule without its logic, in a function of its sizes."""
-    nests = source.nests
-    sizes = [size for nest in nests for size in resolve(nest.extents) if isinstance(size, Scalar)]
-    trace = Trace.begin(program, source.names(), [ir.IndexType.get()] * len(sizes))
-    names: dict[Any, str] = {}
+def _planned_loops(source: ScheduleLike, build: _Build, program: Program) -> Iterator[str]:
+    """Build the schedule in a function of what it uses. Only producers' loops depend on logic."""
+    trace = Trace.begin(program, source.names())
+    trace.adopt = adopt
     with trace.active():
-        for size, value in zip(sizes, trace.entry.arguments, strict=True):
-            trace.bindings[size] = Computed(Number(value, ScalarType.index))
-            names[value] = trace.name_of(size) or f"size{value.arg_number}"
-        for array in (each for each in arrays if each.role is not Role.CONST):
-            stand_in = ir.MemRefType.get([1] * len(array.shape), array.element_type.in_memory)
-            buffer = ops.Temp(stand_in).buffer
-            buffer.owner.attributes[marks.NAME] = encode(trace.name_of(array) or "array")
-            trace.bindings[array] = Subview.of(buffer, array.element_type)
-        schedule, space = build(False)
-    names.update({space.loops[i]: name for i, name in unique_names(space.order, {}).items()})
-    sources = dict(zip(descendants(schedule.operation, ops.Nest.NAME), nests, strict=True))
+        schedule, space = build(bool(source.producers))
+    names: dict[Any, str] = {}
+    for thing, bound in trace.bindings.items():
+        if isinstance(bound, Subview):
+            names[bound.buffer] = trace.name_of(thing) or "array"
+        elif isinstance(bound, Computed):
+            names.setdefault(bound.number.value, trace.name_of(thing) or f"size{len(names)}")
+    indices = unique_names([index for order in space.orders() for index in order], {})
+    names |= {space.loops[index]: name for index, name in indices.items()}
+    made = (nest.space for nest in find_all(schedule.operation, ops.Nest))
+    sources = dict(zip(made, source.every_nest(), strict=True))
+    inline_producers(schedule.operation)
     return _Printer(names, sources).lines(build_loop_tree(schedule))
 
 
@@ -79,14 +79,19 @@ def _outline(source: ScheduleLike) -> Iterator[str]:
 
 
 class _Printer:
-    def __init__(self, names: dict[ir.Value, str], nests: dict[ir.Operation, NestLike]) -> None:
+    def __init__(self, names: dict[ir.Value, str], nests: dict[ir.Value, NestLike]) -> None:
         self._names, self._nests = names, nests
 
     def lines(self, nodes: Sequence[Tree]) -> Iterator[str]:
         for node in nodes:
             if isinstance(node, Statement):
                 yield self._statement(node)
-            else:
+            elif isinstance(node, Keeping):
+                sizes = ", ".join(map(self._text, node.window.shape))
+                ring = "" if node.window.folded is None else "  # a ring"
+                yield f"{self._names[node.window.buffer]} = temporary({sizes}){ring}"
+                yield from self.lines(node.body)
+            elif not isinstance(node, Clearing):
                 yield self._heading(node)
                 yield from (_INDENT + line for line in [*self.lines(node.body)] or ["pass"])
 
@@ -102,7 +107,7 @@ class _Printer:
 
     def _request(self, request: ops.Cache | ops.Pack) -> str:
         if isinstance(request, ops.Pack):
-            return f"packed({buffer_name(request.array)})"
+            return f"packed({self._names[request.array]})"
         options = {
             "for_each_run_of": None if request.trigger is None else self._names[request.loop],
             "max_elements": request.max_elements,
@@ -111,12 +116,12 @@ class _Printer:
             "double_buffer": request.double_buffer,
         }
         given = "".join(f", {key}={value}" for key, value in options.items() if value)
-        return f"cache({buffer_name(request.array)}{given})"
+        return f"cache({self._names[request.array]}{given})"
 
     def _statement(self, statement: Statement) -> str:
         assert statement.nest is not None
-        number = list(self._nests).index(statement.nest.operation)
-        indices = zip(self._nests[statement.nest.operation].indices, statement.indices, strict=True)
+        number = list(self._nests).index(statement.nest.space)
+        indices = zip(self._nests[statement.nest.space].indices, statement.indices, strict=True)
         point = ", ".join(f"{index}={self._text(value)}" for index, value in indices)
         return f"logic{number if len(self._nests) > 1 else ''}({point})"
 
@@ -130,4 +135,4 @@ class _Printer:
     def _name(self, atom: Atom) -> str:
         if isinstance(atom, Longest):
             return self._extreme("max", atom.extents)
-        return self._names[atom.handle if isinstance(atom, Loop) else atom]
+        return self._names.get(atom.handle if isinstance(atom, Loop) else atom, "size")

@@ -1,13 +1,14 @@
 """What a schedule needs of its nest, and a plan of its schedule, without a circular import."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from milliner.dialects.nest.language.deferred import Call, Handles
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.logic import LogicFunction
 
 
+@runtime_checkable
 class NestLike(Protocol):
     extents: list[Any]
     indices: list[LoopIndex]
@@ -25,6 +26,10 @@ class ScheduleLike(Protocol):
 
     @property
     def parts(self) -> Sequence["ScheduleLike"]: ...
+    @property
+    def producers(self) -> Sequence[tuple["ScheduleLike", Call]]: ...
+    def every_nest(self) -> list[NestLike]: ...
+    def orders(self) -> list[list[LoopIndex]]: ...
     def get_indices(self) -> list[LoopIndex]: ...
     def names(self) -> dict[Any, str]: ...
     def calls(self) -> list[Call]: ...

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from milliner.dialects.errors import InputError
@@ -21,6 +23,8 @@ from milliner.dialects.nest.language.parameters import (
 from milliner.dialects.nest.language.plan import Plan
 from milliner.dialects.nest.language.protocols import NestLike
 from milliner.dialects.nest.language.scalar import Scalar
+from milliner.dialects.nest.language.trace import current_trace
+from milliner.dialects.program import PIPELINES_VERSION, require_version
 from milliner.dialects.target import Target
 
 
@@ -57,6 +61,7 @@ class Schedule:
         self.first_indices, self._indices = list(ranges), list(ranges)
         self._ranges, self._rules = ranges, rules
         self._steps: list[Call] = []
+        self.producers: list[tuple[Schedule, Call]] = []  # Each with the call that places it.
 
     def get_indices(self) -> list[LoopIndex]:
         """The loops in their current order, outermost first."""
@@ -157,6 +162,56 @@ class Schedule:
         edges = {"unroll_loops_smaller_than": unroll_loops_smaller_than}
         self._steps.append(Call("skew", [index, reference], build, edges))
 
+    def inline(self, producer: NestLike) -> None:
+        """Compute each element of a nest's TEMP array where it is read, and never store it.
+
+        Here and in the next three methods, the producers mean what they would if they ran whole,
+        in the order of these calls, before this schedule's own nest.
+        """
+        if not isinstance(producer, NestLike):
+            raise InputError(f"inline takes a Nest, which keeps no loops; not {producer!r:.40}")
+        self._add_producer("inline", producer, None, lambda made, _: ops.Inline(made))
+
+    def compute_at(self, producer: NestLike | Schedule, index: LoopIndex) -> None:
+        """In each iteration of a loop, first compute what it reads of a nest's TEMP arrays."""
+        self._add_producer("compute_at", producer, index, ops.ComputeAt)
+
+    def slide(self, producer: NestLike | Schedule, index: LoopIndex) -> None:
+        """Like `compute_at`, but each iteration keeps what the ones before it have computed."""
+        self._add_producer("slide", producer, index, partial(ops.ComputeAt, slides=True))
+
+    def compute_whole(self, producer: NestLike | Schedule) -> None:
+        """Run all of another nest first."""
+        self._add_producer("compute_whole", producer, None, None)
+
+    def _add_producer(
+        self, method: str, given: Any, index: Any, step: Callable[[Any, Any], object] | None
+    ) -> None:
+        producer = Schedule(given) if isinstance(given, NestLike) else given
+        if not isinstance(producer, Schedule) or (step and producer.parts):
+            raise InputError(f"{method} takes a Nest, or a schedule of one; not {given!r:.40}")
+        if not set(producer.every_nest()).isdisjoint(self.every_nest()):
+            raise InputError("that nest is in this schedule already")
+        loops = [one_index(index, self._indices)] if method in ("compute_at", "slide") else []
+        place = len(self.producers)
+
+        def build(space: Handles) -> None:
+            if step:
+                require_version(current_trace().program.operation, PIPELINES_VERSION)
+                step(space.producers[place].handle, space.loops[loops[0]] if loops else None)
+
+        arguments = [given if method == "inline" else producer, *loops]
+        self.producers.append((producer, Call(method, arguments, build)))
+
+    def every_nest(self) -> list[NestLike]:
+        """Those of its producers and its own, in their plain order."""
+        return [*(nest for each, _ in self.producers for nest in each.every_nest()), *self.nests]
+
+    def orders(self) -> list[list[LoopIndex]]:
+        """Its loops, and then those of each producer that has any."""
+        kept = (each for each, call in self.producers if call.method != "inline")
+        return [list(self._indices), *(order for each in kept for order in each.orders())]
+
     def accept_order(self) -> None:
         """Say that this schedule's order is meant, though it changes what the nests compute.
 
@@ -176,7 +231,7 @@ class Schedule:
 
     def names(self) -> dict[Any, str]:
         """What the logic calls each array and scalar."""
-        logic = [each for nest in self.nests for each in nest.get_logic()]
+        logic = [each for nest in self.every_nest() for each in nest.get_logic()]
         return {thing: name for each in reversed(logic) for thing, name in each.names().items()}
 
     def calls(self) -> list[Call]:
@@ -192,10 +247,24 @@ class Schedule:
 
     def build(self, with_logic: bool) -> Handles:
         """Build the nests and the transformations, within a `nest.schedule`."""
-        space = self._build_source(with_logic)
+        space = self._build_nests(with_logic)
+        self._build_steps(space)
+        return space
+
+    def _build_nests(self, with_logic: bool) -> Handles:
+        producers = [each._build_nests(with_logic) for each, _ in self.producers]
+        return replace(self._build_source(with_logic), producers=producers)
+
+    def _build_steps(self, space: Handles) -> None:
+        """What a producer must compute depends on all the steps of those that come after it."""
         for call in self.calls():
             call(space)
-        return space
+        for (producer, placing), made in reversed(
+            [*zip(self.producers, space.producers, strict=True)]
+        ):
+            placing(space)
+            producer._build_steps(made)
+            space.loops |= made.loops
 
     def _build_source(self, with_logic: bool) -> Handles:
         return self.nests[0].build(with_logic)

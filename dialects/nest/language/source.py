@@ -2,7 +2,7 @@
 
 import json
 import keyword
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from enum import Enum
 from typing import Any
 
@@ -25,7 +25,7 @@ _HOMES = {Layout: "milliner.Array.Layout", ScalarType: "milliner.ScalarType"}
 
 def plan_source(source: ScheduleLike, target: Target, calls: Sequence[Call]) -> str:
     writer = _Writer(source.names(), calls)
-    for nest in source.nests:
+    for nest in source.every_nest():
         writer.name(nest, nest.variable or "nest")
     schedule = writer.schedule(source, "schedule")
     given = "" if target == Target.HOST else writer.text(target)
@@ -54,6 +54,9 @@ class _Writer:
 
     def schedule(self, schedule: ScheduleLike, wanted: str) -> str:
         parts = [self.schedule(part, "part") for part in schedule.parts]
+        for producer, call in schedule.producers:
+            if call.method != "inline":
+                self.schedule(producer, f"{self._names[producer.nests[-1]]}_schedule")
         made = self.name(schedule, wanted)
         if parts:
             fused = f"[{', '.join(parts)}], partial={schedule.fused_depth}"
@@ -63,7 +66,7 @@ class _Writer:
         if indices := [self.text(index) for index in schedule.first_indices]:
             targets = ", ".join(indices) if len(indices) > 1 else f"({indices[0]},)"
             self.lines.append(f"{targets} = {made}.get_indices()")
-        for call in schedule.calls():
+        for call in [*schedule.calls(), *(call for _, call in schedule.producers)]:
             self.call(made, call)
         return made
 
@@ -100,7 +103,7 @@ class _Writer:
                 return self.text(value.item())
             case str():
                 return json.dumps(value)
-        return repr(value)
+        return self._names.get(value, repr(value)) if isinstance(value, Hashable) else repr(value)
 
     def _listed(self, arguments: Iterable[Any], options: Iterable[tuple[str, Any]]) -> str:
         given = (f"{key}={self.text(value)}" for key, value in options if value is not None)

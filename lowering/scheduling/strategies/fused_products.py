@@ -29,9 +29,11 @@ Stages = list[NestModel | TileAxes]
 
 
 def _as_product(group: Group, row: int) -> TileAxes | None:
-    """Its nests as a product over the loop `row` and the next."""
-    wanted = (x for x in group.candidates if (x.row, x.column) == (row, row + 1) and x.is_product)
-    ways = [each for each in wanted if len(each.steps) > 1]
+    """Its nests as a product whose rows are the loop `row`, and its batch the loops before."""
+    ways = [
+        x for x in group.candidates if x.is_product and (x.row, x.batch) == (row, [*range(row)])
+    ]
+    ways = [each for each in ways if each.column is not None and not each.main.freedom.pinned]
     across = next((each for each in ways if not each.along_sum), None)
     along = next((each for each in ways if each.along_sum), None)
     return along if across and along and _suits_dot_products(across) else across
@@ -72,7 +74,7 @@ def _sharing_rows(group: Group) -> Iterator[Stages]:
 def _row_by_row(stages: Stages, setting: Setting) -> None:
     """Take a tile's rows, from the last loop shared, through all the stages, as in attention."""
     products = [each for each in stages if isinstance(each, TileAxes)]
-    first, machine, shared = products[0], setting.machine, products[0].main.asserted - 1
+    first, machine, shared = products[0], setting.machine, len(products[0].batch) + 1
     tiles = tiles_for([each.product for each in products], machine, first.dtype)
     is_single = any(each.along_sum for each in products)
     tilings = {
@@ -91,6 +93,8 @@ def _row_by_row(stages: Stages, setting: Setting) -> None:
                 order(step, *cut.batch, *cut.rows, *cut.columns, *cut.depth, *cut.point)
                 for step, cut in cuts.items()
             ]
+            for each in stage.held:
+                ops.Cache(each.buffer, cuts[stage.main].depth[0])
             return fuse(parts, shared + 2)
         loops, last = stage.loops, len(stage.extents) - 1
         if last >= shared and (last in stage.freedom.free or stage.can_sum_lanes(last)):

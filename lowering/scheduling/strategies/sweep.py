@@ -22,12 +22,12 @@ from milliner.lowering.scheduling.strategy import Strategy
 
 def _cost(nest: NestModel) -> float:
     points = nest.size([*nest.freedom.free, *nest.freedom.bound])
-    return points * nest.cycles(_vector_loop(nest))
+    return points * nest.cycles(vector_loop(nest))
 
 
 def _emit(nest: NestModel, setting: Setting) -> None:
-    vector, choices = _vector_loop(nest), setting.choices
-    outer, lanes = _in_order(nest, vector), nest.lanes(vector)
+    vector, choices = vector_loop(nest), setting.choices
+    outer, lanes = in_order(nest, vector), nest.lanes(vector)
     levels = {loop: Level(nest.loops[loop], nest.extents[loop]) for loop in outer}
 
     def peel(loop: int, size: int) -> ir.Value:
@@ -57,13 +57,13 @@ def _emit(nest: NestModel, setting: Setting) -> None:
     vouch_for(nest, *loops[:tasks])
 
 
-def _vector_loop(nest: NestModel) -> int | None:
+def vector_loop(nest: NestModel) -> int | None:
     found = nest.freedom
     loops = [*found.free, *filter(nest.can_sum_lanes, found.bound)]
     return min([None, *reversed(nest.in_memory_order(loops))], key=nest.cycles)
 
 
-def _in_order(nest: NestModel, vector: int | None) -> list[int]:
+def in_order(nest: NestModel, vector: int | None) -> list[int]:
     found = nest.freedom
     loops = nest.in_memory_order([*found.free, *found.bound])
     if found.commutes:
