@@ -152,6 +152,9 @@ class _Reader:
         parts = [self.parts.pop(space) for space in step.spaces]
         for part in parts:
             self._name_parts(part.schedule)
+            for space, other in list(self.parts.items()):
+                if parts[0].first < other.first < part.first:  # Only an inlined one lies between.
+                    part.schedule.inline(self.parts.pop(space).nest)
         fused = fuse([part.schedule for part in parts], partial=step.depth)
         self.parts[step.space] = _Part(fused, parts[0].first, parts[0].nest)
         left = (index for part in parts for index in part.schedule.get_indices()[step.depth :])

@@ -3,6 +3,7 @@
 python test/support/fuzz_nests.py FIRST_SEED COUNT
 
 Batches of seeds take turns: one is scheduled at random, and the next by `autoschedule`.
+Of each thousand seeds, the later half are pipelines of several nests.
 """
 
 import argparse
@@ -23,6 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.guarded import Guarded
 from support.random_logic import AutomaticCase
 from support.random_nests import Case
+from support.random_pipelines import PipelineCase
 
 BATCH = 10  # Cases in a package. They share a target.
 TIME_LIMIT = 300
@@ -37,6 +39,9 @@ def is_automatic(seed):
 def draw(seed, skipped=()):
     turn = seed // BATCH // 2
     vectors = VECTORS[turn % len(VECTORS)]
+    if seed % 1000 >= 500:
+        target = acc.Target(**vectors, **MACHINES[turn % len(MACHINES)])
+        return PipelineCase(seed, target, is_automatic(seed))
     if is_automatic(seed):
         return AutomaticCase(seed, acc.Target(**vectors, **MACHINES[turn % len(MACHINES)]))
     return Case(seed, acc.Target(**vectors), skipped)

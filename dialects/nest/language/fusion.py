@@ -24,8 +24,8 @@ class FusedSchedule(Schedule):
         schedules = list(schedules)
         if not schedules or not all(isinstance(each, Schedule) for each in schedules):
             raise InputError(f"fuse takes schedules, not {schedules!r}")
-        if any(each.producers for each in schedules):
-            raise InputError("fuse the schedules first, and give the producers to the result")
+        if any(call.method != "inline" for each in schedules for _, call in each.producers):
+            raise InputError("fuse the schedules first, and then place their producers")
         self.parts = [each.snapshot() for each in schedules]
         self._site = Site.here()
         orders = [part.get_indices() for part in self.parts]

@@ -55,7 +55,7 @@ def _planned_loops(source: ScheduleLike, build: _Build, program: Program) -> Ite
     trace = Trace.begin(program, source.names())
     trace.adopt = adopt
     with trace.active():
-        schedule, space = build(bool(source.producers))
+        schedule, space = build(source.every_nest() != source.nests)
     names: dict[Any, str] = {}
     for thing, bound in trace.bindings.items():
         if isinstance(bound, Subview):

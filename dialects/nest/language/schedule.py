@@ -205,7 +205,9 @@ class Schedule:
 
     def every_nest(self) -> list[NestLike]:
         """Those of its producers and its own, in their plain order."""
-        return [*(nest for each, _ in self.producers for nest in each.every_nest()), *self.nests]
+        others = [*(each for each, _ in self.producers), *self.parts]
+        found = [nest for each in others for nest in each.every_nest()]
+        return found if self.parts else found + self.nests
 
     def orders(self) -> list[list[LoopIndex]]:
         """Its loops, and then those of each producer that has any."""
@@ -242,7 +244,7 @@ class Schedule:
         """A copy that later changes do not reach."""
         made = copy.copy(self)
         made._indices, made._rules, made._steps = [*self._indices], [*self._rules], [*self._steps]
-        made._ranges = dict(self._ranges)
+        made._ranges, made.producers = dict(self._ranges), [*self.producers]
         return made
 
     def build(self, with_logic: bool) -> Handles:
