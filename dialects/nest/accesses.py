@@ -85,9 +85,9 @@ def accesses_of(operation: ir.Operation) -> Iterator[Access]:
         yield Access(operation, buffer, buffer, [Index.of(each) for each in subscripts], writes)
 
 
-def direct_accesses(buffer: ir.Value) -> list[Access] | None:
-    """The loads and stores of `buffer`; None if anything else uses it."""
-    using = users(buffer)
+def direct_accesses(buffer: ir.Value, *passed_over: str) -> list[Access] | None:
+    """The loads and stores of `buffer`; None if any other op uses it, but for those named."""
+    using = [user for user in users(buffer) if user.name not in passed_over]
     if any(user.name not in (LOAD, STORE) for user in using):
         return None
     return _together(using)

@@ -12,6 +12,7 @@ VECTORIZE = "nest.vectorize"
 INDEPENDENT = "nest.independent"
 PARALLEL = "nest.parallel"  # Holds a `Sharing`.
 COLLAPSE = "nest.collapse"  # Joins the parallel loop directly around it.
+IN_TURN = "nest.in_turn"  # On the store of a reduction: the lanes of a vector take turns at it.
 
 NAME = "nest.name"  # On a temporary or constant: what messages call it.
 PADDED = "nest.padded"  # On a temporary: the lanes past the end of a vector loop hold nothing.

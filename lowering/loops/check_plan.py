@@ -1,6 +1,10 @@
-"""Drops, with a warning, each part of a plan that would change the result."""
+"""Drops, with a warning, each part of a plan that would change the result.
+
+A loop that only reduces keeps its threads and lanes, by partial results.
+"""
 
 import math
+from collections.abc import Sequence
 
 from mlir import ir
 
@@ -13,6 +17,12 @@ from milliner.dialects.nest.scf import ForLoop, strip_mine
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.dependence import LoopReduction, carried_by, is_one_reduction
+from milliner.lowering.loops.partial_results import (
+    Reduced,
+    reduced_by,
+    share_among_lanes,
+    share_among_threads,
+)
 from milliner.lowering.loops.varying import Varying
 
 MAX_UNROLLED_OPS = 50_000
@@ -35,13 +45,23 @@ def check_plan(module: ir.Operation) -> None:
 
 def _check_parallel(loop: ForLoop) -> None:
     if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop)):
-        warn(loop.operation.location, f"this loop runs on one thread: {_explain(*race)}")
+        reason, reduced = _explain(*race), reduced_by(loop) if loop.has(marks.PARALLEL) else []
+        if _keeps_order(loop, reduced) or (reduced and share_among_threads(loop, reduced)):
+            for inner in map(ForLoop.of, descendants(loop.operation, "scf.for")):
+                inner.unmark(marks.PARALLEL, marks.COLLAPSE)
+            return
+        warn(loop.operation.location, f"this loop runs on one thread: {reason}")
         loop.unmark(marks.PARALLEL, marks.COLLAPSE)
         return
     loop.unmark(marks.UNROLL, marks.UNROLL_BELOW)
     loop.operation.attributes[marks.INDEPENDENT] = ir.UnitAttr.get()
     if loop.has(marks.VECTORIZE):
         _share_vectors(loop)
+
+
+def _keeps_order(loop: ForLoop, reduced: Sequence[Reduced]) -> bool:
+    """Whether it was asked that its sums be formed as written."""
+    return marks.is_precise(loop.operation) and any(each.rounds for each in reduced)
 
 
 def _share_vectors(loop: ForLoop) -> None:
@@ -70,8 +90,14 @@ def _check_vectorize(loop: ForLoop) -> None:
         return bool(found and varying.reduces_lanes(found)) and is_one_reduction(first, second)
 
     if not loop.has(marks.INDEPENDENT) and (race := carried_by(loop, harmless=reduces_lanes)):
-        warn(loop.operation.location, f"this loop is not vectorized: {_explain(*race)}")
-        loop.unmark(marks.VECTORIZE)
+        reason, reduced = _explain(*race), reduced_by(loop)
+        if _keeps_order(loop, reduced):
+            loop.unmark(marks.VECTORIZE)
+        elif reduced and share_among_lanes(loop, reduced):
+            loop.unmark(marks.UNROLL)
+        else:
+            warn(loop.operation.location, f"this loop is not vectorized: {reason}")
+            loop.unmark(marks.VECTORIZE)
     elif precise and any(r.combiner in ("arith.addf", "arith.mulf") for r in varying.reductions):
         loop.unmark(marks.VECTORIZE)
     else:

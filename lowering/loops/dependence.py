@@ -88,6 +88,13 @@ def is_one_reduction(first: Access, second: Access) -> bool:
     return found is not None and second.operation in (found.load, found.store)
 
 
+def sole_combiner(found: Iterable[Access]) -> str | None:
+    """The op that combines the updates of a buffer, if those are all its accesses and are alike."""
+    reductions = (LoopReduction.around(x.operation) if x.is_direct else None for x in found)
+    names = {each.combiner if each else None for each in reductions}
+    return names.pop() if len(names) == 1 else None
+
+
 class Other(NamedTuple):
     """The atom for a variable's value in another iteration."""
 

@@ -25,7 +25,7 @@ from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 from milliner.lowering.loops.buffers import is_register_tile, plan_sweep, redirect, temporary
 from milliner.lowering.loops.cache_layout import CacheLayout
-from milliner.lowering.loops.dependence import LoopReduction
+from milliner.lowering.loops.dependence import sole_combiner
 from milliner.lowering.loops.emit_tree import emit_tree
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.place_caches import accesses_to
@@ -159,10 +159,7 @@ def _buffer_for(array: ir.Value, shape: Sequence[Index], dtype: ScalarType) -> i
 
 def _only_updated_by(found: Sequence[Access]) -> str | None:
     """The op that combines all the updates of an array, whose cache then needs no fill."""
-    reductions = [LoopReduction.around(access.operation) for access in found]
-    names = {each.combiner if each else None for each in reductions}
-    may_regroup = not marks.is_precise(found[0].operation)
-    return names.pop() if may_regroup and len(names) == 1 else None
+    return None if marks.is_precise(found[0].operation) else sole_combiner(found)
 
 
 def _runs_of(access: Access, cached: ops.Cached) -> float:

@@ -19,6 +19,7 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop, enclosing_blocks, facts_at
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.buffers import temporary
+from milliner.lowering.loops.dependence import LoopReduction
 from milliner.lowering.loops.varying import Varying
 
 LANE = "lane"  # The atom for a position within a vector.
@@ -112,6 +113,16 @@ class Lanes:
             emit.operation("vector.store", [merged, *row])
         else:
             emit.operation("vector.maskedstore", [*row, self.mask, stored])
+
+    def update(self, found: LoopReduction) -> None:
+        """Carry out a reduction for each lane in turn, since several may be on one element."""
+        buffer, *subscripts = found.load.operands
+        buffer, operand = self.scalars.get(buffer, buffer), self.vector(found.operand)
+        for lane, (flag, at) in enumerate(self._each_lane([*map(self._index, subscripts)])):
+            with nullcontext() if flag is None else emit.when(flag):
+                old = _load_if(None, buffer, at)
+                new = emit.value(found.update.name, old.type, old, _extract(operand, lane))
+                emit.operation("memref.store", [new, buffer, *at])
 
     def _load_spaced(self, buffer: ir.Value, indices: Sequence[Index]) -> ir.Value | None:
         """Lanes that lie backwards or at every other element are picked from whole vectors."""

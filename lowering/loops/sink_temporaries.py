@@ -22,7 +22,7 @@ from milliner.lowering.loops.dependence import carried_by
 @rule(ops.Temp)
 def sink(temp: ops.Temp) -> Replacement:
     """A temporary moves into the loop that holds all its uses, unless that carries its values."""
-    found = direct_accesses(temp.buffer)
+    found = direct_accesses(temp.buffer, ops.Cached.NAME)
     if not found:
         return None
     home = None

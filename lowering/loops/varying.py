@@ -4,7 +4,7 @@ from mlir import ir
 
 from milliner.dialects.analysis.index import Index, is_affine_map
 from milliner.dialects.navigate import blocks, operations
-from milliner.dialects.nest import ops
+from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import LOAD, STORE
 from milliner.dialects.nest.scf import is_pure
 from milliner.dialects.scalar_type import ScalarType
@@ -19,6 +19,7 @@ class Varying:
     def __init__(self, counter: ir.Value) -> None:
         self.values = {counter}
         self.reductions: list[LoopReduction] = []  # Those that sum the lanes into one element.
+        self.in_turn: list[LoopReduction] = []  # Those that the lanes carry out one by one.
         self.widest_bytes = 1
         self.has_inner_loop = False
         self.may_trap = False  # Then lanes that are switched off must not run at all.
@@ -50,12 +51,11 @@ class Varying:
                 self.fits_lanes &= is_pure(operation) and not varies
             if varies or (masked and name == LOAD):
                 self.values.update(operation.results)
-            if (
-                name == STORE
-                and (found := LoopReduction.around(operation))
-                and self.reduces_lanes(found)
-            ):
-                self.reductions.append(found)
+            if name == STORE and (found := LoopReduction.around(operation)):
+                if self.reduces_lanes(found):
+                    self.reductions.append(found)
+                elif marks.IN_TURN in operation.attributes:
+                    self.in_turn.append(found)
             if name == STORE or (name == LOAD and operation.result in self):
                 element = operation.operands[name == STORE].type.element_type
                 self.widest_bytes = max(self.widest_bytes, ScalarType.from_mlir(element).bytes)

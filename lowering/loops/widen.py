@@ -28,12 +28,16 @@ class Widener:
     partials: dict[ir.Operation, list[ir.Value]] = field(default_factory=dict)
 
     def widen(self, block: ir.Block, group: Sequence[Lanes]) -> None:
-        reductions = group[0].varying.reductions
+        in_turn = group[0].varying.in_turn
+        reductions = [*group[0].varying.reductions, *in_turn]
         deferred = [part for found in reductions for part in (found.load, found.update)]
         ending = {found.store: found for found in reductions}
         for operation in operations(block)[:-1]:
             with operation.location:
-                if operation in ending:
+                if operation in ending and ending[operation] in in_turn:
+                    for lanes in group:
+                        lanes.update(ending[operation])
+                elif operation in ending:
                     self._reduce(ending[operation], group)
                 elif operation not in deferred:
                     self._widen(operation, group)

@@ -29,7 +29,7 @@ from milliner.dialects.nest.accesses import STORE, Access, accesses, size_of
 from milliner.dialects.nest.clamps import unclamped
 from milliner.dialects.nest.scf import ForLoop
 from milliner.dialects.scalar_type import ScalarType
-from milliner.lowering.loops.dependence import LoopReduction
+from milliner.lowering.loops.dependence import LoopReduction, sole_combiner
 from milliner.lowering.loops.dot_products import DotProduct
 from milliner.lowering.loops.lanes import PICKED
 from milliner.lowering.loops.varying import Varying
@@ -155,6 +155,21 @@ class NestModel:
         """Whether a vector may lie along a loop that is bound."""
         still = all(loop not in each.loops or each.runs_along(loop) for each in self.writes)
         return self.freedom.commutes and still and self.varying[loop].fits_lanes
+
+    @cached_property
+    def only_reduces(self) -> bool:
+        """Whether threads and lanes could each keep partial results of all that it writes."""
+        if self.asserted or self.freedom.pinned or not self.freedom.commutes:
+            return False
+        found = accesses(self.nest.operation)
+        return all(sole_combiner(x for x in found if x.root == s.buffer) for s in self.writes)
+
+    def can_count_in_lanes(self, loop: int) -> bool:
+        """Whether a vector may lie along a loop whose data picks what to update."""
+        varying, writes = self.varying[loop], self.writes
+        is_picked = all(loop in each.scattering or loop not in each.loops for each in writes)
+        is_simple = all(map(self.is_alone, writes)) and not varying.has_inner_loop
+        return is_picked and is_simple and varying.fits_lanes and self.only_reduces
 
     def dot_product(self, loop: int) -> DotProduct | None:
         """Its one update, if a dot instruction can add up that update's terms along `loop`."""

@@ -6,6 +6,7 @@ from itertools import permutations
 from mlir import ir
 
 from milliner.dialects.machine import CACHE_LINE
+from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.model.access_model import NestModel
 from milliner.lowering.scheduling.steps import (
     Level,
@@ -18,6 +19,8 @@ from milliner.lowering.scheduling.steps import (
     vouch_for,
 )
 from milliner.lowering.scheduling.strategy import Strategy
+
+_TERMS_PER_RESULT, _MOST_RESULTS = 256, 2**18
 
 
 def _cost(nest: NestModel) -> float:
@@ -55,11 +58,23 @@ def _emit(nest: NestModel, setting: Setting) -> None:
         vectorize(nest, vector, lane or loops[outer.index(vector) - len(outer)])
     setting.share(loops[:tasks], _cost(nest))
     vouch_for(nest, *loops[:tasks])
+    if not tasks and _has_few_results(nest):  # Each thread then reduces a part of a long loop.
+        is_long = (n for n in outer if levels[n].trips >= setting.tasks)
+        position = next(is_long, max(outer, key=lambda loop: levels[loop].trips))
+        if setting.is_worth_threads(_cost(nest) / nest.size(outer[: outer.index(position)])):
+            ops.Parallel([loops[outer.index(position) - len(outer)]], dynamic=True)
+
+
+def _has_few_results(nest: NestModel) -> bool:
+    results = max((each.buffer_elements for each in nest.writes), default=0)
+    is_few = 0 < results <= min(math.prod(nest.extents) / _TERMS_PER_RESULT, _MOST_RESULTS)
+    return is_few and bool(nest.freedom.bound) and nest.only_reduces
 
 
 def vector_loop(nest: NestModel) -> int | None:
     found = nest.freedom
-    loops = [*found.free, *filter(nest.can_sum_lanes, found.bound)]
+    bound = (n for n in found.bound if nest.can_sum_lanes(n) or nest.can_count_in_lanes(n))
+    loops = [*found.free, *bound]
     return min([None, *reversed(nest.in_memory_order(loops))], key=nest.cycles)
 
 

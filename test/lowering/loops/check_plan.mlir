@@ -1,14 +1,18 @@
 // RUN: milliner-opt %s --nest-check-plan --split-input-file --verify-diagnostics | FileCheck %s
 
-// Lanes can share a sum; threads cannot.
+// Threads share a sum by partial results, which are then added in order.
 // CHECK-LABEL: @sum(
+// CHECK: %[[PARTS:.*]] = "nest.temp"() {{.*}} memref<8xf32>
+// CHECK: %[[OWN:.*]] = "nest.temp"() {{.*}} memref<f32>
+// CHECK: memref.store %{{.*}}, %[[OWN]][]
 // CHECK: } {nest.vectorize}
-// CHECK-NEXT: }{{$}}
+// CHECK: memref.store %{{.*}}, %[[PARTS]][
+// CHECK: } {nest.independent, nest.parallel = {}}
+// CHECK: memref.store %{{.*}}, %arg1[]
 func.func @sum(%A: memref<8x8xf32>, %total: memref<f32>) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c8 = arith.constant 8 : index
-  // expected-warning @+1 {{this loop runs on one thread: the read of argument 1}}
   scf.for %i = %c0 to %c8 step %c1 {
     scf.for %j = %c0 to %c8 step %c1 {
       %old = memref.load %total[] : memref<f32>
@@ -17,6 +21,41 @@ func.func @sum(%A: memref<8x8xf32>, %total: memref<f32>) {
       memref.store %new, %total[] : memref<f32>
     } {nest.vectorize}
   } {nest.parallel = {}}
+  return
+}
+
+// A running sum is no reduction, since its steps are seen.
+// CHECK-LABEL: @running_sum(
+// CHECK-NOT: nest.parallel
+func.func @running_sum(%A: memref<8xf32>, %total: memref<f32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  // expected-warning @+1 {{this loop runs on one thread: the read of argument 1}}
+  scf.for %i = %c0 to %c8 step %c1 {
+    %old = memref.load %total[] : memref<f32>
+    %v = memref.load %A[%i] : memref<8xf32>
+    %new = arith.addf %old, %v : f32
+    memref.store %new, %total[] : memref<f32>
+    memref.store %new, %A[%i] : memref<8xf32>
+  } {nest.parallel = {}}
+  return
+}
+
+// CHECK-LABEL: @histogram(
+// CHECK: "nest.temp"() {{.*}} memref<4x8xi32>
+// CHECK: memref.store {{.*}} {nest.in_turn}
+// CHECK-NEXT: } {nest.vectorize}
+func.func @histogram(%bins: memref<1000xindex>, %counts: memref<8xi32>, %one: i32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = arith.constant 1000 : index
+  scf.for %i = %c0 to %n step %c1 {
+    %at = memref.load %bins[%i] : memref<1000xindex>
+    %old = memref.load %counts[%at] : memref<8xi32>
+    %new = arith.addi %old, %one : i32
+    memref.store %new, %counts[%at] : memref<8xi32>
+  } {nest.vectorize}
   return
 }
 
