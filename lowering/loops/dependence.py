@@ -14,8 +14,9 @@ from mlir import ir
 from milliner.dialects.analysis.facts import Facts, equal
 from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.navigate import defined_within, defining_op, users
-from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses
-from milliner.dialects.nest.scf import ForLoop
+from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses, root_of
+from milliner.dialects.nest import ops
+from milliner.dialects.nest.scf import ForLoop, is_pure
 
 # For each `arith` op that is associative and commutative: its `vector.reduction`, and its identity.
 COMBINERS: dict[str, tuple[str, float | str]] = {
@@ -77,9 +78,30 @@ class LoopReduction:
             load = defining_op(old, LOAD)
             if load and load.block == store.block and len(users(old)) == 1:
                 source, *at = load.operands
-                if source == buffer and [*map(Index.of, at)] == [*map(Index.of, subscripts)]:
+                if source == buffer and all(map(_are_equal, at, subscripts)):
                     return LoopReduction(load, update, store, operand)
         return None
+
+
+def _are_equal(first: ir.Value, second: ir.Value) -> bool:
+    """Also if both are computed alike from the same data, as the two of `H[A[i]] += 1` are."""
+    if first == second or (ops.INDEX.accepts(first.type) and Index.of(first) == Index.of(second)):
+        return True
+    one, other = defining_op(first), defining_op(second)
+    if one is None or other is None or len(one.results) != 1 or len(other.results) != 1:
+        return False
+    is_constant = one.name == LOAD and _is_only_read(one.operands[0])
+    return (
+        (is_pure(one) or is_constant)
+        and (one.name, first.type, dict(one.attributes), len(one.operands))
+        == (other.name, second.type, dict(other.attributes), len(other.operands))
+        and all(map(_are_equal, one.operands, other.operands))
+    )
+
+
+def _is_only_read(buffer: ir.Value) -> bool:
+    is_harmless = (LOAD, ops.Cache.NAME, ops.Cached.NAME, "memref.dim")
+    return root_of(buffer) == buffer and all(user.name in is_harmless for user in users(buffer))
 
 
 def is_one_reduction(first: Access, second: Access) -> bool:

@@ -167,9 +167,11 @@ class NestModel:
     def can_count_in_lanes(self, loop: int) -> bool:
         """Whether a vector may lie along a loop whose data picks what to update."""
         varying, writes = self.varying[loop], self.writes
-        is_picked = all(loop in each.scattering or loop not in each.loops for each in writes)
-        is_simple = all(map(self.is_alone, writes)) and not varying.has_inner_loop
-        return is_picked and is_simple and varying.fits_lanes and self.only_reduces
+        is_picked = all(
+            loop in each.scattering or (loop not in each.loops and self.is_alone(each))
+            for each in writes
+        )
+        return is_picked and self.only_reduces and varying.fits_lanes and not varying.has_inner_loop
 
     def dot_product(self, loop: int) -> DotProduct | None:
         """Its one update, if a dot instruction can add up that update's terms along `loop`."""
