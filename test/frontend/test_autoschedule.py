@@ -198,7 +198,7 @@ def test_the_plan_is_an_ordinary_one():
     ("call", "message"),
     [
         (lambda case: acc.autoschedule(case.schedule), "takes a Nest"),
-        (lambda case: acc.autoschedule(case.nest, "znver3"), "expected a Target"),
+        (lambda case: acc.autoschedule(case.nest, 3), "expected a Target"),
         (lambda case: acc.autoschedule(case.nest, parameters=[{}]), "is a dict"),
     ],
 )
