@@ -14,8 +14,8 @@ from mlir import ir
 from milliner.dialects.analysis.facts import Facts, equal
 from milliner.dialects.analysis.index import Atom, Index
 from milliner.dialects.navigate import defined_within, defining_op, users
-from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses, root_of
 from milliner.dialects.nest import ops
+from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses, root_of
 from milliner.dialects.nest.scf import ForLoop, is_pure
 
 # For each `arith` op that is associative and commutative: its `vector.reduction`, and its identity.

@@ -29,11 +29,17 @@ Stages = list[NestModel | TileAxes]
 
 
 def _as_product(group: Group, row: int) -> TileAxes | None:
-    """Its nests as a product whose rows are the loop `row`, and its batch the loops before."""
+    """Its nests as a product over the loop `row` and the next; for one nest, any later one."""
+
+    def suits(axes: TileAxes) -> bool:
+        if len(axes.steps) > 1:
+            return axes.column == row + 1
+        is_free = axes.column is not None and not axes.main.freedom.pinned
+        return is_free and axes.batch == list(range(row))
+
     ways = [
-        x for x in group.candidates if x.is_product and (x.row, x.batch) == (row, [*range(row)])
+        each for each in group.candidates if each.is_product and each.row == row and suits(each)
     ]
-    ways = [each for each in ways if each.column is not None and not each.main.freedom.pinned]
     across = next((each for each in ways if not each.along_sum), None)
     along = next((each for each in ways if each.along_sum), None)
     return along if across and along and _suits_dot_products(across) else across
