@@ -32,8 +32,8 @@ CONSTANTS_FOLDER = "constants"
 _VERSION = "milliner.version"
 _MACHINE = "milliner.machine"
 _UNNAMED = "-"  # What MLIR calls the text that it was given.
-_GENERIC_ONLY = 'write es, nest and plugins\' ops in the generic form, "toy.neg"(%x) : (f32) -> f32'
 _STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]++|\\.)*+"?)|//[^\r\n]*')
+_WORDS = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|//.*|[\w.]+')  # Strings and comments are one each.
 
 
 class Program:
@@ -54,7 +54,7 @@ class Program:
         text = text.removeprefix("\ufeff") if isinstance(text, str) else text
         _check_limits(text, _UNNAMED)
         with mlir_context(), reported():
-            return Program._verified(ir.Module.parse(text), folder)
+            return Program._verified(_parsed(text, _UNNAMED), folder)
 
     @staticmethod
     def read(path: Path) -> Program:
@@ -71,7 +71,7 @@ class Program:
             )
         _check_limits(source, str(path))
         with mlir_context(), reported(str(path)):
-            module = ir.Module.parse(source)
+            module = _parsed(source, str(path))
             _relocate(module.operation, str(path))
             return Program._verified(module, path.parent)
 
@@ -229,13 +229,28 @@ def reported(file: str = "") -> Iterator[None]:
         yield
     except ir.MLIRError as error:
         if not error.error_diagnostics:
-            hint = f"; {_GENERIC_ONLY}" * str(error).startswith("Unable to parse")
-            raise InputError(f"{error}{hint}", file) from None
+            raise InputError(str(error), file) from None
         first = error.error_diagnostics[0]
         where = describe(first.location) or file
         if file and where.startswith(f"{_UNNAMED}:"):
             where = file + where.removeprefix(_UNNAMED)
         raise InputError(first.message, where) from None
+
+
+def _parsed(source: str | bytes, file: str) -> ir.Module:
+    """The parser gives up in silence at a declared op whose name is not in quotes."""
+    try:
+        return ir.Module.parse(source)
+    except ir.MLIRError as error:
+        if error.error_diagnostics or not isinstance(source, str):
+            raise
+        bare = next((x for x in _WORDS.finditer(source) if x[0] in OPS), None)
+        if bare is None:
+            raise
+        lines = source[: bare.start()].split("\n")
+        where = f"{file}:{len(lines)}:{len(lines[-1]) + 1}"
+        example = f'"{bare[0]}"(%operand) {{name = 1}} : (type) -> type'
+        raise InputError(f"write this op in the generic form, {example}", where) from None
 
 
 def _relocate(module: ir.Operation, file: str) -> None:

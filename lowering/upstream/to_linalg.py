@@ -112,6 +112,8 @@ def _generalise(function: ir.Operation) -> None:
     if any(each.name.startswith("tosa.") for each in descendants(function)):
         run_passes(function, "tosa-infer-shapes")
         _require_ranks(function)
+        for clamp in descendants(function, "tosa.clamp"):
+            _clamp_by_comparing(clamp)
         run_passes(function, *_TOSA)
     decompose(function, "linalg.pack", "linalg.unpack")
     run_passes(function, "linalg-generalize-named-ops", "canonicalize", "cse")
@@ -119,6 +121,24 @@ def _generalise(function: ir.Operation) -> None:
     types = [*signature.inputs, *signature.results]
     is_graph = signature.results and any(map(is_tensor, types)) and not any(map(is_buffer, types))
     function.attributes[LEVEL] = encode(TENSORS if is_graph else BUFFERS)
+
+
+def _clamp_by_comparing(clamp: ir.Operation) -> None:
+    """As TOSA defines it. Upstream's `arith.maximumf` also orders the zeros, which takes longer."""
+    x, attributes = clamp.operands[0], clamp.attributes
+    low, high = attributes["min_val"], attributes["max_val"]
+    is_plain = "PROPAGATE" in str(attributes["nan_mode"]) and x.type == clamp.result.type
+    if not isinstance(low, ir.FloatAttr) or not is_plain:
+        return
+    one = ir.RankedTensorType.get([1] * x.type.rank, low.type)
+    flags = ir.RankedTensorType.get(x.type.shape, ir.IntegerType.get_signless(1))
+    with ir.InsertionPoint(clamp), clamp.location:
+        for limit, step in (low, -1), (high, 1):
+            bound = emit.value("tosa.const", one, values=ir.DenseElementsAttr.get_splat(one, limit))
+            is_past = emit.value("tosa.greater", flags, *[x, bound][::step])
+            x = emit.value("tosa.select", x.type, is_past, bound, x)
+    clamp.result.replace_all_uses_with(x)
+    clamp.erase()
 
 
 def _require_ranks(function: ir.Operation) -> None:

@@ -87,7 +87,7 @@ def _lower(function: ir.Operation, module: ir.Operation) -> None:
         memory.check_subscripts(function, lengths)
     if IN_GRAPH in function.attributes:
         signature.measure_lengths(function, lengths)
-    run_passes(function, "canonicalize", "cse")
+    run_passes(function, "canonicalize", "loop-invariant-code-motion", "cse")
     _require_only(function)
 
 
