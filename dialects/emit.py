@@ -85,9 +85,9 @@ def call(
     return operation("func.call", operands, results, callee=ir.FlatSymbolRefAttr.get(callee))
 
 
-def prefetch(buffer: ir.Value, *subscripts: ir.Value) -> None:
-    """Prefetch an element into the L2 cache. It may lie outside the buffer."""
-    level = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 2)
+def prefetch(buffer: ir.Value, *subscripts: ir.Value, cache: int = 2) -> None:
+    """Prefetch an element into the L1 or L2 cache. It may lie outside the buffer."""
+    level = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), 4 - cache)
     operands = [buffer, *subscripts]
     operation("memref.prefetch", operands, isWrite=False, isDataCache=True, localityHint=level)
 

@@ -119,6 +119,8 @@ class _Reader:
                 plan.unroll(self.indices[step.loop])
             case ops.Vectorize() if step.loop in self.indices:
                 plan.vectorize(self.indices[step.loop])
+            case ops.FetchAhead() if step.loop in self.indices:
+                plan.prefetch(self.indices[step.loop])
             case ops.Parallel() if loops := self._kept(step.loops):
                 plan.parallelize(loops if len(loops) > 1 else loops[0], policy="dynamic")
             case ops.Cache() if step.array in self.survey.arrays:

@@ -9,6 +9,7 @@ from milliner.dialects.navigate import enclosing
 UNROLL = "nest.unroll"
 UNROLL_BELOW = "nest.unroll_below"  # Unroll where the loop has fewer trips than this.
 VECTORIZE = "nest.vectorize"
+FETCH_AHEAD = "nest.fetch_ahead"
 INDEPENDENT = "nest.independent"
 PARALLEL = "nest.parallel"  # Holds a `Sharing`.
 COLLAPSE = "nest.collapse"  # Joins the parallel loop directly around it.

@@ -403,6 +403,13 @@ class Vectorize(Step):
 
 
 @op("nest")
+class FetchAhead(Step):
+    """If `loop` is vectorized, prefetch along each large array that it steps through."""
+
+    loop: Value = operand(LOOP)
+
+
+@op("nest")
 class Parallel(Step):
     """Share the iterations of adjacent `loops` among threads; `dynamic` ones go on demand."""
 

@@ -137,7 +137,7 @@ class Spaces:
 
     def _plan(self, step: ops.Step) -> None:
         match step:
-            case ops.Unroll() | ops.Vectorize() | ops.Independent():
+            case ops.Unroll() | ops.Vectorize() | ops.FetchAhead() | ops.Independent():
                 _mark(self.find(step.loop)[1], step, step.NAME)
             case ops.Parallel():
                 space, loops = self._find_all(step.loops)

@@ -15,7 +15,6 @@ from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import Replacement, rule
 
 _ROUNDER = 1.5 * 2**23  # Adding it leaves the nearest integer in the low bits.
-_ROUNDER_BITS = 0x4B400000
 _LOG2_E = math.log2(math.e)
 _LN2_HIGH = 0.693359375  # Few enough bits for its multiples to be exact.
 _EXP = (0.0013814559, 0.008368736, 0.04166839, 0.16666521, 0.49999994, 1.0, 1.0)
@@ -35,7 +34,7 @@ def _exp(x: Number) -> Number:
     power, biased = _nearest_power(x, bias=2 * 127)
     rest = power * (_LN2_HIGH - math.log(2)) + (power * -_LN2_HIGH + x)
     # Two factors, since a subnormal or overflowing power of two has no exponent of its own.
-    half = (biased - _ROUNDER_BITS) >> 1
+    half = biased >> 1  # The rounder's own bits are all shifted out below.
     first, second = ((each << 23).bitcast(x.dtype) for each in (half, biased - half))
     return _polynomial(rest, _EXP) * first * second
 

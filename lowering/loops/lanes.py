@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -12,11 +13,14 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Atom, Index, Quotient, Ratio, Scaled
+from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.accesses import root_of
 from milliner.dialects.nest.memrefs import transposed
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop, enclosing_blocks, facts_at
+from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.loops.buffers import temporary
 from milliner.lowering.loops.dependence import LoopReduction
@@ -25,6 +29,8 @@ from milliner.lowering.loops.varying import Varying
 LANE = "lane"  # The atom for a position within a vector.
 PICKED = (-1, 2)  # The strides, beside one, at which a load is shuffles and not a gather.
 WORD_BYTES = 4  # So much of a lane holds its terms.
+
+_BYTES_AHEAD = 3072
 
 
 @dataclass
@@ -39,6 +45,7 @@ class Lanes:
     mask: ir.Value | None = None
     vectors: dict[ir.Value, ir.Value] = field(default_factory=dict)
     stop: Index | None = None  # If the mask is just that of the iterations before this one.
+    fetched: set[object] | None = None  # The lines that its step has prefetched, if it is to.
     splats: dict[tuple[ir.Value, ir.Block], ir.Value] = field(default_factory=dict)
 
     def type_for(self, element: ir.Type) -> ir.Type:
@@ -76,6 +83,7 @@ class Lanes:
         vector = self.type_for(element)
         if row := as_row(buffer, indices):
             if self._is_whole(row):
+                self._fetch_ahead(row)
                 return emit.value("vector.load", vector, *row)
             zeros = self.splat(_zero(element))
             if self._has_room_at(row):
@@ -106,6 +114,7 @@ class Lanes:
                 with nullcontext() if flag is None else emit.when(flag):
                     emit.operation("memref.store", [_extract(stored, lane), buffer, *at])
         elif self._is_whole(row):
+            self._fetch_ahead(row)
             emit.operation("vector.store", [stored, *row])
         elif self._has_room_at(row):
             old = emit.value("vector.load", stored.type, *row)
@@ -136,9 +145,29 @@ class Lanes:
             moved = [each + ahead if each.coefficient(LANE) else each for each in indices]
             if not (row := as_row(buffer, moved)):
                 return None
+            if step > 0:
+                self._fetch_ahead(row)
             halves.append(emit.value("vector.load", self.type_for(buffer.type.element_type), *row))
         picks = [at if at < self.width else at - last + self.width for at in places]
         return shuffle(halves[0], halves[-1], picks)
+
+    def _fetch_ahead(self, row: Sequence[ir.Value]) -> None:
+        if self.fetched is None:
+            return
+        buffer, *outer, last = row
+        size, at = ScalarType.from_mlir(buffer.type.element_type).bytes, Index.of(last)
+        elements = math.prod(buffer.type.shape) if buffer.type.has_static_shape else math.inf
+        is_window = not buffer.type.has_static_shape and producer(root_of(buffer), ops.Temp)
+        line = (
+            buffer,
+            *map(Index.of, outer),
+            at - at.constant,
+            round(at.constant * size / CACHE_LINE),
+        )
+        is_large = elements * size > machine_of(ir.InsertionPoint.current.ref_operation).l2_bytes
+        if is_large and not is_window and line not in self.fetched:
+            self.fetched.add(line)
+            emit.prefetch(buffer, *outer, (at + _BYTES_AHEAD // size).emit(), cache=1)
 
     def _is_whole(self, row: Sequence[ir.Value]) -> bool:
         if self.mask is None:

@@ -119,7 +119,10 @@ class _Strips:
                 found.store: [_partial(found, lanes) for lanes in group] for found in hoisted
             }
             with emit_loop([Index(0)], [count // step]) as counter:
-                Widener(partials).widen(self.loop.body, self._cut(start + counter * step, step))
+                vectors, fetched = self._cut(start + counter * step, step), set[object]()
+                for lanes in vectors if self.loop.has(marks.FETCH_AHEAD) else ():
+                    lanes.fetched = fetched
+                Widener(partials).widen(self.loop.body, vectors)
             self._finish(hoisted, partials, group)
         return count // step * step
 

@@ -17,6 +17,7 @@ from milliner.lowering.scheduling.model.access_model import NestModel
 Loop: TypeAlias = ir.Value | None
 
 _ENOUGHtaskS = 16
+_LAST_CACHE = 2**24  # Bytes, as a rule.
 _SLOW_TO_PROVE = 8  # Stores, each pair of which would take a proof.
 
 
@@ -59,6 +60,19 @@ class Setting:
             ops.Parallel(present(*loops), dynamic=True)
             for loop in present(*loops) if self.is_open else ():  # No solver could prove it.
                 ops.Independent(loop)
+
+    def fetch_ahead(self, nest: NestModel, position: int | None, loop: Loop) -> None:
+        """Along a vector loop that streams through memory. A graph's kernels do their own."""
+        if nest.asserted or position is None or loop is None:
+            return
+        streams = [each for each in nest.streams if each.stride(position) in (1, 2)]
+        size = max((each.buffer_elements * each.dtype.bytes for each in streams), default=0)
+        # Hardware keeps up with reads alone, for as long as the last cache holds them.
+        is_far = size > (
+            2 * self.machine.l2_bytes if any(x.writes for x in streams) else _LAST_CACHE
+        )
+        if size > self.machine.l2_bytes and self.choices.flag("prefetch", is_far):
+            ops.FetchAhead(loop)
 
     def cut_tasks(self, levels: Sequence[Level], cycles: float) -> tuple[list[ir.Value], int]:
         """Cut the first loop whose body is less than a task. `cycles` is the innermost's body.

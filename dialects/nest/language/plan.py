@@ -9,13 +9,21 @@ from milliner.dialects.navigate import producer
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.language.array import Array
 from milliner.dialects.nest.language.cache import Cache
-from milliner.dialects.nest.language.deferred import Call, Handles, order_with, some_indices
+from milliner.dialects.nest.language.deferred import (
+    Call,
+    Handles,
+    one_index,
+    order_with,
+    some_indices,
+)
 from milliner.dialects.nest.language.enums import AUTO, CacheIndexing, Role
 from milliner.dialects.nest.language.indices import LoopIndex
 from milliner.dialects.nest.language.parameters import is_delayed, resolve, whole_number
 from milliner.dialects.nest.language.printing import describe_plan
 from milliner.dialects.nest.language.protocols import ScheduleLike
 from milliner.dialects.nest.language.source import plan_source
+from milliner.dialects.nest.language.trace import current_trace
+from milliner.dialects.program import PIPELINES_VERSION, require_version
 from milliner.dialects.target import Target
 from milliner.dialects.target.enums import MemorySpace
 from milliner.dialects.target.target import as_target
@@ -50,6 +58,18 @@ class Plan:
         build = self._kernelizer(unroll_indices, vectorize_indices)
         options = {"vectorize_indices": vectorize_indices}
         self._loop_steps.append(Call("kernelize", [unroll_indices], build, options))
+
+    def prefetch(self, index: Any) -> None:
+        """In a vectorized loop, fetch a little way ahead along each large array."""
+
+        def build(space: Handles) -> None:
+            require_version(current_trace().program.operation, PIPELINES_VERSION)
+            chosen = resolve(index)
+            ops.FetchAhead(space.loops[one_index(chosen, order_with(chosen, space.orders()))])
+
+        if not is_delayed(index):
+            one_index(index, order_with(index, self.schedule.orders()))
+        self._loop_steps.append(Call("prefetch", [index], build))
 
     def _kernelizer(self, *indices: Any) -> Callable[[Handles], None]:
         given = [() if each is None else each for each in indices]

@@ -35,6 +35,7 @@ _MARKS = {
     marks.COLLAPSE: "parallel",
     marks.UNROLL: "unrolled",
     marks.VECTORIZE: "vectorized",
+    marks.FETCH_AHEAD: "prefetching",
 }
 
 

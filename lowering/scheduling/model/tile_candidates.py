@@ -26,6 +26,7 @@ from milliner.lowering.scheduling.model.register_tiles import (
 FEW_ROWS = 16  # For no more rows than these, it does not pay to pack the right operand.
 
 _OPEN_ROWS = 48  # However few are usual, a tile must suit so many rows of an open size.
+_LONG_ROW = 32  # Vectors.
 _STREAMS = 4  # Enough at once to keep memory busy.
 
 
@@ -272,6 +273,8 @@ def tile_candidates(steps: Sequence[NestModel], shared: int) -> Iterator[TileAxe
     mains = [step for step in steps if len(step.extents) > shared or step.freedom.bound]
     if len(mains) != 1 or not _keeps_sums(main := mains[0]):
         return
+    if not main.asserted and _sums_long_rows(main):
+        return
     free = main.freedom.free[::-1]  # Of two that cost the same, the later loop is taken.
     if len(steps) > 1 and len(free) != shared:
         return
@@ -310,6 +313,14 @@ def _is_dense(axes: TileAxes, column: int) -> bool:
     if row is None or main.extents[row] == 1:
         return True
     return all(each.stride(column) < each.stride(row) for each in main.writes)
+
+
+def _sums_long_rows(nest: NestModel) -> bool:
+    """Whether a tile would share nothing, and only break up a plain pass through memory."""
+    last = nest.in_memory_order(nest.freedom.bound)[-1]
+    terms = [each for each in nest.reads if last in each.loops]
+    is_long = nest.can_sum_lanes(last) and nest.extents[last] >= _LONG_ROW * nest.lanes(last)
+    return is_long and all(x.runs_along(last) and {*nest.freedom.free} <= x.loops for x in terms)
 
 
 def _keeps_sums(nest: NestModel) -> bool:

@@ -51,7 +51,7 @@ class Place(IntEnum):
 class _Cut(NamedTuple):
     tasks: list[ir.Value]  # The last of these picks a tile.
     rows: Loop
-    within: list[ir.Value]
+    column: Loop
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,10 @@ class Overlap:
             vector = vector_loop(guest)
             loops = {n: guest.loops[n] for n in in_order(guest, vector)}
             order(guest, *_innermost(guest, loops))
+            if columns >= width:
+                setting.fetch_ahead(guest, vector, loop_of(guest, vector))
+        if columns >= width:  # Else what lies ahead is another tile's.
+            setting.fetch_ahead(host, self.column, cut.column)
         setting.share(cut.tasks, self.cycles)
 
     def _batch(self) -> list[int]:
@@ -133,9 +137,8 @@ class Overlap:
         loops = {n: parts.get(n, host.loops[n]) for n in in_order(host, vector_loop(host))}
         rest = {n: loop for n, loop in loops.items() if loop is not None and n not in batch}
         tasks = present(*(host.loops[n] for n in batch), strips, across)
-        inner = _innermost(host, rest)
-        order(host, *tasks, down, *inner)
-        return _Cut(tasks, down, inner)
+        order(host, *tasks, down, *_innermost(host, rest))
+        return _Cut(tasks, down, column)
 
     def _with_guests(self, before: Sequence[NestModel], setting: Setting) -> Overlap:
         """Takes the nests before the host in turn, for as long as each gains by it."""

@@ -20,6 +20,8 @@ from milliner.lowering.scheduling.steps import (
 )
 from milliner.lowering.scheduling.strategy import Strategy
 
+_WORTH_LANES = 3  # Instructions that find a bin. With fewer, lanes would only take turns.
+_UNROLLED = 8
 _TERMS_PER_RESULT, _MOST_RESULTS = 256, 2**18
 
 
@@ -29,7 +31,11 @@ def _cost(nest: NestModel) -> float:
 
 
 def _emit(nest: NestModel, setting: Setting) -> None:
-    vector, choices = vector_loop(nest), setting.choices
+    vector, counting, choices = vector_loop(nest), None, setting.choices
+    if vector in nest.freedom.bound and vector is not None and not nest.can_sum_lanes(vector):
+        work = sum(each.instructions for each in nest.arithmetic)
+        if not choices.flag("count_in_lanes", work > _WORTH_LANES):
+            counting, vector = vector, None
     outer, lanes = in_order(nest, vector), nest.lanes(vector)
     levels = {loop: Level(nest.loops[loop], nest.extents[loop]) for loop in outer}
 
@@ -47,6 +53,8 @@ def _emit(nest: NestModel, setting: Setting) -> None:
         lane = peel(vector, choices.one_of("tile_columns", 2 * lanes, (lanes, 4 * lanes)))
         last = [vector, along] if choices.flag("along_reads", False) else [along, vector]
         outer = [loop for loop in outer if loop not in last] + last
+    elif counting is not None and counting == outer[-1]:
+        rows = peel(counting, _UNROLLED)
     elif vector is not None:
         levels[vector] = Level(levels[vector].loop, math.ceil(levels[vector].trips / lanes), lanes)
         if (row := _overlapping_loop(nest, outer, vector)) is not None:
@@ -55,7 +63,8 @@ def _emit(nest: NestModel, setting: Setting) -> None:
     order(nest, *loops, run, rows, lane)
     unroll(rows)
     if vector is not None:
-        vectorize(nest, vector, lane or loops[outer.index(vector) - len(outer)])
+        vectorize(nest, vector, inner := lane or loops[outer.index(vector) - len(outer)])
+        setting.fetch_ahead(nest, vector, None if lane else inner)
     setting.share(loops[:tasks], _cost(nest))
     vouch_for(nest, *loops[:tasks])
     if not tasks and _has_few_results(nest):  # Each thread then reduces a part of a long loop.

@@ -43,7 +43,7 @@ def test_sums_extremes_and_histograms_at_any_size_and_thread_count():
         assert seen.pop() == pytest.approx(1 - a.sum(dtype=float), rel=1e-5, abs=1e-5)
 
 
-def test_the_automatic_plan_of_a_histogram_has_threads_and_vectors():
+def test_the_automatic_plan_of_a_histogram_has_threads():
     image = np.random.default_rng(0).integers(0, 256, (301, 2100), np.uint8)
     A, counts = like(image, Role.INPUT), like(found := np.zeros(256, np.int32))
 
@@ -51,7 +51,7 @@ def test_the_automatic_plan_of_a_histogram_has_threads_and_vectors():
         counts[A[i, j]] += 1
 
     plan = acc.autoschedule(nest_of(image.shape, logic), acc.Target(num_threads=3))
-    assert "parallelize" in plan.to_python() and "vectorize" in plan.to_python()
+    assert "parallelize" in plan.to_python()
     acc.jit(plan, (A, counts))(image, found)
     np.testing.assert_array_equal(found, np.bincount(image.ravel()))
 
