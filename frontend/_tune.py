@@ -43,8 +43,9 @@ def tune(
 ) -> Tuning:
     """Search for about `budget` seconds. Ctrl-C ends the search, and gives the best so far.
 
-    The candidates for a `Nest` or a graph are variations of its automatic schedule. For a plan,
-    a schedule or a callable they are the `parameters`: a dict of choices, or a list of dicts.
+    The candidates for a `Nest`, a list of them or a graph are variations of its automatic schedule.
+    For a plan, a schedule or a callable they are the `parameters`: a dict of choices, or a list
+    of dicts.
 
     `inputs` gives arguments and run-time sizes by name; the others are made up. The search resumes
     from the file `record`, which a budget of 0 only reads. A candidate gets `time_limit` seconds to
@@ -84,7 +85,7 @@ def tune(
         return replace(result, best=Graph(source.name, result.best))
     if pipeline is not None:
         raise InputError("only a graph takes a pipeline here")
-    if target is not None and not isinstance(source, Nest | Schedule):
+    if target is not None and not isinstance(source, Nest | Schedule | list | tuple):
         raise InputError("a plan has its own target: use create_plan(target)")
     subject = Subject(source, args, points_of(parameters), function_opts, target, inputs or {})
     return tune_function(subject, Session(settings, Record(record, writable=bool(budget))))

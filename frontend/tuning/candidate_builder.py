@@ -33,6 +33,7 @@ from milliner.tuning.record import Outcome
 
 _NAME = "tuned"
 _MAX_COPIES = 512
+_PAGE, _MALLOC = 4096, 16  # Alignments.
 _HAS_FINE_CLOCK = len({thread_time() for _ in range(100)}) > 10  # Some sandboxes count ticks.
 
 
@@ -89,8 +90,16 @@ class Buffers:
     def __init__(self, examples: Examples, arguments: Mapping[str, Argument]) -> None:
         def placed(name: str) -> Any:
             value = laid_out(arguments[name], self._initial[name])
-            return _aligned(value) if examples.are_aligned else value
+            if examples.are_aligned:
+                return _moved(value, 0, CACHE_LINE)
+            is_dense = isinstance(value, np.ndarray) and value.ndim and value.flags.c_contiguous
+            return (
+                _moved(value, _MALLOC * int(chance.integers(_PAGE // _MALLOC)), _PAGE)
+                if is_dense
+                else value
+            )
 
+        chance = np.random.default_rng()  # A winner must not depend on where a user's arrays lie.
         self._carried = examples.carried
         self._initial = {
             name: each.values(seed) if isinstance(each, Draw) else each
@@ -109,10 +118,10 @@ class Buffers:
             self.values[name][...] = self._initial[name]
 
 
-def _aligned(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy aligned to a cache line, as a graph's arena and weights are."""
-    room = np.empty(array.nbytes + CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % CACHE_LINE
+def _moved(array: NDArray[Any], offset: int, alignment: int) -> NDArray[Any]:
+    """A copy that starts `offset` bytes past a multiple of `alignment`."""
+    room = np.empty(array.nbytes + alignment, np.uint8)
+    start = (offset - room.ctypes.data) % alignment
     copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array
     return copy

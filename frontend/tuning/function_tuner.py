@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from time import monotonic
 from typing import Any, cast
 
 from mlir import ir
@@ -58,7 +59,7 @@ class Subject:
 
     def space(self) -> tuple[SearchSpace, Machine]:
         """Raises what tracing does, unless that depends on the parameters."""
-        if isinstance(self.source, Nest) and len(self.points) == 1:
+        if isinstance(self.source, Nest | list | tuple) and len(self.points) == 1:
             first = self._trace({})
             return Neighbourhood(_name(first), self._trace), first.plain.source.machine
         if not any(self.points):
@@ -81,7 +82,7 @@ class Subject:
     def realise(self, choices: Choices) -> tuple[Any, Values, Mapping[str, Knob]]:
         """A source for `Package.add`, its parameters, and its knobs."""
         values = self._values[identity(choices)] if self._values else self.points[0]
-        if isinstance(self.source, Nest):
+        if isinstance(self.source, Nest | list | tuple):
             chosen = {} if self._values else cast(dict[str, int], choices)
             plan, knobs = plan_with(self.source, self.target, chosen, values or None)
             return plan, values, {} if self._values else knobs
@@ -135,15 +136,18 @@ def tune_function(subject: Subject, session: Session) -> Tuning:
     space, machine = subject.space()
     ledger = Ledger(session, space, machine)
     if session.settings.budget:
+        used = monotonic() - session.start  # To trace once, as the winner will be again.
+        left = max(session.settings.budget - 2 * used, 0)
         with session.running(has_result=lambda: bool(ledger.winner())):
-            Search(session, space, ledger, saves_best=True).run(session.settings.budget)
+            Search(session, space, ledger, saves_best=True).run(left)
     interrupted = session.was_interrupted
     if not ledger.entries:
         ledger.recall()
     code, trials = ledger.winner(), ledger.trials()
+    is_unmeasured = not session.settings.budget or not trials
     if code:
         choices = ledger.verdicts[code].choices
-    elif space.baseline is not None and (interrupted or not session.settings.budget):
+    elif space.baseline is not None and (interrupted or is_unmeasured):
         choices = ledger.best or space.baseline
     elif interrupted:
         raise KeyboardInterrupt
@@ -157,6 +161,9 @@ def tune_function(subject: Subject, session: Session) -> Tuning:
     seconds, speedup = ledger.standings().seconds.get(code or ""), ledger.speedup(code)
     facts = [describe(choices), *([duration(seconds)] if seconds else [])]
     facts += [f"{speedup:.3f}x the automatic schedule"] if speedup and choices else []
+    facts += ["as the budget was too short to check any"] * (
+        not trials and bool(session.settings.budget)
+    )
     summary = f"Best of {len(ledger.verdicts)} on {session.settings.threads} thread(s): "
     return Tuning(
         best, dict(values), seconds, speedup, trials, summary + ", ".join(facts), interrupted

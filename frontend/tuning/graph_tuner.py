@@ -53,7 +53,7 @@ class _Tuner:
         self._speedup: float | None = None
 
     def run(self, inputs: Mapping[str, Any]) -> None:
-        """The model is built twice. If that takes more than half the budget, the rest is extra."""
+        """The model is built twice, even if that takes more than the budget."""
         session, settings = self._session, self._session.settings
         examples = self.model.examples(inputs)
         cpu = session.ask(greet, "waiting for a worker").cpu
@@ -69,7 +69,7 @@ class _Tuner:
         timing = min(max(_CHECK_SHARE * settings.budget, _PROFILE_SECONDS), _LONGEST_CHECK)
         left = session.start + settings.budget - monotonic() - building - timing
         try:
-            self._search(profile.kernels, max(left, settings.budget / 2), cpu)
+            self._search(profile.kernels, max(left, 0), cpu)
             session.subject = ""
         except KeyboardInterrupt:
             session.was_interrupted = True

@@ -92,7 +92,9 @@ class Ledger:
     def winner(self, cpu: str = "") -> str | None:
         standings, baseline = self.standings(cpu), self.baseline
         ranking = self.ranking(cpu)
-        proven = (each for each in ranking if not baseline or standings.has_outrun(each, baseline))
+        proven = (
+            each for each in ranking if not baseline or standings.is_surely_faster(each, baseline)
+        )
         return next(proven, baseline)
 
     def speedup(self, code: str | None) -> float | None:

@@ -1,26 +1,36 @@
 """The search for one kernel: time each candidate against the best, then the best few again."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from time import monotonic
+from typing import Any
 
 from milliner._units import duration
 from milliner.dialects.errors import MillinerError
 from milliner.tuning.forecast import most_promising
+from milliner.tuning.helper import Child
 from milliner.tuning.ledger import Ledger
 from milliner.tuning.messages import Answer
 from milliner.tuning.record import Choices, Outcome, Verdict
 from milliner.tuning.search_space import Candidate, SearchSpace, identity
 from milliner.tuning.session import Session
+from milliner.tuning.standings import FEWEST_RACES
 from milliner.tuning.tasks import Contender, Expected, Tryout, greet, race, run_plain
 
 _LEADERS = 3  # New candidates are variations of so many.
-_FINAL_SHARE, _LONGEST_FINAL = 0.1, 60.0
-_FINAL_FIELDS = (6, 6, 4, 4, 2, 2)  # The weaker finalists drop out.
+_FINAL_SHARE, _LONGEST_FINAL = 0.2, 60.0
+_FINAL_FIELDS = (6, 4, 4, 2, 2, 2)  # The weaker finalists drop out.
 _RACE_SECONDS = 0.4
 _TRYOUTS_PER_RACE = 4
 _BASELINE_LIMITS = 6  # The automatic schedule gets so many time limits, as it is the baseline.
 _PLAIN_RESULTS_KEPT = 8
 _CALLS_PER_RACE = 4  # The fewest of each contender.
+_LEAST_OPENING = 10.0  # Seconds, whatever the budget.
+
+
+class _OutOfTimeError(Exception):
+    pass
 
 
 class Search:
@@ -34,19 +44,25 @@ class Search:
         self._plain: dict[str, Answer] = {}  # By the code of the plain nest.
         self._running: set[str] = set()
         self._tryouts_since_race = 0
+        self._cutoff = math.inf  # Nothing is waited for beyond this.
 
     def run(self, seconds: float) -> None:
-        """Starting up, and the plain nest, may take up to half the time; any more is extra."""
+        """Only the opening, without which there is nothing to report, can overrun `seconds`."""
         start, ledger = monotonic(), self._ledger
+        end = start + seconds
+        if self._space.baseline is not None:  # That is a fair answer, even if it is never timed.
+            self._cutoff = start + max(seconds, _LEAST_OPENING)
         try:
             ledger.join(self._session.ask(greet, "waiting for a worker").cpu)
             self._open()
-            end = max(start + seconds, monotonic() + seconds / 2)
             final = min(
                 max(_FINAL_SHARE * seconds, self._race_cost(3)), seconds / 3, _LONGEST_FINAL
             )
+            self._cutoff = max(end, monotonic()) + _RACE_SECONDS
             self._explore(end - final)
             self._hold_final(min(final, end - monotonic(), (monotonic() - start) / 4))
+        except _OutOfTimeError:
+            pass
         finally:
             self._dispatcher.abandon()
             for entry in ledger.entries.values():
@@ -61,12 +77,19 @@ class Search:
             self._try_now(best, self._settings.time_limit)
         while not self._plain and (choices := self._next()) is not None:
             self._try_now(choices, self._settings.time_limit)
-        if self._ledger.baseline and self._challenger():
-            self._race(self._field(2), _RACE_SECONDS, wait=True)
+        for _ in range(FEWEST_RACES):
+            if self._ledger.baseline and self._challenger():
+                self._race(self._field(2), _RACE_SECONDS / 2, wait=True)
 
     def _try_now(self, choices: Choices, time_limit: float) -> None:
         if (candidate := self._admit(choices)) and (task := self._tryout(candidate, time_limit)):
-            self._judge(candidate, self._session.ask(task, "trying a first candidate"))
+            self._judge(candidate, self._ask(task, "trying a first candidate"))
+
+    def _ask(self, task: Callable[[Child], Any], status: str) -> Answer:
+        answer = self._session.ask_until(task, status, self._cutoff)
+        if answer is None:
+            raise _OutOfTimeError
+        return answer
 
     def _explore(self, end: float) -> None:
         dispatcher = self._dispatcher
@@ -95,15 +118,17 @@ class Search:
 
     def _hold_final(self, seconds: float) -> None:
         """One race at a time, with nothing else running."""
-        end = monotonic() + seconds
-        fields = _FINAL_FIELDS[:: 1 if seconds > len(_FINAL_FIELDS) * _RACE_SECONDS else 3]
+        end, setting_up = monotonic() + seconds, seconds / len(_FINAL_FIELDS) / 2
+        fields = _FINAL_FIELDS[:: 1 if seconds > 2 * len(_FINAL_FIELDS) * _RACE_SECONDS else 2]
         for done, size in enumerate(fields):
             share = (end - monotonic()) / (len(fields) - done)
             while size > 1 and self._race_cost(size + 1) > share:
                 size -= 1
             if done and self._race_cost(2) > end - monotonic():
                 return
-            self._race(self._field(size), 0.8 * share, wait=True)
+            began, racing = monotonic(), max(0.9 * share - setting_up, share / 4)
+            self._race(self._field(size), racing, wait=True)
+            setting_up = monotonic() - began - racing
 
     def _next(self) -> Choices | None:
         ledger = self._ledger
@@ -139,9 +164,7 @@ class Search:
         if (code := plain.source.digest) not in self._plain:
             if len(self._plain) == _PLAIN_RESULTS_KEPT:
                 self._plain.popitem()
-            self._plain[code] = self._session.ask(
-                partial(run_plain, plain), "running the plain nest"
-            )
+            self._plain[code] = self._ask(partial(run_plain, plain), "running the plain nest")
         return self._plain[code]
 
     def _judge(self, candidate: Candidate, answer: Answer) -> None:
@@ -189,6 +212,7 @@ class Search:
         deadline = (
             monotonic() + seconds + 2 * self._race_cost(len(codes)) + self._settings.time_limit
         )
+        deadline = min(deadline, self._cutoff)
         if not wait:
             self._dispatcher.submit(task, deadline, self._score)
         elif answer := self._dispatcher.ask(task, deadline):

@@ -1,5 +1,6 @@
 """What the searches of one call to `tune` share: the clock, the record and the executor."""
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -85,8 +86,16 @@ class Session:
 
     def ask(self, task: Callable[[Child], Any], status: str) -> Answer:
         """Run a task that the search cannot do without, even if that overruns the budget."""
+        answer = self.ask_until(task, status, math.inf)
+        assert answer is not None
+        return answer
+
+    def ask_until(self, task: Callable[[Child], Any], status: str, cutoff: float) -> Answer | None:
+        """The same, but gives None if it is not done by then."""
         before, self.status = self.status, status
-        answer = self.dispatcher.ask(task, monotonic() + self.patience)
+        answer = self.dispatcher.ask(task, min(monotonic() + self.patience, cutoff))
+        if monotonic() >= cutoff and (answer is None or answer.status is Outcome.NOT_TRIED):
+            return None
         if answer is None:
             raise ExecutorError(f"no worker answered in {self.patience:.0f} s, while {status}")
         if answer.status is Outcome.NOT_TRIED:

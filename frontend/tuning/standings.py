@@ -10,6 +10,7 @@ from milliner.tuning.record import Heat
 _PLACEMENT = 0.004  # Each process gets other pages of memory, which favour other candidates.
 _DRIFT = 0.2  # Of the whole machine's speed, from one heat to the next.
 _SURE = 2  # Standard errors.
+FEWEST_RACES, _MARGIN = 3, 1.01
 
 
 class Standings:
@@ -46,6 +47,12 @@ class Standings:
         races = [h for h in self._heats if h.is_race and code in h.seconds and other in h.seconds]
         lead = sum(_weight(h) * math.log(h.seconds[other] / h.seconds[code]) for h in races)
         return lead > _SURE * math.sqrt(2 * sum(map(_weight, races)))
+
+    def is_surely_faster(self, code: str, other: str) -> bool:
+        """It must also have won in each of several processes, since memory may favour either."""
+        races = [h for h in self._heats if h.is_race and code in h.seconds and other in h.seconds]
+        always = all(h.seconds[code] * _MARGIN < h.seconds[other] for h in races)
+        return len(races) >= FEWEST_RACES and always and self.has_outrun(code, other)
 
 
 def _weight(heat: Heat) -> float:

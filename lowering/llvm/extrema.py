@@ -1,7 +1,8 @@
-"""On 32-bit ARM, LLVM crashes on the maximum or minimum of two doubles."""
+"""The maxima and minima on which LLVM crashes, or for which it takes twice the instructions."""
 
 from mlir import ir
 
+from milliner.dialects.navigate import defining_op
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
@@ -24,4 +25,31 @@ def expand_extremum(operation: ir.Operation) -> Replacement:
     return a.compare("==", b).select(tie.bitcast(ScalarType.float64), strict).value
 
 
-rule_pass("llvm-expand-extrema", "Expand the extrema that ARM lacks.", expand_extremum, once=True)
+@rule("arith.maximumf", "arith.minimumf")
+def compare_both_ways(operation: ir.Operation) -> Replacement:
+    """x86 gives its second operand for a NaN or a tie, so the bits of both orders are merged."""
+    found, machine = operation.result.type, machine_of(operation)
+    is_max = operation.name == "arith.maximumf"
+    if not isinstance(found, ir.VectorType) or machine.architecture != "x86_64":
+        return None
+    dtype = ScalarType.from_mlir(found.element_type)
+    has_constant = any(defining_op(each, "arith.constant") for each in operation.operands)
+    if dtype.bytes < 4 or has_constant or (is_max and "avx512f" not in machine.features):
+        return None
+    a, b = (Number(each, dtype) for each in operation.operands)
+    bits = ScalarType.int32 if dtype.bytes == 4 else ScalarType.int64
+    x, y = (
+        p.compare(">" if is_max else "<", q).select(p, q).bitcast(bits) for p, q in ((a, b), (b, a))
+    )
+    # Of two zeros, the greater is negative only if both are. That is one ternary instruction.
+    merged = (x | y) ^ ((x ^ y) & -(2 ** (8 * dtype.bytes - 1))) if is_max else x | y
+    return merged.bitcast(dtype).value
+
+
+rule_pass(
+    "llvm-expand-extrema",
+    "Expand the extrema that ARM lacks, and those that x86 can do sooner.",
+    expand_extremum,
+    compare_both_ways,
+    once=True,
+)

@@ -52,7 +52,9 @@ class Tiling:
         usual = _UNROLL * (1 + (is_long and all(axes.main.is_fixed)))
         if axes.dot:  # Its steps are long already, and a partial one takes much code.
             terms = axes.main.extent(axes.summed[-1])
-            last = usual = 2 if terms.is_constant and terms.constant % (2 * axes.terms) == 0 else 1
+            whole = terms.constant // axes.terms * (terms.constant % axes.terms == 0)
+            sizes = [n for n in (2, 4, 8) if terms.is_constant and whole and whole % n == 0]
+            return Tiling(axes, tile, choices.one_of("unroll", min(sizes, default=1), [1, *sizes]))
         options = (size for size in (1, 2, 4, 8) if size <= last)
         unrolled = choices.one_of("unroll", last if last <= _SHORT_SUM else usual, options)
         return Tiling(axes, tile, unrolled)

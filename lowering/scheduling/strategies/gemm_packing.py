@@ -45,10 +45,13 @@ def _emit(axes: TileAxes, setting: Setting) -> None:
     setting.share(tasks, tiling.cycles)
     for streams, loop in (left, groups[0]), (right, tiles[0]), (axes.held, cut.depth[0]):
         for each in streams:
-            own, wide = axes.widening(each) or (None, None)
+            types = axes.widening(each)
+            is_widened = types and setting.choices.flag("widen_packed", True)
+            own, wide = types if types and is_widened else (None, None)
             ops.Cache(each.buffer, loop, source=own, element=wide)
     for each in axes.left:  # A tile's rows are widened once, and not by every step that reads them.
-        if each not in left and axes.can_pack(each) and (types := axes.widening(each)):
+        types = axes.widening(each) if each not in left and axes.can_pack(each) else None
+        if types and setting.choices.flag("widen_rows", True):
             in_rows = list(range(len(each.subscripts)))
             ops.Cache(each.buffer, tiles[-1], axes=in_rows, source=types[0], element=types[1])
 

@@ -46,6 +46,16 @@ def test_standings_follow_ratios_and_not_the_machines_speed():
     assert not standings.has_outrun("c", "b")  # The heat that picks a candidate cannot prove it.
 
 
+def test_a_winner_must_win_in_every_process():
+    def is_sure(*times):
+        heats = [Heat({"automatic": 1.0, "other": x}, 0.001, is_race=True) for x in times]
+        return Standings(heats).is_surely_faster("other", "automatic")
+
+    assert is_sure(0.9, 0.95, 0.97)
+    assert not is_sure(0.8, 0.8)
+    assert not is_sure(0.8, 0.8, 0.8, 1.02)
+
+
 def test_the_search_combines_small_gains():
     """Four of eight knobs are one or two steps from their best, among 390,625 settings."""
     sizes, best = (4, 8, 16, 32, 64), dict(zip("abcdefgh", (64, 8, 32, 4, *[16] * 4), strict=True))

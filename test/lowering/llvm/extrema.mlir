@@ -20,3 +20,14 @@ func.func @elsewhere(%a: f64, %b: f64) -> f64 {
   %0 = arith.maximumf %a, %b : f64
   return %0 : f64
 }
+
+// -----
+
+// CHECK-LABEL: @vectors(
+// CHECK: arith.cmpf olt, %arg0, %arg1
+// CHECK: arith.cmpf olt, %arg1, %arg0
+// CHECK: arith.ori
+func.func @vectors(%a: vector<4xf32>, %b: vector<4xf32>) -> vector<4xf32> {
+  %0 = arith.minimumf %a, %b : vector<4xf32>
+  return %0 : vector<4xf32>
+}
