@@ -1,6 +1,7 @@
 """Fetches for a kernel what hardware would not foresee: its next weights, and its next results."""
 
 import math
+from itertools import product
 
 from mlir import ir
 
@@ -53,8 +54,11 @@ def fetching(
     """
     axes, tile, steps = tiling.axes, tiling.tile, tiling.steps
     in_block, in_chunk = block_rows // tile.rows, [chunk or steps[0], *steps[1:]]
-    panels = math.ceil(tile.columns / axes.panel)
-    size = int(math.prod(in_chunk) * tiling.unrolled * panels * _row_of_panel(stream, tiling))
+    assert axes.column is not None
+    panels, apart = math.ceil(tile.columns / axes.panel), stream.stride(axes.column, axes.panel)
+    size = int(math.prod(in_chunk) * tiling.unrolled * _row_of_panel(stream, tiling))
+    if 2 * size > apart:  # Whole panels follow one another, so they are as one.
+        size, panels = size * panels, 1
     share, line = math.ceil(size / in_block / math.prod(in_chunk)), CACHE_LINE // stream.dtype.bytes
     spans = {axes.row: tile.rows, axes.column: tile.columns}
     tiles = [axes.main.extent(loop).ceil_divide(span) for loop, span in spans.items()]
@@ -76,9 +80,11 @@ def fetching(
         offsets = [(step.times(Index.variable(extents[-1])) + Index.variable(len(lengths))) * line]
     else:
         offsets = [step * share + at for at in range(0, share, line)]
-    following = stream.subscripts[0].substitute(start) + (first // in_chunk[0] + 1) * size
-    for offset in offsets:
-        prefetch(made, stream.buffer, [following + offset])
+    here, ahead = stream.subscripts[0].substitute(start), (first // in_chunk[0] + 1) * size
+    if panels > 1:  # After the last chunk of each of these panels come those of the next tile.
+        ahead += (here % int(apart) + ahead) // int(apart) * int(apart * (panels - 1))
+    for panel, offset in product(range(panels), offsets):
+        prefetch(made, stream.buffer, [here + ahead + offset + int(panel * apart)])
     rows, columns, *loops = made.loops[: len(lengths)]
     depth, batch, within = loops[: len(steps)], loops[len(steps) :], made.loops[len(lengths) :]
     return made, Cut(batch, split(rows, in_block), [columns], depth, list(within))

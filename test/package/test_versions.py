@@ -17,6 +17,8 @@ from milliner import Target, es
 from milliner.package.build import Format
 from milliner.package.manifest import Manifest
 from milliner.package.platform import Platform
+from milliner.pipeline import Pipeline
+from milliner.pipeline.standard import STANDARD
 
 X86 = ["x86-64-v2", "x86-64-v3", "x86-64-v4", "x86-64-v4-vnni", "x86-64-v4-bf16"]
 RNG = np.random.default_rng(0)
@@ -79,6 +81,15 @@ def test_aarch64_has_versions_with_and_without_dot_products(tmp_path):
 
 def test_narrow_weights_are_stored_once():
     assert sum(map(fuzz_versions.check, range(8)), Counter())["shared"] > 1
+
+
+def test_a_tile_over_several_panels_fetches_the_next_chunk_of_each():
+    builder = es.GraphBuilder()
+    graph = builder.build({"y": builder.input("x", (49, 2048)) @ np.ones((2048, 128), np.float32)})
+    graph.program.machine = Target("portable-x86-64").machine
+    text = Pipeline(STANDARD[: STANDARD.index("nest-autoschedule") + 1]).run(graph.program).text()
+    starts = [*map(int, re.findall(r"affine_map<.*floordiv 128.* \+ (\d+)\)>", text))]
+    assert np.diff(starts).tolist() == [2048 * 16] * 3
 
 
 @on_x86
