@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from support.graphs import listed
-from support.upstream import compiled, random_inputs, read, run_upstream
+from support.upstream import bufferized, compiled, random_inputs, read, run_upstream
 
 from milliner.dialects.es.interpreter import interpret
 
@@ -20,6 +20,8 @@ _SIDE = 24
 
 class Generics:
     """A chain of ops on integers, so that any order of the sums gives the same."""
+
+    OPEN, LENGTHS = 0.15, (1, 2, 3, 4, 5)
 
     def __init__(self, seed):
         self.rng, self.numbers = random.Random(seed), count()
@@ -36,7 +38,7 @@ class Generics:
         for name, found, own in self.made:
             if own == shape and self.rng.random() < 0.8:
                 return name, found
-        written = ["?" if self.rng.random() < 0.15 else size for size in shape]
+        written = ["?" if self.rng.random() < self.OPEN else size for size in shape]
         self.sizes += [size for size, text in zip(shape, written, strict=True) if text == "?"]
         name, found = f"%a{next(self.numbers)}", f"tensor<{''.join(f'{x}x' for x in written)}i32>"
         self.arguments.append(f"{name}: {found}")
@@ -45,7 +47,7 @@ class Generics:
     def generic(self):
         rng, first = self.rng, list(self.made[-1][2]) if self.made else []
         extents = first + rng.choices(
-            [1, 2, 3, 4, 5], k=rng.randint(not first, max(5 - len(first), 1))
+            self.LENGTHS, k=rng.randint(not first, max(5 - len(first), 1))
         )
         loops = list(range(len(extents)))
         reduced = [loop for loop in loops if rng.random() < 0.35]
@@ -107,6 +109,19 @@ class Generics:
                 ]
                 found.append((rng.choice(odd), reach + 2))
         return found
+
+
+class Buffers(Generics):
+    """Such a chain after upstream's bufferization, which passes values through allocations."""
+
+    OPEN, LENGTHS = 0, (1, 2, 3, 9, 17)
+
+    def text(self):
+        text = super().text().replace("i32>, %", "i32> {bufferization.writable = false}, %")
+        name, found, _ = self.made[-1]
+        head, *lines, _ = text.split("\n")
+        head = f"{head.partition(' -> ')[0]} -> {found} {{"
+        return bufferized("\n".join([head, *lines, f"return {name} : {found} }}"]))
 
 
 class Loops:
@@ -171,9 +186,10 @@ def check(kind, seed, folder):
     text = (source := kind(seed)).text()
     inputs = random_inputs(text, source.sizes, seed)
     wanted = run_upstream(text, inputs)
-    if kind is Loops:
-        compiled(text, folder)(*inputs)
-        found = inputs
+    if kind in (Buffers, Loops):
+        results = [np.zeros_like(each) for each in wanted[: -len(inputs)]]
+        compiled(text, folder)(*inputs, *results)
+        found = [*results, *inputs]
     elif len((program := read(text, folder)[0]).functions()) == 1:
         found = interpret(program, inputs)
     else:
@@ -185,7 +201,7 @@ def check(kind, seed, folder):
 if __name__ == "__main__":
     first, number = map(int, sys.argv[1:])
     for seed in range(first, first + number):
-        for kind in Generics, Loops:
+        for kind in Generics, Buffers, Loops:
             with tempfile.TemporaryDirectory() as folder:
                 try:
                     check(kind, seed, Path(folder))

@@ -103,6 +103,12 @@ def _array(descriptor):
     return ranked_memref_to_numpy(ctypes.pointer(descriptor)).copy()
 
 
+def bufferized(text):
+    with ir.Context():
+        _run(_TO_BUFFERS, module := ir.Module.parse(text))
+        return str(module)
+
+
 def read(text, folder):
     (folder / "f.mlir").write_text(text)
     return read_ir(folder / "f.mlir", None, None, debug=False)

@@ -13,10 +13,10 @@ from milliner.dialects.navigate import (
     operations,
 )
 from milliner.dialects.nest import marks, ops
-from milliner.dialects.nest.scf import ForLoop
+from milliner.dialects.nest.scf import ForLoop, is_pure
 from milliner.dialects.program import machine_of
 from milliner.lowering.framework.passes import Pass
-from milliner.lowering.framework.rules import IN_PLACE, Replacement, apply_rules, rule
+from milliner.lowering.framework.rules import IN_PLACE, Replacement, apply_rules, erase, rule
 from milliner.lowering.loops.dependence import carried_by
 from milliner.lowering.upstream.buffers.distribute import (
     EXPANDED,
@@ -27,6 +27,7 @@ from milliner.lowering.upstream.buffers.distribute import (
 from milliner.lowering.upstream.buffers.logic import has_loops, is_counted, is_logic, movable_in
 from milliner.lowering.upstream.functions import BUFFERS, IN_GRAPH, LEVEL, taken
 
+_MAX_PIPELINE = 12  # The scheduler's search grows quickly with the number of nests.
 _WAKES = 8  # A loop is worth the threads if it takes so many times longer than waking them.
 
 
@@ -43,6 +44,35 @@ def loops_to_nest(loop: ir.Operation) -> Replacement:
         for child in (x for each in band for x in operations(body(each))[:-1] if x not in band):
             emit.clone(child, values)
     return []
+
+
+@rule(ops.Schedule)
+def join_pipeline(schedule: ops.Schedule) -> Replacement:
+    """Nests that follow each other are one pipeline, which the scheduler may fuse."""
+    siblings = operations(schedule.operation.block)
+    before = reversed(siblings[: siblings.index(schedule.operation)])
+    work = (each for each in before if not is_pure(each) and each.name != ops.Temp.NAME)
+    earlier = ops.Schedule.match(next(work, None))
+    first, second = earlier and _pipeline(earlier), _pipeline(schedule)
+    if not earlier or not first or not second or first.threads != second.threads:
+        return None
+    if len(spaces := [*first.spaces, *second.spaces]) > _MAX_PIPELINE:
+        return None
+    for space in reversed(first.spaces):
+        space.owner.move_before(schedule.body.operations[0])
+    with emit.inside(schedule.body):
+        ops.Auto(spaces, threads=first.threads)
+    erase(second.operation)
+    erase(earlier.operation)
+    return IN_PLACE
+
+
+def _pipeline(schedule: ops.Schedule) -> ops.Auto | None:
+    """Its one step, if that leaves all its nests to the scheduler and asserts nothing."""
+    *nests, last = operations(schedule.body)[:-1] or [None]
+    auto = ops.Auto.match(last)
+    is_plain = auto and not auto.shared and [x.owner.operation for x in auto.spaces] == nests
+    return auto if is_plain else None
 
 
 @rule("scf.for")
@@ -92,10 +122,11 @@ def _to_nest(module: ir.Operation) -> None:
         for loop in descendants(function, "scf.for", inner_first=True):
             distribute(loop)
         apply_rules(function, [loops_to_nest, share_outer_loop])
+        apply_rules(function, [join_pipeline])
         for each in descendants(function):
             for mark in filter(each.attributes.__contains__, (LEVEL, IN_GRAPH, EXPANDED)):
                 del each.attributes[mark]
 
 
-_RULES = carry_in_memory, drop_idle_store, loops_to_nest, share_outer_loop
+_RULES = carry_in_memory, drop_idle_store, loops_to_nest, share_outer_loop, join_pipeline
 Pass("upstream-to-nest", "Turn loops into nests to be scheduled.", _to_nest, True, _RULES)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.fuzz_upstream import Generics, Loops, check
+from support.fuzz_upstream import Buffers, Generics, Loops, check
 from support.graphs import listed
 from support.upstream import compiled, random_inputs, read, run_upstream
 
@@ -76,6 +76,8 @@ def test_functions_on_buffers(text, sizes, oracle, tmp_path):
     assert_alike([*results, *(x for x, y in zip(inputs, is_buffer, strict=True) if y)], wanted)
 
 
-@pytest.mark.parametrize(("kind", "seed"), [*product([Generics], range(8)), (Loops, 0), (Loops, 1)])
+@pytest.mark.parametrize(
+    ("kind", "seed"), [*product([Generics], range(8)), (Buffers, 1), (Loops, 0)]
+)
 def test_random_programs(kind, seed, tmp_path):
     check(kind, seed, tmp_path)

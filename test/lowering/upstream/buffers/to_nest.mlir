@@ -7,6 +7,7 @@
 // CHECK: "nest.nest"(%c8)
 // CHECK: "nest.nest"(%c8, %c3, %c5)
 // CHECK: "nest.nest"(%c8)
+// CHECK: "nest.auto"(%{{.*}}, %{{.*}}, %{{.*}})
 // CHECK-NOT: scf.for
 func.func @distributed(%a: memref<8x3x5xf32>, %y: memref<8xf32>) {
   %zero = arith.constant 0.0 : f32
