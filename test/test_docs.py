@@ -30,7 +30,7 @@ def run_python(script, folder):
     finished = subprocess.run(
         [sys.executable, script],
         cwd=folder,
-        env={**os.environ, "PATH": path},
+        env={**os.environ, "PATH": path, "MILLINER": str(ROOT)},
         capture_output=True,
         text=True,
     )
@@ -50,6 +50,13 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_toy_tutorial_quotes_its_source():
+    source = (ROOT / "examples" / "toy" / "toy.py").read_text()
+    quoted = re.findall(r"```py\n(.*?)```", (ROOT / "docs" / "toy.md").read_text(), re.DOTALL)
+    assert quoted and all(each in source for each in quoted)
+    assert len(source.splitlines()) < 150
 
 
 def test_demo_prints_its_error_and_time(tmp_path):

@@ -13,7 +13,6 @@ _BUFFERIZE = (
     "one-shot-bufferize{unknown-type-conversion=identity-layout-map}",
     "convert-bufferization-to-memref",
     "canonicalize",
-    "func.func(buffer-hoisting)",
 )
 
 

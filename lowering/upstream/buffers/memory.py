@@ -6,7 +6,6 @@ import numpy as np
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.index import Index
 from milliner.dialects.constants import constant_attribute
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.interface import Status
@@ -21,7 +20,7 @@ from milliner.dialects.navigate import (
     users,
 )
 from milliner.dialects.nest import ops
-from milliner.dialects.nest.accesses import LOAD, STORE, accesses, size_of
+from milliner.dialects.nest.accesses import LOAD, STORE
 from milliner.dialects.nest.number import Number
 from milliner.dialects.program import blaming
 from milliner.dialects.scalar_type import ScalarType
@@ -169,28 +168,3 @@ def _converted(element: ir.Value, wanted: ir.Type) -> ir.Value:
     if ScalarType.bool in types or ScalarType.index in types:
         return Number(element, types[0]).cast(types[1]).value
     return emit.value(PACK, wanted, element)
-
-
-def check_subscripts(function: ir.Operation, lengths: Lengths) -> None:
-    """One that cannot be shown to be in range fails the call if it is not, and goes on as 0."""
-    for access in accesses(function):
-        operation, buffer = access.operation, access.operand
-        if operation.name not in (LOAD, STORE):
-            continue
-        first = len(operation.operands) - buffer.type.rank
-        for axis, subscript in enumerate(list(operation.operands)[first:]):
-            with ir.InsertionPoint(operation), operation.location:
-                known = size_of(buffer, axis)
-                length = lengths.get((buffer, axis)) or (
-                    known.emit() if known else dim(buffer, axis)
-                )
-                at = Index.of(subscript)
-                if not all(map(access.facts.implies, [at, Index.of(length) - 1 - at])):
-                    given, end = (
-                        Number(x, ScalarType.index).cast(ScalarType.uint64)
-                        for x in (subscript, length)
-                    )
-                    ops.Require((fits := given.compare("<", end)).value, Status.INDEX_OUT_OF_RANGE)
-                    operation.operands[first + axis] = (
-                        fits.select(given, 0).cast(ScalarType.index).value
-                    )

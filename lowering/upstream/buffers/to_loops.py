@@ -3,13 +3,15 @@
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.interface import Interface
+from milliner.dialects.locations import describe
 from milliner.dialects.navigate import body, descendants, operations
 from milliner.dialects.program import blaming
 from milliner.lowering.framework.passes import Pass
 from milliner.lowering.framework.rules import apply_rules
 from milliner.lowering.llvm import abi
-from milliner.lowering.upstream.buffers import loops, memory, powers, signature
+from milliner.lowering.upstream.buffers import checks, loops, memory, powers, signature
 from milliner.lowering.upstream.buffers.bufferize import bufferized
 from milliner.lowering.upstream.decompose import decompose
 from milliner.lowering.upstream.functions import (
@@ -64,7 +66,8 @@ def _lower(function: ir.Operation, module: ir.Operation) -> None:
     if is_described:
         signature.take_dense_buffers(function)
     outputs = signature.write_results(function) if is_described else 0
-    if any(is_tensor(x) for each in descendants(function) for x in each.results.types):
+    has_tensors = any(is_tensor(x) for each in descendants(function) for x in each.results.types)
+    if has_tensors:
         decompose(function, "linalg.softmax")
         _bufferize(function)
     memory.inline_constants(function, module)
@@ -78,13 +81,18 @@ def _lower(function: ir.Operation, module: ir.Operation) -> None:
     apply_rules(function, [memory.copy_to_loops, loops.parallel_to_loops])
     run_passes(function, *_TIDY)
     signature.use_lengths(function, lengths)
-    run_passes(function, "canonicalize")
+    run_passes(function, "canonicalize", *["buffer-hoisting"] * has_tensors)
     apply_rules(function, _RULES)
+    for allocation in (
+        descendants(function, "memref.alloc") if has_tensors else ()
+    ):  # None is freed.
+        message = "this tensor leaves the branch or loop that decides its size: fix its sizes"
+        raise UnsupportedError(message, describe(allocation.location))
     if is_described:
         signature.describe(function, [*signature.parameters_of(function, names, lengths, outputs)])
     memory.store_as_c_does(function)
     if is_checked:
-        memory.check_subscripts(function, lengths)
+        checks.check_subscripts(function, lengths)
     if IN_GRAPH in function.attributes:
         signature.measure_lengths(function, lengths)
     run_passes(function, "canonicalize", "loop-invariant-code-motion", "cse")
