@@ -120,7 +120,7 @@ def test_a_graph_is_checked_against_its_unoptimised_self(tmp_path, capfd):
     package, stages = acc.Package(), tmp_path / "_tmp" / "pack"
     package.add(dense_layer(5)[0], base_name="layer")
     built(package, tmp_path, format=acc.Package.Format.MLIR)
-    stage = stages / "01_debug-clone.mlir"
+    (stage,) = stages.glob("*_debug-clone.mlir")
     stage.write_text(stage.read_text().replace("es.relu", "es.neg", 1))
     assert main(["compile", str(stage), "--name", "faulty", "-o", str(tmp_path)]) == 0
     y = acc.load(tmp_path / "faulty.hat").layer(np.ones((5, 256), np.float32))

@@ -1,4 +1,4 @@
-"""The powers with integer exponents, for which LLVM would need a library that C does not have."""
+"""The powers with integer exponents, as far as LLVM lacks them."""
 
 from mlir import ir
 
@@ -9,7 +9,9 @@ from milliner.lowering.framework.rules import Replacement, rule
 
 @rule("math.fpowi")
 def power_of_float(power: ir.Operation) -> Replacement:
-    """It is `pow` in float64, where an exponent of 32 bits is exact."""
+    """LLVM takes only exponents of 32 bits. With any other, it is `pow` in float64."""
+    if _number(power.operands[1]).dtype is ScalarType.int32:
+        return None
     base, exponent = (_number(each).cast(ScalarType.float64) for each in power.operands)
     return base.math("powf", exponent).cast(_number(power.result).dtype).value
 

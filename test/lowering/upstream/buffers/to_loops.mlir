@@ -66,3 +66,10 @@ func.func @powers(%x: f32, %n: i8) -> f32 {
   %y = math.fpowi %x, %m : f32, i8
   return %y : f32
 }
+
+// CHECK-LABEL: @usual_power
+// CHECK: math.fpowi
+func.func @usual_power(%x: f32, %n: i32) -> f32 {
+  %y = math.fpowi %x, %n : f32, i32
+  return %y : f32
+}
