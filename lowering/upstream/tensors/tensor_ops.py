@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.tensor import Tensor
 from milliner.dialects.navigate import body, defined_within, defining_op, producer, users
@@ -47,7 +48,7 @@ def cast_to_es(op: Source) -> Tensor:
 
 
 @conversion("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
-def reshape_to_es(op: Source) -> Tensor | None:
+def reshape_to_es(op: Source) -> Tensor:
     """Each of these keeps the order of the elements."""
     x, operation = op[0], op.operation
     if operation.name == "tensor.collapse_shape":
@@ -56,7 +57,7 @@ def reshape_to_es(op: Source) -> Tensor | None:
     if operation.name == "tensor.expand_shape":
         return reshaped(x, op.mixed("static_output_shape", operation.operands[1:], op.length))
     if not shapes.is_fixed(op[1].shape):
-        return None
+        raise UnsupportedError(f"the rank of a {operation.result.type} is not known: give it one")
     joined = producer(op[1].ir_value, ops.Concat)
     parts = [producer(each, ops.Reshape) for each in joined.xs] if joined else [None]
     sizes = [op.borrowed(each.x) for each in parts if each] if all(parts) else list(op[1])
