@@ -17,7 +17,7 @@ from milliner.dialects import emit
 from milliner.dialects.analysis.facts import Facts
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.attributes import lookup
-from milliner.dialects.navigate import ancestors, defined_within, defining_op
+from milliner.dialects.navigate import ancestors, defined_within, defining_op, descendants
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.accesses import LOAD, STORE, Access, accesses, axis_size
 from milliner.dialects.nest.number import Number
@@ -29,9 +29,10 @@ from milliner.lowering.loops.footprint import Span, footprint, outside_of, volum
 from milliner.lowering.loops.varying import Varying
 from milliner.lowering.loops.widen import identity
 
-MOST_PARTIAL_RESULTS = 2**22
+_MOST_RESULTS = 2**22
 
 _MOST_PARTS, _PARTS_PER_THREAD = 64, 4
+_LEAST_PART, _UNKNOWN_TRIPS = 2**16, 1024  # Iterations of the innermost loop.
 _WHOLE_VECTORS = 64  # Iterations.
 _COPIES = 4  # Of a histogram, so that an update seldom waits for the one before it.
 
@@ -77,10 +78,10 @@ class Reduced:
             lambda *at: _store(_load(source, at), target, [part, *at]),
         )
 
-    def merge(self, partials: ir.Value) -> None:
+    def merge(self, partials: ir.Value, count: Index) -> None:
         """Combine each copy in turn with the buffer. The box may reach outside that."""
         root = self.found[0].root
-        limits = [([Index()], [Index(partials.type.shape[0])])] + [
+        limits = [([Index()], [count])] + [
             ([Index(), -span.origin], [size, axis_size(root, axis) - span.origin])
             for axis, (span, size) in enumerate(zip(self.box, self._shape(), strict=True))
         ]
@@ -117,22 +118,21 @@ def share_among_threads(loop: ForLoop, reduced: Sequence[Reduced]) -> bool:
     largest = max(volume(each.box) for each in reduced)
     threads = lookup(loop.operation, marks.PARALLEL, marks.Sharing).max_threads
     most = _PARTS_PER_THREAD * threads if threads else _MOST_PARTS
-    parts = int(min(most, MOST_PARTIAL_RESULTS / largest if largest < math.inf else most / 4))
+    parts = int(min(most, _MOST_RESULTS / largest if largest < math.inf else most / 4))
     if parts < 2 or _is_within(loop, marks.PARALLEL, marks.COLLAPSE, marks.VECTORIZE):
         return False
     unit, operation = _WHOLE_VECTORS if loop.has(marks.VECTORIZE) else 1, loop.operation
     with ir.InsertionPoint(operation), operation.location:
         start, stop = (Index.of(bound) for bound in operation.operands[:2])
-        units = (stop - start).ceil_divide(unit * parts)
-        if units.is_constant:
-            parts = max(1, math.ceil((stop - start).constant / max(units.constant * unit, 1)))
+        units, count = _cut((stop - start).ceil_divide(unit), parts, _fewest(loop) // unit)
+        parts = count.constant if count.is_constant else parts
         with emit.when(emit_condition([stop - start - 1])):
             partials = [each.private(parts) for each in reduced]
             sharing = {
                 marks.PARALLEL: loop.marks[marks.PARALLEL],
                 marks.INDEPENDENT: ir.UnitAttr.get(),
             }
-            with emit_loop([Index()], [Index(parts)], **sharing) as part:
+            with emit_loop([Index()], [count], **sharing) as part:
                 first = start + _product(part, units) * unit
                 own = [each.private() for each in reduced]
                 for each, buffer in zip(reduced, own, strict=True):
@@ -141,7 +141,7 @@ def share_among_threads(loop: ForLoop, reduced: Sequence[Reduced]) -> bool:
                 for each, buffer, shared in zip(reduced, own, partials, strict=True):
                     each.copy(buffer, shared, part)
             for each, shared in zip(reduced, partials, strict=True):
-                each.merge(shared)
+                each.merge(shared, count)
     loop.set_bounds([first], [first + units * unit, stop])
     loop.unmark(marks.PARALLEL, marks.UNROLL, marks.UNROLL_BELOW)
     return True
@@ -175,8 +175,24 @@ def share_among_lanes(loop: ForLoop, reduced: Sequence[Reduced]) -> bool:
                 copies = each.private(_COPIES)
                 each.redirect(copies, (Index.variable(loop.counter) - start) % _COPIES)
                 loop.operation.move_before(ir.InsertionPoint.current.ref_operation)
-                each.merge(copies)
+                each.merge(copies, Index(_COPIES))
     return True
+
+
+def _cut(total: Index, most: int, fewest: int) -> tuple[Index, Index]:
+    """The length and the number of parts. At run time, a short loop is left in one."""
+    if total.is_constant:
+        length = max(1, math.ceil(total.constant / most))
+        return Index(length), Index(max(1, math.ceil(total.constant / length)))
+    whole, even = (Number(x.emit(), ScalarType.index) for x in (total, total.ceil_divide(most)))
+    size = even.binary("max", max(fewest, 1))
+    return Index.variable(size.value), Index.variable(((whole + size - 1) / size).value)
+
+
+def _fewest(loop: ForLoop) -> int:
+    """About so many iterations are worth a thread."""
+    inner = (ForLoop.of(each).most_trips() for each in descendants(loop.operation, "scf.for")[1:])
+    return int(_LEAST_PART / max(1, math.prod(min(trips, _UNKNOWN_TRIPS) for trips in inner)))
 
 
 def _is_within(loop: ForLoop, *wanted: str) -> bool:

@@ -35,6 +35,7 @@ from milliner.lowering.scheduling.steps import (
 from milliner.lowering.scheduling.strategies.sweep import in_order, vector_loop
 
 _TRIAL_ROWS, _TRIAL_COLUMNS = 64, 512
+_WIDEST = 2**14
 _FEWEST_ROWS = 32  # In a strip that has neighbours, or too much is computed twice.
 _SHORT_SUM = 32  # So many terms are written out.
 
@@ -96,7 +97,13 @@ class Overlap:
         most = machine.l2_bytes / 4 / max(self.ring_bytes + self.tile_bytes * _FEWEST_ROWS, 1)
         if self.row is None:
             most = machine.l1_bytes / 2 / max(self.tile_bytes, 1)
-        columns = choices.size("tile_columns", max(most, 4 * lanes), width, lanes)
+        most = max(most, 4 * lanes)
+        if self.column is not None and not host.is_fixed[self.column]:
+            width = int(min(most, _WIDEST))  # A row of any length that fits is then not cut.
+        columns = choices.size("tile_columns", most, width, lanes)
+        is_in_order = (
+            columns >= width or self.row is None
+        )  # Else what lies ahead is another tile's.
         tiles = math.ceil(width / columns) * host.size(self._batch())
         is_shared = setting.is_worth_threads(self.cycles)
         most = max(height * tiles / setting.tasks, _FEWEST_ROWS) if is_shared else height
@@ -109,9 +116,9 @@ class Overlap:
             vector = vector_loop(guest)
             loops = {n: guest.loops[n] for n in in_order(guest, vector)}
             order(guest, *_innermost(guest, loops))
-            if columns >= width:
+            if is_in_order:
                 setting.fetch_ahead(guest, vector, loop_of(guest, vector))
-        if columns >= width:  # Else what lies ahead is another tile's.
+        if is_in_order:
             setting.fetch_ahead(host, self.column, cut.column)
         setting.share(cut.tasks, self.cycles)
 

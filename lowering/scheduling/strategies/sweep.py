@@ -7,7 +7,7 @@ from mlir import ir
 
 from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.nest import ops
-from milliner.lowering.scheduling.model.access_model import NestModel
+from milliner.lowering.scheduling.model.access_model import NOMINAL, NestModel
 from milliner.lowering.scheduling.steps import (
     Level,
     Setting,
@@ -67,17 +67,23 @@ def _emit(nest: NestModel, setting: Setting) -> None:
         setting.fetch_ahead(nest, vector, None if lane else inner)
     setting.share(loops[:tasks], _cost(nest))
     vouch_for(nest, *loops[:tasks])
-    if not tasks and _has_few_results(nest):  # Each thread then reduces a part of a long loop.
-        is_long = (n for n in outer if levels[n].trips >= setting.tasks)
-        position = next(is_long, max(outer, key=lambda loop: levels[loop].trips))
-        if setting.is_worth_threads(_cost(nest) / nest.size(outer[: outer.index(position)])):
-            ops.Parallel([loops[outer.index(position) - len(outer)]], dynamic=True)
+    position = None if tasks else _loop_to_reduce_in_parts(nest, outer, levels, setting)
+    if position is not None:
+        ops.Parallel([loops[outer.index(position) - len(outer)]], dynamic=True)
 
 
-def _has_few_results(nest: NestModel) -> bool:
-    results = max((each.buffer_elements for each in nest.writes), default=0)
-    is_few = 0 < results <= min(math.prod(nest.extents) / _TERMS_PER_RESULT, _MOST_RESULTS)
-    return is_few and bool(nest.freedom.bound) and nest.only_reduces
+def _loop_to_reduce_in_parts(
+    nest: NestModel, outer: list[int], levels: dict[int, Level], setting: Setting
+) -> int | None:
+    """A long one, if the results are few. With a run-time length, the call finds what pays."""
+    if not nest.freedom.bound or not nest.only_reduces:
+        return None
+    results = max(each.buffer_elements for each in nest.writes)
+    is_long = (n for n in outer if levels[n].trips >= setting.tasks or not nest.is_fixed[n])
+    position = next(is_long, max(outer, key=lambda loop: levels[loop].trips))
+    share = (1 if nest.is_fixed[position] else NOMINAL) / nest.size(outer[: outer.index(position)])
+    is_few = results <= min(math.prod(nest.extents) * share / _TERMS_PER_RESULT, _MOST_RESULTS)
+    return position if is_few and setting.is_worth_threads(_cost(nest) * share) else None
 
 
 def vector_loop(nest: NestModel) -> int | None:

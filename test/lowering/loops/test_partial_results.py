@@ -56,6 +56,21 @@ def test_the_automatic_plan_of_a_histogram_has_threads():
     np.testing.assert_array_equal(found, np.bincount(image.ravel()))
 
 
+def test_a_run_time_length_may_be_long():
+    N = acc.Dimension("N")
+    A, S = Array(Role.INPUT, shape=(N,), element_type=int), like(np.zeros(1, np.int64))
+
+    def logic(i):
+        S[0] += A[i]
+
+    plan = acc.autoschedule(nest_of((N,), logic), acc.Target(num_threads=3))
+    assert "parallelize" in plan.to_python()
+    function = acc.jit(plan, (N, A, S))
+    for size in 3, 65_537, 1_000_003:
+        function(np.arange(size), found := np.zeros(1, np.int64))
+        assert found[0] == size * (size - 1) // 2
+
+
 def test_precise_sums_keep_their_order():
     a = np.random.default_rng(0).random(100_000, np.float32)
     A, S = like(a, Role.INPUT), like(total := np.zeros(1, np.float32))
