@@ -8,6 +8,7 @@ import os
 import statistics
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import halide as hl
@@ -19,19 +20,20 @@ import milliner
 
 HEIGHT, WIDTH = 1536, 2560
 SCHEDULERS = ("Adams2019", "Mullapudi2016", "Li2018")
+_USUAL_CORES = 16  # What they plan for unless told. Some do better so, on any machine.
 _MARGIN = 16
 
 
 def halide_versions(name: str, threads: int) -> dict[str, Callable[..., object]]:
     found, target = {}, hl.get_host_target()
-    for scheduler in SCHEDULERS:
+    for scheduler, cores in product(SCHEDULERS, (threads, _USUAL_CORES)):
         (plugin,) = Path(hl.__file__).parent.glob(f"lib*/libautoschedule_{scheduler.lower()}.*")
         hl.load_plugin(str(plugin))
         PIPELINES[name](funcs := Funcs(), HEIGHT, WIDTH)
         pipeline = hl.Pipeline(funcs.output)
-        settings = hl.AutoschedulerParams(scheduler, {"parallelism": str(threads)})
+        settings = hl.AutoschedulerParams(scheduler, {"parallelism": str(cores)})
         pipeline.apply_autoscheduler(target, settings)
-        found[scheduler] = pipeline.compile_to_callable([funcs.image], target)
+        found[f"{scheduler} for {cores}"] = pipeline.compile_to_callable([funcs.image], target)
     return found
 
 
@@ -79,8 +81,9 @@ def main() -> None:
     ratios = []
     for name in options.only:
         found = times(name, options)
-        peer = min(SCHEDULERS, key=found.__getitem__)
-        ratios.append([found[peer] / time for key, time in found.items() if key not in SCHEDULERS])
+        ours = [found.pop(key) for key in ("automatic", "tuned") if key in found]
+        peer = min(found, key=found.__getitem__)
+        ratios.append([found[peer] / time for time in ours])
         cells = " | ".join(f"{ratio:.2f}x" for ratio in ratios[-1])
         print(f"| {name} | {peer} | {found[peer] * 1e3:.2f} ms | {cells} |", flush=True)
     means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))

@@ -3,21 +3,22 @@
 Each run of nests that this finds is a `Group`, and goes to the strategies like any other.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from mlir import ir
 
 from milliner.dialects.analysis.index import Index
 from milliner.dialects.errors import InputError
-from milliner.dialects.navigate import defining_op, users
+from milliner.dialects.navigate import defining_op, producer, users
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.accesses import Access
 from milliner.dialects.nest.producers import Producer, along, outside_accesses
 from milliner.lowering.scheduling.choices import Choices
-from milliner.lowering.scheduling.model.access_model import NestModel
+from milliner.lowering.scheduling.model.access_model import LIGHT, NestModel
 from milliner.lowering.scheduling.steps import Setting
 from milliner.lowering.scheduling.strategies.fused_products import ROW_BY_ROW
 from milliner.lowering.scheduling.strategies.overlapped_tiles import Overlap
+from milliner.lowering.scheduling.strategies.sweep import SWEPT_ROWS
 from milliner.lowering.scheduling.strategy import Group
 
 _STORING = 3  # Instructions for each element of a temporary: its store, and its share of a loop.
@@ -65,7 +66,7 @@ def _gain_from_inlining(
     source: Producer, step: NestModel, readers: Sequence[NestModel]
 ) -> tuple[float, float]:
     """The instructions that it saves for each element, and how often each is then computed."""
-    work = sum(each.instructions for each in step.arithmetic)
+    work = step.instructions
     stored, inlined, copies = work + len(step.reads) + _STORING * len(step.writes), 0.0, 0.0
     places = [source.along(loop) or {} for loop in range(len(step.loops))]
     for reader in readers:
@@ -82,9 +83,22 @@ def _gain_from_inlining(
         }
         loads -= {(each.buffer, *each.subscripts) for each in reader.reads}
         stored += share * len(reads)
-        inlined += share * (len(points) * (work - _joins_sums(source, step)) + len(loads))
+        cost = len(points) * (work - _joins_sums(source, step)) + len(loads)
+        if _rows_share(step, reader, points):
+            cost *= (len(points) + SWEPT_ROWS - 1) / SWEPT_ROWS / len(points)
+        inlined += share * cost
         copies += share * len(points)
     return stored - inlined, copies
+
+
+def _rows_share(step: NestModel, reader: NestModel, points: Collection[tuple[Index, ...]]) -> bool:
+    """Whether the two would be one light sweep, whose rows go together and share the copies."""
+    is_down = len(points) > 1 and len({point[-1] for point in points}) == 1
+    is_light = (
+        step.instructions * len(points) + reader.instructions <= LIGHT and not reader.freedom.bound
+    )
+    ends = [*step.reads, *reader.writes]
+    return is_down and is_light and not any(producer(each.buffer, ops.Temp) for each in ends)
 
 
 def _joins_sums(source: Producer, step: NestModel) -> int:

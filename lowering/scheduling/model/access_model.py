@@ -38,7 +38,8 @@ from milliner.lowering.scheduling.model.loop_legality import freedom_of
 # Stands in for a size that is known only at run time.
 NOMINAL = 1024
 
-_LIGHT = 16
+LIGHT = 16  # Instructions.
+
 _SLOW = {"math.sqrt": 10, "math.abs": 1, "math.": 16, "arith.div": 8, "arith.rem": 8, "func.": 200}
 
 
@@ -126,9 +127,13 @@ class NestModel:
         return [each for each in self.streams if each.writes]
 
     @property
+    def instructions(self) -> float:
+        return sum(each.instructions for each in self.arithmetic)
+
+    @property
     def is_light(self) -> bool:
         """Whether the body is short enough to gain from unrolling."""
-        return sum(each.instructions for each in self.arithmetic) <= _LIGHT
+        return self.instructions <= LIGHT
 
     @property
     def has_two_arms(self) -> bool:
@@ -203,7 +208,7 @@ class NestModel:
             transposes = any(map(stream.runs_along, self.freedom.free))
             return min(3 if transposes else math.inf, stream.loads(vector, min(lanes, length)))
 
-        issued = sum(each.instructions for each in self.arithmetic) + sum(map(moving, self.streams))
+        issued = self.instructions + sum(map(moving, self.streams))
         return (issued / costs.ports + costs.loop_step) * math.ceil(length / lanes) / length
 
     def _arithmetic(self, block: ir.Block, repeats: float) -> Iterator[Arithmetic]:

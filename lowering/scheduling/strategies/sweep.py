@@ -20,6 +20,8 @@ from milliner.lowering.scheduling.steps import (
 )
 from milliner.lowering.scheduling.strategy import Strategy
 
+SWEPT_ROWS = 3  # So many go together if they read the same elements.
+
 _WORTH_LANES = 3  # Instructions that find a bin. With fewer, lanes would only take turns.
 _UNROLLED = 8
 _TERMS_PER_RESULT, _MOST_RESULTS = 256, 2**18
@@ -33,8 +35,7 @@ def _cost(nest: NestModel) -> float:
 def _emit(nest: NestModel, setting: Setting) -> None:
     vector, counting, choices = vector_loop(nest), None, setting.choices
     if vector in nest.freedom.bound and vector is not None and not nest.can_sum_lanes(vector):
-        work = sum(each.instructions for each in nest.arithmetic)
-        if not choices.flag("count_in_lanes", work > _WORTH_LANES):
+        if not choices.flag("count_in_lanes", nest.instructions > _WORTH_LANES):
             counting, vector = vector, None
     outer, lanes = in_order(nest, vector), nest.lanes(vector)
     levels = {loop: Level(nest.loops[loop], nest.extents[loop]) for loop in outer}
@@ -58,7 +59,7 @@ def _emit(nest: NestModel, setting: Setting) -> None:
     elif vector is not None:
         levels[vector] = Level(levels[vector].loop, math.ceil(levels[vector].trips / lanes), lanes)
         if (row := _overlapping_loop(nest, outer, vector)) is not None:
-            rows = peel(row, choices.one_of("tile_rows", 3, range(1, 7)))
+            rows = peel(row, choices.one_of("tile_rows", SWEPT_ROWS, range(1, 7)))
     loops, tasks = _cut_tasks(nest, outer, levels, setting)
     order(nest, *loops, run, rows, lane)
     unroll(rows)
