@@ -34,9 +34,9 @@ def _cost(nest: NestModel) -> float:
 
 def _emit(nest: NestModel, setting: Setting) -> None:
     vector, counting, choices = vector_loop(nest), None, setting.choices
-    if vector in nest.freedom.bound and vector is not None and not nest.can_sum_lanes(vector):
-        if not choices.flag("count_in_lanes", nest.instructions > _WORTH_LANES):
-            counting, vector = vector, None
+    counts = vector is not None and vector in nest.freedom.bound and not nest.can_sum_lanes(vector)
+    if counts and not choices.flag("count_in_lanes", nest.instructions > _WORTH_LANES):
+        counting, vector = vector, None
     outer, lanes = in_order(nest, vector), nest.lanes(vector)
     levels = {loop: Level(nest.loops[loop], nest.extents[loop]) for loop in outer}
 
