@@ -24,6 +24,7 @@ __all__ = [
 ]
 
 _MAX_EVALUATED = 2**27  # A few bytes of graph can describe a tensor that no memory holds.
+_CODES_PER_BYTE = 4
 
 
 def constant(array: Array) -> ir.Value:
@@ -71,6 +72,17 @@ def is_open(op: ops.TensorOp) -> bool:
     return not shapes.is_fixed([*shape_of(op.y), *op.attribute_sizes()])
 
 
+def _is_vast(value: ir.Value) -> bool:
+    """What is stored is not, however it is viewed or unpacked."""
+    if (size := product(shape_of(value))) <= _MAX_EVALUATED:
+        return False
+    stored = behind_views(value)
+    while isinstance(stored, ops.Unpack | ops.Widen):
+        stored = behind_views(stored.x)
+    is_stored = isinstance(stored, ops.Constant)
+    return not (stored and is_stored and size <= _CODES_PER_BYTE * product(shape_of(stored.y)))
+
+
 def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:
     """Evaluate `value` if it depends on constants alone, through no vast tensor.
 
@@ -88,7 +100,7 @@ def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array |
         ):
             op = None
         inputs = list(op.inputs()) if op else []
-        is_vast = inputs and product(shape_of(current)) > _MAX_EVALUATED
+        is_vast = inputs and _is_vast(current)
         if op is None or is_vast or any(known.get(each, True) is None for each in inputs):
             known[current] = None
         elif missing := [each for each in inputs if each not in known]:

@@ -222,6 +222,16 @@ def test_a_tied_table_is_stored_once():
     assert sum(len(each) >= 64 * 40 // 2 for each in stored) == 1
 
 
+def test_a_vast_table_is_shared_too(monkeypatch):
+    monkeypatch.setattr("milliner.dialects.es.values._MAX_EVALUATED", 1000)
+    table = np.random.default_rng(0).standard_normal((300, 40), np.float32)
+    ids = np.arange(3)
+    graph = traced(lambda x: es.Gather(x.builder.constant(table), x) @ table.T, ids)
+    program = Pipeline(STANDARD[: STANDARD.index("es-fuse")]).run(graph)
+    with program.active():
+        assert len(program.digests()) == 1
+
+
 def test_a_long_depthwise_window_does_not_saturate():
     """Its neighbouring terms are taps, and not channels."""
     cross.require(cross.SYSTEMS["baseline"])
