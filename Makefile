@@ -60,6 +60,9 @@ bench: peers
 	$(BIN)/python benchmarks/generation.py build/models
 	$(BIN)/python benchmarks/trees.py build/trees
 	$(BIN)/python benchmarks/upstream.py
+	$(BIN)/python benchmarks/pipelines.py
+	$(BIN)/python benchmarks/attention.py
+	$(BIN)/python benchmarks/reductions.py
 	$(BIN)/python benchmarks/compile_time.py build/models
 
 # Only a full replay needs PyTorch, to export the models that build/models lacks.

@@ -29,6 +29,7 @@ from milliner.lowering.loops.dependence import sole_combiner
 from milliner.lowering.loops.emit_tree import emit_tree
 from milliner.lowering.loops.footprint import outside_of
 from milliner.lowering.loops.place_caches import accesses_to
+from milliner.lowering.loops.sink_temporaries import start_from_zero
 from milliner.lowering.loops.widen import identity
 
 _WORTH_PREFETCHING = 32  # With fewer updates, a prefetch would arrive too late.
@@ -204,4 +205,6 @@ def _for_iteration(iteration: Index, loop: ForLoop, layout: CacheLayout) -> Stat
     ).substitute({loop.counter: iteration})
 
 
-rule_pass("nest-fill-caches", "Turn caches into temporaries and copy loops.", fill_cache)
+rule_pass(
+    "nest-fill-caches", "Turn caches into temporaries and copy loops.", fill_cache, start_from_zero
+)

@@ -4,19 +4,22 @@ There it is private to a thread, and `nest-shrink-temporaries` can cut it down t
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 from mlir import ir
 
-from milliner.dialects.analysis.facts import covers
+from milliner.dialects.analysis.facts import Facts, covers
 from milliner.dialects.analysis.index import Atom
 from milliner.dialects.attributes import encode
 from milliner.dialects.navigate import ancestors, body, defined_within, users
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, direct_accesses
+from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import ForLoop, enclosing_blocks, entry_conditions, shared_blocks
+from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
-from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
-from milliner.lowering.loops.dependence import carried_by
+from milliner.lowering.framework.rules import IN_PLACE, Replacement, erase, rule
+from milliner.lowering.loops.dependence import LoopReduction, carried_by
 
 
 @rule(ops.Temp)
@@ -48,16 +51,48 @@ def drop_dead_zeroing(temp: ops.Temp) -> Replacement:
     return IN_PLACE
 
 
+@rule(ops.Temp)
+def start_from_zero(temp: ops.Temp) -> Replacement:
+    """An update that is the first to reach each element need not read the zero there."""
+    found, block = direct_accesses(temp.buffer) if temp.zeroed else None, temp.operation.block
+    if not found:
+        return None
+    tops = [_top(each, block) for each in found]
+    first = reduce(lambda a, b: a if a.is_before_in_block(b) else b, tops)
+    pair = [each for each, top in zip(found, tops, strict=True) if top == first]
+    update = LoopReduction.around(pair[0].operation) if len(pair) == 2 else None
+    if update is None or pair[1].operation not in (update.load, update.store):
+        return None
+    around = enclosing_blocks(update.store)[len(enclosing_blocks(temp.operation)) :]
+    owners = [each.owner.operation for each in around]
+    loops = [ForLoop.of(each) for each in owners if each.name == "scf.for"]
+    moving = Facts(pair[0].subscripts).variables()
+    if (
+        any(each.name not in ("scf.for", "scf.if") for each in owners)
+        or any(loop.counter not in moving and loop.trips() != 1 for loop in loops)
+        or any(carried_by(loop, pair) for loop in loops)
+    ):
+        return None
+    zero = Number.constant(0, ScalarType.from_mlir(temp.type.element_type))
+    update.load.result.replace_all_uses_with(zero.value)
+    erase(update.load)
+    if _written_first(block, direct_accesses(temp.buffer) or []):
+        temp.operation.attributes["zeroed"] = encode(False)
+    return IN_PLACE
+
+
+def _top(access: Access, block: ir.Block) -> ir.Operation:
+    """The operation of `block` that holds it."""
+    chain = [access.operation, *ancestors(access.operation)]
+    return next(operation for operation in chain if operation.block == block)
+
+
 def _is_private(loop: ForLoop, found: Sequence[Access]) -> bool:
     return carried_by(loop, found) is None or _written_first(loop.body, found)
 
 
 def _written_first(block: ir.Block, found: Sequence[Access]) -> bool:
     """Whether each run of `block` starts by writing all the elements that it goes on to read."""
-
-    def top(access: Access) -> ir.Operation:
-        chain = [access.operation, *ancestors(access.operation)]
-        return next(operation for operation in chain if operation.block == block)
 
     def is_fixed(atom: Atom) -> bool:
         return not defined_within(atom, block.owner.operation) or atom in list(block.arguments)
@@ -72,7 +107,7 @@ def _written_first(block: ir.Block, found: Sequence[Access]) -> bool:
     def supplies(write: Access, read: Access) -> bool:
         both = write.facts.assuming([*write.subscripts, *read.subscripts, *read.facts.conditions])
         shared = list(filter(is_fixed, both.variables()))
-        return top(write).is_before_in_block(top(read)) and covers(
+        return _top(write, block).is_before_in_block(_top(read, block)) and covers(
             (write.subscripts, write.facts), (read.subscripts, read.facts), shared
         )
 
