@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +17,7 @@ from milliner.dialects.machine import CACHE_LINE
 from milliner.dialects.navigate import defining_op, producer
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import root_of
+from milliner.dialects.nest.clamps import Clamp
 from milliner.dialects.nest.memrefs import transposed
 from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import emit_loop, enclosing_blocks, facts_at
@@ -95,6 +96,8 @@ class Lanes:
             return emit.value("vector.bitcast", vector, emit.value("arith.trunci", low, words))
         if self.mask is None and (spaced := self._load_spaced(buffer, indices)):
             return spaced
+        if self.mask is None and (clamped := self._load_clamped(buffer, subscripts, indices)):
+            return clamped
         if self.stop is not None:  # A loop is far less code than a branch for each lane.
             row = [temporary([Index(self.width)], element), emit.index_constant(0)]
             emit.operation("vector.store", [self.splat(_zero(element)), *row])
@@ -151,6 +154,36 @@ class Lanes:
         picks = [at if at < self.width else at - last + self.width for at in places]
         return shuffle(halves[0], halves[-1], picks)
 
+    def _load_clamped(
+        self, buffer: ir.Value, subscripts: Sequence[ir.Value], indices: Sequence[Index]
+    ) -> ir.Value | None:
+        """At a border, the lanes within it lie side by side, and the others repeat an end."""
+
+        def moves(atoms: Iterable[Atom]) -> bool:
+            return any(atom in self.varying for atom in atoms)
+
+        axes = [axis for axis, each in enumerate(subscripts) if each in self.varying]
+        machine = machine_of(ir.InsertionPoint.current.ref_operation)
+        if len(axes) != 1 or not machine.has_masked_memory:
+            return None
+        inside = Index.variable(subscript := subscripts[axes[0]])
+        while (atoms := inside.variables()) and (clamp := Clamp.of(atoms[0], moves)):
+            if inside != Index.variable(atoms[0]):
+                return None
+            inside = clamp.value
+        plain = [self._translated(inside) if n in axes else x for n, x in enumerate(indices)]
+        if inside == Index.variable(subscript) or not (row := as_row(buffer, plain)):
+            return None
+        wanted, at = self._spread(plain[axes[0]]), Number(self.vector(subscript), ScalarType.index)
+        element = buffer.type.element_type
+        first, last = (
+            self.splat(_load_if(None, buffer, [x.emit() for x in _in_lane(indices, lane)]))
+            for lane in (0, self.width - 1)
+        )
+        ends = emit.value("arith.select", first.type, at.compare(">", wanted).value, first, last)
+        is_within = at.compare("==", wanted).value
+        return emit.value("vector.maskedload", self.type_for(element), *row, is_within, ends)
+
     def _fetch_ahead(self, row: Sequence[ir.Value]) -> None:
         if self.fetched is None:
             return
@@ -197,6 +230,9 @@ class Lanes:
 
     def _index(self, value: ir.Value) -> Index:
         """An index of the scalar loop in terms of the lane, of scalars, and of vectors."""
+        return self._translated(Index.of(value, looks_into=self.varying.__contains__))
+
+    def _translated(self, original: Index) -> Index:
         lane = Index.variable(LANE)
 
         def translate(atom: Atom) -> Index:
@@ -205,7 +241,6 @@ class Lanes:
             copies = self.vectors if atom in self.varying else self.scalars
             return Index.variable(copies.get(atom, atom))
 
-        original = Index.of(value, looks_into=self.varying.__contains__)
         index = original.substitute({atom: translate(atom) for atom in original.variables()})
         return self._known.simplify(index)
 

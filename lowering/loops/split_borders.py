@@ -1,6 +1,6 @@
 """Gives the inside of an image its own code, in which clamped subscripts are plain ones.
 
-Only a clamp that differs from lane to lane matters: it would make each load a gather.
+Only a clamp that differs from lane to lane matters: it makes each load a masked one, or a gather.
 """
 
 import math
