@@ -159,7 +159,7 @@ def test_warnings_and_errors_reach_the_caller_with_their_lines(cache, tmp_path):
 
     @nest.iteration_logic
     def _():
-        total[0] = total[0] * 2
+        total[0] = total[0] * 2 + 1
 
     racing = nest.create_plan()
     racing.parallelize(i)

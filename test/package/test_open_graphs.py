@@ -205,7 +205,7 @@ def test_every_stage_parses_and_some_compile_on(tmp_path):
     stages = sorted((tmp_path / "_tmp" / "sized").glob("*.mlir"))
     for stage in stages:
         Program.read(stage).verify()
-    chosen = [x for x in stages if re.search(r"traced|to-nest|compute-sizes|entries", x.name)]
+    chosen = [x for x in stages if re.search(r"traced|es-to-nest|compute-sizes|entries", x.name)]
     assert len(chosen) == 4
     for stage in chosen:
         assert main(["compile", str(stage), "--name", "again", "-o", str(tmp_path)]) == 0

@@ -21,11 +21,10 @@ def cast(node: Node) -> Tensor:
     x = decoded(node[0])
     if not isinstance(kind, NarrowType):
         return x.astype(kind)
-    if not kind.is_float:
-        whole, (least, greatest) = x.astype(ScalarType.int32), kind.limits
-        if x.dtype.is_float:  # ONNX leaves a float out of range undefined. Its tests have 0.
-            whole = es.Where((whole >= least) & (whole <= greatest), whole, 0)
-        return from_low_bits(whole, kind)
+    if (
+        not kind.is_float
+    ):  # ONNX leaves a float out of range undefined. It wraps, as an integer does.
+        return from_low_bits(x.astype(ScalarType.int32), kind)
     if kind.name == "float8e8m0":
         return power_of_two(x, kind, saturates, rounding)
     return encoded(x, kind, saturates, node.version)
