@@ -6,7 +6,6 @@ a copy of the header, and the offset of each constant where it would have held i
 
 import hashlib
 import struct
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import starmap
 from pathlib import Path
@@ -24,7 +23,7 @@ from milliner.lowering.llvm.place_constants import (
     constant_symbol,
     has_external_weights,
 )
-from milliner.package import toolchain
+from milliner.package.data_object import write_data_object
 from milliner.package.exports import Contents
 from milliner.package.manifest import Manifest
 from milliner.package.platform import System
@@ -86,10 +85,10 @@ def store_constants(contents: Contents, system: System, folder: Path) -> list[st
     """Write `CONSTANTS` into `folder`, with any file of weights. Returns its hidden symbols."""
     if contents.weights_file:
         symbols = _write_file(contents, folder / contents.weights_file)
-        _assemble(symbols, 8, system, folder)
+        write_data_object(symbols, 8, system, folder / CONSTANTS)
         return [*symbols]
     data = {constant_symbol(digest): each.data for digest, each in contents.constants.items()}
-    _assemble(data, ALIGNMENT, system, folder)
+    write_data_object(data, ALIGNMENT, system, folder / CONSTANTS)
     return [*data]
 
 
@@ -111,24 +110,3 @@ def _write_file(contents: Contents, path: Path) -> dict[str, bytes]:
         "milliner_weights_name": path.name.encode() + b"\0",
         **{constant_symbol(digest): at.to_bytes(8, "little") for digest, at in offsets.items()},
     }
-
-
-def _assemble(
-    symbols: Mapping[str, bytes | memoryview], alignment: int, system: System, folder: Path
-) -> None:
-    """LLVM copies files far faster than it reads IR."""
-    section = "__TEXT,__const" if system.is_apple else ".rodata"
-    lines = ['.section .rdata,"dr"' if system.os == "windows" else f".section {section}"]
-    for name, data in symbols.items():
-        (folder / f"{name}.bin").write_bytes(data)
-        symbol = system.mangle(name)
-        if system.os != "windows":
-            lines.append(f"{'.private_extern' if system.is_apple else '.hidden'} {symbol}")
-        lines += [f".globl {symbol}", f".balign {alignment}", f"{symbol}:", f'.incbin "{name}.bin"']
-    if system.hat_os == "linux":
-        lines.append('.section .note.GNU-stack,"",%progbits')
-    (folder / "constants.s").write_text("\n".join(lines) + "\n")
-    options = (f"-triple={system.triple}", "-filetype=obj", "constants.s", "-o", CONSTANTS)
-    toolchain.llvm("llvm-mc", *options, folder=folder)
-    for name in symbols:
-        (folder / f"{name}.bin").unlink()
