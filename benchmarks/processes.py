@@ -4,12 +4,15 @@ import pickle
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from cases import Case
 from peers import PEERS
+
+from milliner.package import disk_cache
 
 _MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10  # In the units of `ru_maxrss`.
 
@@ -45,7 +48,12 @@ def compile_case(
 ) -> tuple[float, float]:
     dims = (f"--dim={dim}={size}" for dim, size in case.dims.items())
     milliner = Path(sys.executable).with_name("milliner")
-    return measure(milliner, "compile", case.model, "-o", folder, f"--name={name}", *dims, *flags)
+    with tempfile.TemporaryDirectory() as cache:  # It has the runtime, and no kernels.
+        for kept in disk_cache.cache_folder().glob("*/"):
+            if kept.name != disk_cache.KERNELS:
+                Path(cache, kept.name).symlink_to(kept)
+        cold = "env", f"MILLINER_CACHE_DIR={cache}", milliner, "compile"
+        return measure(*cold, case.model, "-o", folder, f"--name={name}", *dims, *flags)
 
 
 def first_results(case: Case, folder: Path) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 python benchmarks/pytorch.py FOLDER [--only NAME ...]
 
-Each race of the backends has a process of its own, in which Inductor's cache is empty. Milliner
+Each race of the backends has a process of its own, in which both caches are empty. Milliner
 goes first, and so pays for starting PyTorch's tracer.
 """
 
@@ -106,6 +106,7 @@ def main() -> None:
             speeds = list(against_onnx(name, Path(scratch), options))
             for threads, speed in zip(options.threads, speeds, strict=True):
                 os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/inductor{threads}"
+                os.environ["MILLINER_CACHE_DIR"] = f"{scratch}/milliner{threads}"
                 with ProcessPoolExecutor(1, get_context("spawn")) as process:
                     cells = process.submit(against_pytorch, name, threads, options.seconds).result()
                 print(f"| {TITLES[name]} | {threads} | {speed:.2f}x | {cells} |", flush=True)
