@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
-BUDGET_BYTES = 2**29  # For all the programs of a process.
+BUDGET_BYTES = 5 * 2**28  # For all the programs of a process.
 LEAST_BYTES = 2**18  # A process may have only so many mappings.
 PIECE_BYTES = 2**26
 _RELEASE_SECONDS = 0.02  # Rules look at constants far more often than they read them.
