@@ -38,7 +38,7 @@ def compile_kernels(
             folder = Path(private, hashlib.sha256(facts.encode()).hexdigest()[:32])
             folder.mkdir()
             folders[name, symbol] = folder
-            if not disk_cache.fetch(f"{disk_cache.KERNELS}/{folder.name}", folder):
+            if not disk_cache.fetch(_cache_key(folder), folder):
                 (folder / _SOURCE).write_text(text, encoding="utf-8")
                 missing[folder] = len(text)
         if missing:
@@ -67,33 +67,34 @@ def _share_out(folders: Sequence[Path], system: System, show: Callable[..., None
                 helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
                 helpers.append(stack.enter_context(helper))
                 stack.callback(helper.kill)
-        for number, folder, text in _claims(queue):
+        for number, folder in _claims(queue):
             show(f"kernel {number + 1} of {len(folders)}", advance=0)
-            _compile(text, system, folder)
+            _compile(folder, system)
         for helper in helpers:
             helper.wait()
-    for folder in folders:  # The bytes of a package must not depend on a helper's fate.
-        if any(each.returncode for each in helpers) and not (folder / _SUMMARY).exists():
-            _compile((folder / _SOURCE).read_text(encoding="utf-8"), system, folder)
+    if any(each.returncode for each in helpers):
+        for folder in folders:  # The bytes of a package must not depend on a helper's fate.
+            if not (folder / _SUMMARY).exists():
+                _compile(folder, system)
 
 
 def _help(queue: str, os: str, architecture: str) -> None:
-    for _, folder, text in _claims(Path(queue)):
-        _compile(text, System(os, architecture), folder)
+    for _, folder in _claims(Path(queue)):
+        _compile(folder, System(os, architecture))
 
 
-def _claims(queue: Path) -> Iterator[tuple[int, Path, str]]:
+def _claims(queue: Path) -> Iterator[tuple[int, Path]]:
     """The kernels that no other process has taken: only one of them can make a given folder."""
     for number, key in enumerate(queue.read_text().split()):
         try:
             queue.with_name(f"{key}.taken").mkdir()
         except FileExistsError:
             continue
-        folder = queue.with_name(key)
-        yield number, folder, (folder / _SOURCE).read_text(encoding="utf-8")
+        yield number, queue.with_name(key)
 
 
-def _compile(text: str, system: System, folder: Path) -> None:
+def _compile(folder: Path, system: System) -> None:
+    text = (folder / _SOURCE).read_text(encoding="utf-8")
     with (
         suppress(MillinerError, ScheduleWarning),
         warnings.catch_warnings(action="error", category=ScheduleWarning),
@@ -105,5 +106,8 @@ def _compile(text: str, system: System, folder: Path) -> None:
         codegen.compile_code(codegen.translate(program, ()), system, folder, None)
         (folder / "written").write_text(summary, encoding="utf-8")
         (folder / "written").replace(folder / _SUMMARY)
-        files = [folder / codegen.CODE, folder / _SUMMARY]
-        disk_cache.store(f"{disk_cache.KERNELS}/{folder.name}", files)
+        disk_cache.store(_cache_key(folder), [folder / codegen.CODE, folder / _SUMMARY])
+
+
+def _cache_key(folder: Path) -> str:
+    return f"{disk_cache.KERNELS}/{folder.name}"

@@ -79,8 +79,9 @@ def _is_vast(value: ir.Value) -> bool:
     stored = behind_views(value)
     while isinstance(stored, ops.Unpack | ops.Widen):
         stored = behind_views(stored.x)
-    is_stored = isinstance(stored, ops.Constant)
-    return not (stored and is_stored and size <= _CODES_PER_BYTE * product(shape_of(stored.y)))
+    if not isinstance(stored, ops.Constant):
+        return True
+    return size > _CODES_PER_BYTE * product(shape_of(stored.y))
 
 
 def known_value(value: ir.Value, known: dict[ir.Value, Array | None]) -> Array | None:

@@ -30,9 +30,7 @@ ESTIMATE = "nest.estimate"  # On a function that was scheduled automatically: an
 REPEATED = "nest.repeated"  # On a kernel: a loop calls it, so the pool is likely to be awake.
 SEPARATE = "nest.separate"  # On a kernel that is compiled apart, and on its declaration.
 THREADED = "nest.threaded"  # On such a kernel: it has a parallel loop.
-TASKS = (
-    "nest.tasks"  # On a kernel that is one parallel loop, whose bounds are arguments: its trips.
-)
+TASKS = "nest.tasks"  # On a kernel that is one parallel loop with bounds as arguments: its trips.
 STEPS = "milliner.steps"  # On a graph whose state grows, and its kernels: most calls add one row.
 PLAIN = "milliner.plain"  # On a function: compile it as written, to check the optimised one by.
 OVERWRITES = (

@@ -38,9 +38,9 @@ def describe_functions(module: ir.Operation) -> None:
             attributes["passthrough"] = encode(_EVERYWHERE)
         elif len(function.regions[0].blocks):
             asked = "no_inline" in attributes or symbol_name(function) in called_apart
-            # Each copy of a call to the pool would only lengthen the graph's function.
-            heavy = ["scf.for", *["llvm.call"] * (counts[symbol_name(function)] > 1)]
             copies = counts[symbol_name(function)]
+            # Each copy of a call to the pool would only lengthen the graph's function.
+            heavy = ["scf.for", "llvm.call"] if copies > 1 else ["scf.for"]
             is_bulky = copies > _FEW_CALLS and len(body(function).operations) > _FEW_OPERATIONS
             apart = asked or is_bulky or descendants(function, *heavy)
             attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * bool(apart)])

@@ -286,7 +286,8 @@ def _arguments(
             if each.form is Form.dimension
         }
         formulas = SizeArithmetic({Symbol(name): value for name, value in dimensions.items()})
-        for size in (size for x in parameters for size in x.shape if interface.has_formulas):
+        axes = (size for x in parameters for size in x.shape)
+        for size in axes if interface.has_formulas else ():
             if isinstance(size, str) and size not in dimensions:
                 dimensions[size] = formulas.value(from_text(size)).binary("max", 0).value
     return [

@@ -36,10 +36,8 @@ def place_constants(module: ir.Operation) -> None:
         else:
             digest, linkage = hashlib.sha256(array.tobytes()).hexdigest()[:16], "private"
             source = {"value": ir.StringAttr.get(array.tobytes())}
-        name, is_in_file = (
-            constant_symbol(digest),
-            DIGEST in source and has_external_weights(module),
-        )
+        name = constant_symbol(digest)
+        is_in_file = DIGEST in source and has_external_weights(module)
         size, alignment = [_OFFSET_BYTES] * 2 if is_in_file else (array.nbytes, abi.ALIGNMENT)
         place = _outside_loops(op.operation) if is_in_file else op.operation
         with ir.InsertionPoint(place), op.operation.location:

@@ -19,9 +19,7 @@ from milliner.dialects.nest.scf import ForLoop, emit_condition, facts_at
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.footprint import IsOuter, outside_of
 
-_WIDEST_TILE = (
-    128  # A vector loop that is no longer may be a register tile's, and keeps its length.
-)
+_WIDEST_TILE = 128  # A vector loop up to so long may be a register tile's, and keeps its length.
 
 
 @module_pass("nest-split-borders")

@@ -153,9 +153,10 @@ def _trace(
         function.public = False
     trace = Trace.begin(program, names | arguments.names, arguments.types(), function.public)
     made = trace.function
-    if Interface(arguments.parameters()).has_formulas:
+    unfinished = Interface(arguments.parameters())
+    if unfinished.has_formulas:
         require_version(program.operation, PIPELINES_VERSION)
-    Interface(arguments.parameters()).attach(made)  # Gives errors the arguments' names.
+    unfinished.attach(made)  # Gives errors the arguments' names.
     with trace.active():
         arguments.bind(trace)
         run()

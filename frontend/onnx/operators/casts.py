@@ -21,9 +21,8 @@ def cast(node: Node) -> Tensor:
     x = decoded(node[0])
     if not isinstance(kind, NarrowType):
         return x.astype(kind)
-    if (
-        not kind.is_float
-    ):  # ONNX leaves a float out of range undefined. It wraps, as an integer does.
+    if not kind.is_float:
+        # ONNX leaves a float out of range undefined. It wraps, as an integer does.
         return from_low_bits(x.astype(ScalarType.int32), kind)
     if kind.name == "float8e8m0":
         return power_of_two(x, kind, saturates, rounding)
