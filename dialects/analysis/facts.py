@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import islpy as isl
 
 from milliner.dialects.analysis.index import Atom, Index, Quotient, Ratio, Scaled, rebuilt
+from milliner.dialects.analysis.intervals import Box
 from milliner.dialects.solver import extremes, is_empty
 
 # Throughout, a condition is an `Index` that is not negative.
@@ -55,16 +56,28 @@ class Facts:
 
     def allows(self, *choices: Alternatives) -> bool:
         """Whether the facts can hold together with one alternative of each choice."""
+        choices = tuple([*self._still_open(each)] for each in ([self.conditions], *choices))
         if not all(choices):
             return False
+        if all(any(map(self._holds_nearest_zero, each)) for each in choices):
+            return True
         names = _Names()
-        parts = [names.conjunction(self.conditions)]
-        for choice in choices:
-            parts.append(" or ".join(f"({names.conjunction(way)})" for way in choice))
+        parts = [" or ".join(f"({names.conjunction(way)})" for way in each) for each in choices]
+        parts.append(names.conjunction(self.box.conditions_on([*names])))
         return not is_empty(names.set(" and ".join(f"({part})" for part in parts)))
 
+    def _still_open(self, ways: Alternatives) -> Iterator[Conditions]:
+        """The ways that the box does not rule out, less the conditions that it implies."""
+        for way in ways:
+            hulls = [*map(self.box.hull, way)]
+            if all(high >= 0 for _, high in hulls):
+                yield [each for each, (low, _) in zip(way, hulls, strict=True) if low < 0]
+
+    def _holds_nearest_zero(self, way: Conditions) -> bool:
+        return all(each.is_affine and each.evaluate(self.box.nearest_zero) >= 0 for each in way)
+
     def implies(self, condition: Index) -> bool:
-        if condition in self.conditions:
+        if condition in self.conditions or self.box.hull(condition)[0] >= 0:
             return True
         low, _ = self.range(condition)
         return low >= 0
@@ -76,8 +89,8 @@ class Facts:
         """
         if index.is_constant:
             return index.constant, index.constant
-        if (found := self._range_in_box(index)) is not None:
-            return found
+        if self.box.is_tight_for(index):
+            return self.box.hull(index)
         moving = index - index.constant
         if moving not in self._ranges:
             names = _Names()
@@ -86,36 +99,14 @@ class Facts:
         low, high = self._ranges[moving]
         return low + index.constant, high + index.constant
 
-    def _range_in_box(self, index: Index) -> tuple[float, float] | None:
-        """Most questions are about sums of counters with fixed bounds, and need no solver."""
-        low: float = index.constant
-        high = low
-        for atom, factor in index.terms.items():
-            ends = self._box.get(atom)
-            if ends is None or ends[0] > ends[1]:
-                return None
-            low, high = low + ends[factor < 0] * factor, high + ends[factor > 0] * factor
-        return low, high
-
     @cached_property
-    def _box(self) -> dict[Atom, list[float]]:
-        """The bounds of each variable that is compared only with constants."""
-        box, tied = dict[Atom, list[float]](), set[Atom]()
-        for condition in self.conditions:
-            variables = condition.variables()
-            factor = condition.coefficient(variables[0]) if len(condition.terms) == 1 else 0
-            if abs(factor) != 1:
-                tied.update(variables)
-                continue
-            ends = box.setdefault(variables[0], [-math.inf, math.inf])
-            if factor > 0:
-                ends[0] = max(ends[0], -condition.constant)
-            else:
-                ends[1] = min(ends[1], condition.constant)
-        return {atom: ends for atom, ends in box.items() if atom not in tied}
+    def box(self) -> Box:
+        return Box(self.conditions)
 
     def fixed_value(self, index: Index) -> int | None:
-        low, high = self.range(index)
+        low, high = self.box.hull(index)
+        if low != high:
+            low, high = self.range(index)
         return int(low) if low == high else None
 
     def tightest(self, bounds: Iterable[Index], extremum: str) -> list[Index]:
@@ -129,6 +120,8 @@ class Facts:
 
     def simplify(self, index: Index) -> Index:
         """Drop from each quotient the terms that are too small to change it."""
+        if index.is_linear:
+            return index
         total = Index(index.constant)
         for atom, factor in index.terms.items():
             if isinstance(atom, Quotient):

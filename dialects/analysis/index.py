@@ -51,6 +51,10 @@ _COMPOUNDS = (Quotient, Scaled, Ratio)
 _COMPOUND_TYPES = frozenset(_COMPOUNDS)
 
 
+def _always(value: ir.Value) -> bool:
+    return True
+
+
 class Index:
     """A constant plus a sum of atoms with integer coefficients. Immutable."""
 
@@ -69,14 +73,15 @@ class Index:
         return Index(0, {atom: 1})
 
     @staticmethod
-    def of(value: ir.Value, looks_into: Callable[[ir.Value], bool] = lambda value: True) -> Index:
+    def of(value: ir.Value, looks_into: Callable[[ir.Value], bool] = _always) -> Index:
         """Read a value of type `index`. Whatever is not affine becomes an atom.
 
         Only a product or quotient with an open size that it `looks_into` becomes a compound.
         """
         if isinstance(owner := value.owner, ir.Block):
             return Index(0, {value: 1})
-        source, of = owner.operation, partial(Index.of, looks_into=looks_into)
+        source = owner.operation
+        of = Index.of if looks_into is _always else partial(Index.of, looks_into=looks_into)
         match source.name:
             case "arith.constant":
                 return Index(source.attributes["value"].value)
@@ -107,9 +112,13 @@ class Index:
         return bool(self.terms) and all(map(is_size_argument, self.terms))
 
     @property
+    def is_linear(self) -> bool:
+        return _COMPOUND_TYPES.isdisjoint(map(type, self.terms))
+
+    @property
     def is_affine(self) -> bool:
         """Whether no open size multiplies or divides any of it."""
-        return all(
+        return self.is_linear or all(
             atom.dividend.is_affine if isinstance(atom, Quotient) else False
             for atom in self.terms
             if isinstance(atom, _COMPOUNDS)
@@ -130,13 +139,14 @@ class Index:
         """The atoms at the leaves, those inside quotients too, each once."""
         if self._variables is None:
             self._variables = [*self.terms]
-            if not _COMPOUND_TYPES.isdisjoint(map(type, self._variables)):
+            if not self.is_linear:
                 self._variables = [*dict.fromkeys(chain.from_iterable(map(_leaves, self.terms)))]
         return self._variables
 
     def is_linear_in(self, atom: Atom) -> bool:
         """Whether `atom` stays out of every compound."""
-        return not any(atom in _leaves(term) for term in self.terms if isinstance(term, _COMPOUNDS))
+        compounds = (term for term in self.terms if type(term) in _COMPOUND_TYPES)
+        return self.is_linear or not any(atom in _leaves(term) for term in compounds)
 
     def part(self, wanted: Callable[[Atom], bool]) -> Index:
         """The terms whose variables are all `wanted`, without the constant."""
@@ -161,7 +171,7 @@ class Index:
             return self
         constant, terms = self.constant, dict[Atom, int]()
         for atom, factor in self.terms.items():
-            if isinstance(atom, _COMPOUNDS):
+            if type(atom) in _COMPOUND_TYPES:
                 value = rebuilt(atom, lambda inner: inner.substitute(values))
             elif (given := values.get(atom)) is None:
                 terms[atom] = terms.get(atom, 0) + factor

@@ -8,6 +8,7 @@ from milliner.dialects.navigate import enclosing
 
 UNROLL = "nest.unroll"
 UNROLL_BELOW = "nest.unroll_below"  # Unroll where the loop has fewer trips than this.
+LLVM_UNROLLS = "loop_annotation"  # What `nest-unroll` puts in the place of those two.
 VECTORIZE = "nest.vectorize"
 FETCH_AHEAD = "nest.fetch_ahead"
 INDEPENDENT = "nest.independent"

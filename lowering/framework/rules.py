@@ -162,9 +162,6 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
         size = len(present)
         run = _Run(tally, _REWRITES_PER_OP * size + _MIN_REWRITES, _Cycles(root, size))
         sweeps = _SWEEPS_PER_OP * size + _MIN_REWRITES
-    patterns = rewrite.RewritePatternSet()
-    for name, candidates in _by_root(rules, present).items():
-        patterns.add(name, run.pattern(candidates))
     config = rewrite.GreedyRewriteConfig()
     config.max_iterations = 1 if once else sweeps
     if once:
@@ -175,10 +172,23 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
     config.region_simplification_level = rewrite.GreedySimplifyRegionLevel.DISABLED
     try:
         with setting(_run, run):
-            rewrite.apply_patterns_and_fold_greedily(root, patterns.freeze(), config)
+            rewrite.apply_patterns_and_fold_greedily(root, run.patterns(rules, present), config)
     except RuntimeError:  # Its way to say that the last sweep changed something.
         if not once:
             run.error = run.error or run.unsettled()
+    if run.error:
+        raise run.error
+
+
+def walk_rules(root: ir.Operation, rules: Iterable[Rule]) -> None:
+    """Try built-in rules that change nothing after their root on each op once, inner ops first.
+
+    It leaves dead ops. The greedy driver would look through all the loops around each rewrite.
+    """
+    tally = _tally.get(None) or Tally()
+    with setting(_run, run := _Run(tally, _REWRITES_TO_LOWER)):
+        enabled = [each for each in rules if each.name not in tally.disabled]
+        rewrite.walk_and_apply_patterns(root, run.patterns(enabled, ()))
     if run.error:
         raise run.error
 
@@ -224,7 +234,15 @@ class _Run:
         self.latest: deque[str] = deque(maxlen=_SUSPECTS)
         self.error: BaseException | None = None
 
-    def pattern(self, rules: Sequence[Rule]) -> Callable[..., bool]:
+    def patterns(
+        self, rules: Sequence[Rule], present: Iterable[str]
+    ) -> rewrite.FrozenRewritePatternSet:
+        patterns = rewrite.RewritePatternSet()
+        for name, candidates in _by_root(rules, present).items():
+            patterns.add(name, self._pattern(candidates))
+        return patterns.freeze()
+
+    def _pattern(self, rules: Sequence[Rule]) -> Callable[..., bool]:
         def failed(operation: ir.Operation, rewriter: rewrite.PatternRewriter) -> bool:
             if self.error:
                 return True

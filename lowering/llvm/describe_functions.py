@@ -40,10 +40,11 @@ def describe_functions(module: ir.Operation) -> None:
             asked = "no_inline" in attributes or symbol_name(function) in called_apart
             copies = counts[symbol_name(function)]
             # Each copy of a call to the pool would only lengthen the graph's function.
-            heavy = ["scf.for", "llvm.call"] if copies > 1 else ["scf.for"]
+            found = descendants(function, "scf.for", *["llvm.call"] * (copies > 1))
+            is_heavy = any(marks.LLVM_UNROLLS not in each.attributes for each in found)
             is_bulky = copies > _FEW_CALLS and len(body(function).operations) > _FEW_OPERATIONS
-            apart = asked or is_bulky or descendants(function, *heavy)
-            attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * bool(apart)])
+            apart = asked or is_bulky or is_heavy
+            attributes["passthrough"] = encode([*_EVERYWHERE, *tuned, *["noinline"] * apart])
             if abi.MLIR_ENTRY not in attributes and marks.SEPARATE not in attributes:
                 linkage = "llvm.linkage" if function.name == "func.func" else "linkage"
                 attributes[linkage] = ir.Attribute.parse("#llvm.linkage<internal>")

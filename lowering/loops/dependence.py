@@ -174,9 +174,13 @@ def carried_by(
     found = accesses(loop.operation) if among is None else among
 
     @cache
-    def tells_apart(here: Index, there: Index) -> bool:
-        gap = here - elsewhere(there, is_local)
-        return gap == distance * (gap.coefficient(loop.counter) or 1)
+    def tells_apart(here: Index, there: Index, first: Facts, second: Facts) -> bool:
+        """Whether one step of the loop goes further than the loops within can make up for."""
+        if not (step := here.coefficient(loop.counter)):
+            return False
+        shared = here.part(lambda atom: not is_local(atom)) + counter * step
+        (low, high), (least, most) = first.box.hull(here - shared), second.box.hull(there - shared)
+        return max(high - least, most - low) < abs(step)
 
     @cache
     def may_meet(axes: tuple[tuple[Index, Index], ...], here: Facts, there: Facts) -> bool:
@@ -184,7 +188,7 @@ def carried_by(
 
     for first, second in conflicting_pairs(a for a in found if not is_local(a.root)):
         axes = tuple(zip(first.subscripts, second.subscripts, strict=True))
-        if any(tells_apart(*pair) for pair in axes) or harmless(first, second):
+        if any(tells_apart(*pair, first.facts, second.facts) for pair in axes) or harmless(first, second):
             continue
         # Many accesses differ only in a constant subscript, and one answer serves them all.
         moving = tuple(pair for pair in axes if pair[0].terms and pair[1].terms)

@@ -12,9 +12,9 @@ from milliner.dialects.nest.number import Number
 from milliner.dialects.nest.scf import facts_at
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import Pass
-from milliner.lowering.framework.rules import Replacement, apply_rules, rule
+from milliner.lowering.framework.rules import Replacement, rule, walk_rules
 
-# What holds in each block. In one sweep from the top, its bounds are final before it is entered.
+# What holds in each block. In one walk, its bounds are final before it is entered.
 _surroundings: ContextVar[dict[ir.Block, Facts]] = ContextVar("surroundings")
 
 
@@ -63,7 +63,7 @@ def _lowered(index: Index) -> Index:
 
 def _divide(module: ir.Operation) -> None:
     with setting(_surroundings, {}):
-        apply_rules(module, _RULES, once=True)
+        walk_rules(module, _RULES)
 
 
 _RULES = divide_unsigned, multiply_by_reciprocal

@@ -6,8 +6,8 @@ from milliner.dialects import emit
 from milliner.dialects.navigate import defining_op, users
 from milliner.dialects.nest import marks
 from milliner.dialects.program import machine_of
-from milliner.lowering.framework.passes import rule_pass
-from milliner.lowering.framework.rules import Replacement, rule
+from milliner.lowering.framework.passes import Pass
+from milliner.lowering.framework.rules import Replacement, rule, walk_rules
 
 
 @rule("arith.addf", "arith.subf")
@@ -34,4 +34,5 @@ def _negated(value: ir.Value) -> ir.Value:
     return emit.value("arith.negf", value.type, value)
 
 
-rule_pass("nest-fuse-multiply-add", "Turn a * b + c into one instruction.", fuse, once=True)
+_SUMMARY = "Turn a * b + c into one instruction."
+Pass("nest-fuse-multiply-add", _SUMMARY, lambda module: walk_rules(module, [fuse]), True, (fuse,))

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from mlir import ir
 
@@ -224,13 +223,9 @@ class Lanes:
             low >= 0 and high <= end for (low, high), end in zip(ranges, ends, strict=True)
         )
 
-    @cached_property
-    def _known(self) -> Facts:
-        return Facts([Index.variable(LANE), self.width - 1 - Index.variable(LANE)])
-
     def _index(self, value: ir.Value) -> Index:
         """An index of the scalar loop in terms of the lane, of scalars, and of vectors."""
-        return self._translated(Index.of(value, looks_into=self.varying.__contains__))
+        return self._translated(self.varying.index(value))
 
     def _translated(self, original: Index) -> Index:
         lane = Index.variable(LANE)
@@ -242,7 +237,7 @@ class Lanes:
             return Index.variable(copies.get(atom, atom))
 
         index = original.substitute({atom: translate(atom) for atom in original.variables()})
-        return self._known.simplify(index)
+        return Facts([lane, self.width - 1 - lane]).simplify(index)
 
     def _spread(self, index: Index) -> Number:
         def number(vector: ir.Value) -> Number:

@@ -25,11 +25,10 @@ from milliner.lowering.loops.dependence import LoopReduction, carried_by
 @rule(ops.Temp)
 def sink(temp: ops.Temp) -> Replacement:
     """A temporary moves into the loop that holds all its uses, unless that carries its values."""
-    found = direct_accesses(temp.buffer, ops.Cached.NAME)
-    if not found:
+    home, around = None, shared_blocks(temp.operation, users(temp.buffer))
+    if not around or not (found := direct_accesses(temp.buffer, ops.Cached.NAME)):
         return None
-    home = None
-    for block in shared_blocks(temp.operation, users(temp.buffer)):
+    for block in around:
         if block.owner.operation.name == "scf.for":
             loop = ForLoop.of(block.owner.operation)
             if loop.has(marks.VECTORIZE) or not _is_private(loop, found):

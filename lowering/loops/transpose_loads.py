@@ -6,6 +6,7 @@ which every vector unit does within 16 bytes in one instruction.
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import cache
 
 from mlir import ir
 
@@ -34,8 +35,9 @@ def transpose_loads(operation: ir.Operation) -> Replacement:
     if work is None or marks.VECTORIZE not in work.attributes:
         return None
     outer, inner = ForLoop.of(operation), ForLoop.of(work)
-    width, loads = inner.trips(), _transposable(outer, inner)
-    if not loads or not width or not 1 < width <= _WIDEST or outer.has(marks.PARALLEL):
+    if not 1 < (inner.trips() or 0) <= _WIDEST or outer.has(marks.PARALLEL):
+        return None
+    if not (loads := _transposable(outer, inner)):
         return None
     height = max(map(_run_length, loads))
     if not outer.is_plain or outer.most_trips() < height:
@@ -58,7 +60,7 @@ def transpose_loads(operation: ir.Operation) -> Replacement:
 
 def _transposable(outer: ForLoop, inner: ForLoop) -> list[Access]:
     """The loads, made in every iteration, that only the outer loop takes along their rows."""
-    found, is_outside = accesses(outer.operation), outside_of(outer.operation)
+    found, is_outside = accesses(outer.operation), cache(outside_of(outer.operation))
     written = [each.root for each in found if each.writes]
 
     def is_transposable(load: Access) -> bool:

@@ -3,13 +3,15 @@
 from mlir import ir
 
 from milliner.dialects import emit
-from milliner.dialects.analysis.index import emit_extremum
+from milliner.dialects.analysis.index import Index, emit_extremum
 from milliner.dialects.attributes import lookup
-from milliner.dialects.navigate import body, descendants, operations
+from milliner.dialects.navigate import body, operations
 from milliner.dialects.nest import marks
 from milliner.dialects.nest.scf import ForLoop
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
+
+_FULLY = "#llvm.loop_annotation<unroll = <full = true>>"
 
 
 def unroll(loop: ForLoop) -> list[ir.Operation]:
@@ -18,9 +20,8 @@ def unroll(loop: ForLoop) -> list[ir.Operation]:
     with ir.InsertionPoint(loop.operation), loop.operation.location:
         for step in range(loop.trips() or 0):
             counter = emit_extremum([bound + step for bound in loop.lower], "max")
-            copy = loop.operation.clone(
-                ir.InsertionPoint.current
-            ).operation  # Faster than op by op.
+            # This is faster than op by op.
+            copy = loop.operation.clone(ir.InsertionPoint.current).operation
             body(copy).arguments[0].replace_all_uses_with(counter)
             made += operations(body(copy))[:-1]
             emit.inline_body(copy)
@@ -30,20 +31,27 @@ def unroll(loop: ForLoop) -> list[ir.Operation]:
 
 @rule("scf.for")
 def unroll_fully(operation: ir.Operation) -> Replacement:
-    """Inner loops go first, so that each is unrolled once."""
-    if not _is_marked(operation) or any(map(_is_marked, descendants(operation, "scf.for")[1:])):
+    """LLVM makes the copies, so that the passes before it have a fraction of the code to read."""
+    if marks.UNROLL not in operation.attributes and marks.UNROLL_BELOW not in operation.attributes:
         return None
     loop = ForLoop.of(operation)
     trips, below = loop.trips(), lookup(operation, marks.UNROLL_BELOW, int) or 0
-    if trips is None or not (loop.has(marks.UNROLL) or trips < below):
-        loop.unmark(marks.UNROLL, marks.UNROLL_BELOW)
-        return IN_PLACE
-    unroll(loop)
-    return []
+    if trips is not None and (loop.has(marks.UNROLL) or trips < below):
+        _count_from_zero(loop, trips)
+        operation.attributes[marks.LLVM_UNROLLS] = ir.Attribute.parse(_FULLY)
+    loop.unmark(marks.UNROLL, marks.UNROLL_BELOW)
+    return IN_PLACE
 
 
-def _is_marked(loop: ir.Operation) -> bool:
-    return marks.UNROLL in loop.attributes or marks.UNROLL_BELOW in loop.attributes
+def _count_from_zero(loop: ForLoop, trips: int) -> None:
+    """Then LLVM is sure to find the length."""
+    if loop.lower != [Index()]:
+        uses = [(use.owner.operation, use.operand_number) for use in loop.counter.uses]
+        with ir.InsertionPoint.at_block_begin(loop.body):
+            shifted = (Index.variable(loop.counter) + Index.of(loop.operation.operands[0])).emit()
+        for user, position in uses:
+            user.operands[position] = shifted
+    loop.set_bounds([Index()], [Index(trips)])
 
 
-rule_pass("nest-unroll", "Unroll the loops that the plan names.", unroll_fully)
+rule_pass("nest-unroll", "Have LLVM unroll the loops that the plan names.", unroll_fully, once=True)

@@ -24,10 +24,17 @@ class Varying:
         self.has_inner_loop = False
         self.may_trap = False  # Then lanes that are switched off must not run at all.
         self.fits_lanes = True
+        self._indices: dict[ir.Value, Index] = {}
         self._visit(counter.owner, masked=False)
 
     def __contains__(self, value: ir.Value) -> bool:
         return value in self.values
+
+    def index(self, value: ir.Value) -> Index:
+        """Each vector of a loop asks for the same ones."""
+        if value not in self._indices:
+            self._indices[value] = Index.of(value, looks_into=self.__contains__)
+        return self._indices[value]
 
     def reduces_lanes(self, reduction: LoopReduction) -> bool:
         return not any(used in self for used in reduction.load.operands)

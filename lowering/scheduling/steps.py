@@ -129,7 +129,7 @@ def unroll(*loops: Loop) -> None:
 
 def vectorize(nest: NestModel, position: int | None, loop: Loop) -> None:
     """Put vectors along `loop`, which is part of the nest's loop at `position`."""
-    if position is not None and loop is not None and nest.varying[position].fits_lanes:
+    if position is not None and loop is not None and nest.varying(position).fits_lanes:
         ops.Vectorize(loop)
         if position < nest.asserted:
             vouch_for(nest, loop)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from mlir import ir
@@ -113,10 +113,7 @@ class NestModel:
         self.arithmetic = list(self._arithmetic(nest.body, repeats=1))
         self.streams = self._streams()
         self.freedom = freedom_of(nest, asserted)
-
-    @cached_property
-    def varying(self) -> list[Varying]:
-        return [Varying(counter) for counter in self.nest.body.arguments]
+        self.varying = cache(lambda loop: Varying(nest.body.arguments[loop]))
 
     @property
     def reads(self) -> list[Stream]:
@@ -152,14 +149,14 @@ class NestModel:
 
     def lanes(self, loop: int | None) -> int:
         """How many iterations of `loop` fill a vector; one, if it cannot be vectorized."""
-        if loop is None or not self.varying[loop].fits_lanes:
+        if loop is None or not self.varying(loop).fits_lanes:
             return 1
-        return self.machine.lanes(self.varying[loop].widest_bytes)
+        return self.machine.lanes(self.varying(loop).widest_bytes)
 
     def can_sum_lanes(self, loop: int) -> bool:
         """Whether a vector may lie along a loop that is bound."""
         still = all(loop not in each.loops or each.runs_along(loop) for each in self.writes)
-        return self.freedom.commutes and still and self.varying[loop].fits_lanes
+        return self.freedom.commutes and still and self.varying(loop).fits_lanes
 
     @cached_property
     def only_reduces(self) -> bool:
@@ -171,7 +168,7 @@ class NestModel:
 
     def can_count_in_lanes(self, loop: int) -> bool:
         """Whether a vector may lie along a loop whose data picks what to update."""
-        varying, writes = self.varying[loop], self.writes
+        varying, writes = self.varying(loop), self.writes
         is_picked = all(
             loop in each.scattering or (loop not in each.loops and self.is_alone(each))
             for each in writes

@@ -287,7 +287,7 @@ def tile_candidates(steps: Sequence[NestModel], shared: int) -> Iterator[TileAxe
     is_packed = any(axes.is_in_words(each) for axes in across for each in main.reads)
     for row, column in pairs:
         axes = TileAxes(steps, main, row, column)
-        if column is not None and main.varying[column].fits_lanes and _is_dense(axes, column):
+        if column is not None and main.varying(column).fits_lanes and _is_dense(axes, column):
             yield axes
         dots = replace(axes, along_sum=True)
         if main.can_sum_lanes(dots.summed[-1]) and not is_packed:
@@ -301,7 +301,7 @@ def _with_open_rows(steps: Sequence[NestModel], main: NestModel) -> tuple[int, i
         return None
     axes = TileAxes(steps, main, loops[0], loops[1])
     is_plain = axes.left and axes.right and all(map(axes.is_in_vectors, axes.right))
-    has_vectors = main.varying[loops[1]].fits_lanes and _is_dense(axes, loops[1])
+    has_vectors = main.varying(loops[1]).fits_lanes and _is_dense(axes, loops[1])
     return (loops[0], loops[1]) if is_plain and has_vectors else None
 
 
@@ -329,5 +329,5 @@ def _keeps_sums(nest: NestModel) -> bool:
     return (
         bool(bound and writes)
         and all(each.is_regular and each.loops.isdisjoint(bound) for each in writes)
-        and not nest.varying[0].has_inner_loop
+        and not nest.varying(0).has_inner_loop
     )
