@@ -110,7 +110,7 @@ def reinterpret(buffer: ir.Value, shape: Sequence[int]) -> ir.Value:
 def clone(original: ir.Operation, mapping: dict[ir.Value, ir.Value]) -> ir.Operation:
     """Copy an operation with its operands replaced by `mapping`, which gains its results."""
     copy = original.clone(ir.InsertionPoint.current).operation
-    for child in descendants(copy) if len(copy.regions) else [copy]:
+    for child in descendants(copy) if mapping and len(copy.regions) else [copy]:
         operands = child.operands
         for position, used in enumerate(operands):
             if used in mapping:

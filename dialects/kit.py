@@ -62,6 +62,18 @@ class Field(NamedTuple):
     arity: str  # The IRDL keyword for an operand or result.
 
 
+class _Layout(NamedTuple):
+    """An op's fields, sorted once, as passes spend much of their time in reading ops."""
+
+    operands: tuple[Field, ...]
+    attributes: tuple[Field, ...]
+    result_types: tuple[Field, ...]
+    results: tuple[Field, ...]
+    regions: tuple[Field, ...]
+    has_plain_operands: bool
+    has_one_result: bool
+
+
 def _arity(kind: Kind, hint: Any) -> str:
     if kind is Kind.PACKED or hint is Value:
         return "single"
@@ -118,6 +130,20 @@ class Op:
     @cache
     def fields(cls, *kinds: Kind) -> tuple[Field, ...]:
         return tuple(field for field in cls.FIELDS if field.kind in kinds)
+
+    @classmethod
+    @cache
+    def _layout(cls) -> _Layout:
+        operands, results = cls.fields(Kind.OPERAND, Kind.PACKED), cls.fields(Kind.RESULT)
+        return _Layout(
+            operands,
+            cls.fields(Kind.ATTRIBUTE),
+            cls.fields(Kind.RESULT_TYPE),
+            results,
+            cls.fields(Kind.REGION),
+            all(field.hint is Value for field in operands),
+            [field.hint for field in results] == [Value],
+        )
 
     @classmethod
     def match(cls, operation: ir.Operation | None) -> Self | None:
@@ -184,31 +210,35 @@ class Op:
         return [ir.Operation.create(PACK, results=[packed], operands=values).result]
 
     def _read(self, operation: ir.Operation) -> None:
-        attributes = operation.attributes
-        if operands := self.fields(Kind.OPERAND, Kind.PACKED):
-            has_sizes = len(operands) > 1 and _SEGMENTS in attributes
+        layout, attributes, own = self._layout(), operation.attributes, self.__dict__
+        if layout.has_plain_operands:
+            values = operation.operands
+            for number, field in enumerate(layout.operands):
+                own[field.name] = values[number]
+        else:
+            has_sizes = len(layout.operands) > 1 and _SEGMENTS in attributes
             sizes = _listed_sizes(attributes[_SEGMENTS]) if has_sizes else None
-            self._bind(operands, list(operation.operands), sizes)
-        for field in self.fields(Kind.ATTRIBUTE):
-            present = field.name in attributes
-            value = _decoded(attributes[field.name], field.hint) if present else field.default
-            setattr(self, field.name, value)
-        for field in self.fields(Kind.RESULT_TYPE):
-            setattr(self, field.name, operation.result.type)
+            self._bind(layout.operands, list(operation.operands), sizes)
+        for field in layout.attributes:
+            name = field.name
+            is_given = name in attributes
+            own[name] = _decoded(attributes[name], field.hint) if is_given else field.default
+        for field in layout.result_types:
+            own[field.name] = operation.result.type
         self._read_outputs(operation)
 
     def _read_outputs(self, operation: ir.Operation) -> None:
-        self.operation = operation
-        self._bind(self.fields(Kind.RESULT), list(operation.results), None)
-        for number, field in enumerate(self.fields(Kind.REGION)):
-            setattr(self, field.name, operation.regions[number].blocks[0])
+        self.operation, layout = operation, self._layout()
+        if layout.has_one_result:
+            self.__dict__[layout.results[0].name] = operation.result
+        else:
+            self._bind(layout.results, list(operation.results), None)
+        for number, field in enumerate(layout.regions):
+            self.__dict__[field.name] = operation.regions[number].blocks[0]
 
     def _bind(
         self, fields: Sequence[Field], values: list[Value], sizes: Sequence[int] | None
     ) -> None:
-        if len(fields) == 1 and fields[0].hint is Value:
-            setattr(self, fields[0].name, values[0])
-            return
         if sizes is None:
             spare = len(values) - len(fields) + 1
             sizes = [1 if field.arity == "single" else spare for field in fields]

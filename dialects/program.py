@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -162,6 +163,11 @@ class Program:
                 self.operation.get_asm(enable_debug_info=locations, print_generic_op_form=generic)
             )
 
+    def bytecode(self) -> bytes:
+        with mlir_context():
+            self.operation.write_bytecode(stream := io.BytesIO())
+            return stream.getvalue()
+
     def save_constants(self, folder: Path) -> None:
         """Write the large constants where a file of IR in `folder` will find them."""
         with self.active():
@@ -208,18 +214,23 @@ def _decoded_machine(attribute: ir.Attribute) -> Machine:
     return machine
 
 
-@contextmanager
-def blaming(operation: ir.Operation) -> Iterator[None]:
-    """Put an operation's name and location on an error that has none."""
-    name, location = operation.name, operation.location
-    try:
-        yield
-    except MillinerError as error:
-        if not error.where:
-            error.message = f"'{name}': {error.message}"
+class blaming:
+    """Put an operation's name and location on an error that has none.
+
+    Each visit of a rule enters one, and a class does so in a third of a generator's time.
+    """
+
+    def __init__(self, operation: ir.Operation) -> None:
+        self._name, self._location = operation.name, operation.location
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, MillinerError) and not error.where:
+            error.message = f"'{self._name}': {error.message}"
             error.args = (error.message,)
-            error.locate(describe(location))
-        raise
+            error.locate(describe(self._location))
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from enum import Enum
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -77,12 +77,12 @@ class ScalarType(Enum):
         plain = {"bool": "bool", "float32": "float", "float64": "double", "index": "int64_t"}
         return plain.get(self.name, f"{self.name}_t")
 
-    @property
+    @cached_property
     def in_tensor(self) -> ir.Type:
         """The MLIR type in `es`, where an integer carries its signedness."""
         return ir.Type.parse(self.value)
 
-    @property
+    @cached_property
     def in_register(self) -> ir.Type:
         """The MLIR type that `arith` computes on: integers are signless."""
         return ir.Type.parse(self.value.removeprefix("u"))

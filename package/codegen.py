@@ -26,10 +26,12 @@ CODE = "code.o"
 # The machine combiner regroups integer sums, after which a tile no longer fits the registers.
 _LLC = ("llc", "-O2", "-relocation-model=pic", "-disable-verify", "-x86-machine-combiner=false")
 
-# Loops are scheduled already, so LLVM only tidies: it neither unrolls nor vectorises.
+# Loops are scheduled already, so LLVM only tidies. It unrolls just those that are annotated.
+_OPT = ("opt", "-unroll-threshold=1", "-unroll-allow-peeling=false")
 _TIDY = "early-cse,instcombine<no-verify-fixpoint>,simplifycfg"
 _PASSES = (
-    f"function(sroa,{_TIDY},loop-mssa(loop-rotate,licm),loop(loop-unroll-full),instsimplify,sroa,{_TIDY}),ipsccp,deadargelim,cgscc(inline,function-attrs),globaldce,"
+    f"function(sroa,{_TIDY},loop-mssa(loop-rotate,licm),loop(loop-unroll-full),"
+    f"instsimplify,sroa,{_TIDY}),ipsccp,deadargelim,cgscc(inline,function-attrs),globaldce,"
     "function(sroa,loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),"
     f"gvn,dse,adce,sroa,{_TIDY},loop-mssa(licm))"
 )
@@ -80,7 +82,7 @@ def compile_code(llvm_ir: str, system: System, folder: Path, stages: StageWriter
         return perf_counter() - start
 
     (folder / "code.ll").write_text(llvm_ir, encoding="utf-8")
-    tidying = run("opt", f"-passes={_PASSES}", "-unroll-threshold=1", "-unroll-allow-peeling=false", "-pragma-unroll-threshold=100000000", "-S", "code.ll", "-o", "tidy.ll")
+    tidying = run(*_OPT, f"-passes={_PASSES}", "-S", "code.ll", "-o", "tidy.ll")
     selecting = run(*_LLC, "tidy.ll", "-filetype=obj", "-o", CODE)
     if stages:
         run(*_LLC, "tidy.ll", "-o", "code.s")

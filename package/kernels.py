@@ -23,7 +23,7 @@ from milliner.pipeline.standard import FROM_KERNELS
 
 _MAX_PROCESSES = 16
 _KERNELS_PER_PROCESS = 4  # One takes about as long to start as so many take to compile.
-_SOURCE, _SUMMARY, _QUEUE = "kernel.mlir", "summary.mlir", "queue"
+_SOURCE, _SUMMARY, _QUEUE = "kernel.mlirbc", "summary.mlir", "queue"
 
 
 def compile_kernels(
@@ -33,14 +33,14 @@ def compile_kernels(
     with program.active(), tempfile.TemporaryDirectory(dir=scratch) as private:
         folders, missing = dict[tuple[str, str], Path](), dict[Path, int]()
         for name, unit in separate.kernels_of(program):
-            text, (symbol,) = unit.text(), unit.functions()
-            facts = repr((text, system, disk_cache.compiler_digest()))
-            folder = Path(private, hashlib.sha256(facts.encode()).hexdigest()[:32])
+            source, (symbol,) = unit.bytecode(), unit.functions()
+            facts = repr((system, disk_cache.compiler_digest())).encode()
+            folder = Path(private, hashlib.sha256(facts + source).hexdigest()[:32])
             folder.mkdir()
             folders[name, symbol] = folder
             if not disk_cache.fetch(_cache_key(folder), folder):
-                (folder / _SOURCE).write_text(text, encoding="utf-8")
-                missing[folder] = len(text)
+                (folder / _SOURCE).write_bytes(source)
+                missing[folder] = len(source)
         if missing:
             _share_out(sorted(missing, key=lambda each: -missing[each]), system, show)
         compiled = {}
@@ -94,12 +94,11 @@ def _claims(queue: Path) -> Iterator[tuple[int, Path]]:
 
 
 def _compile(folder: Path, system: System) -> None:
-    text = (folder / _SOURCE).read_text(encoding="utf-8")
     with (
         suppress(MillinerError, ScheduleWarning),
         warnings.catch_warnings(action="error", category=ScheduleWarning),
     ):
-        program = Pipeline(FROM_KERNELS).run(text)
+        program = Pipeline(FROM_KERNELS).run(Program.parse((folder / _SOURCE).read_bytes()))
         if program.digests():
             return
         summary = separate.summary(program)

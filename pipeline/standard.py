@@ -102,7 +102,7 @@ LLVM: Sequence[str] = (
     "llvm-describe-functions",
     "expand-strided-metadata",
     "lower-affine",
-    "convert-vector-to-llvm",  # It merges like blocks, which would break the lifetime markers.
+    "convert-vector-to-llvm",
     "convert-scf-to-cf",
     "convert-to-llvm",
     "reconcile-unrealized-casts",

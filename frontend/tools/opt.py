@@ -2,7 +2,6 @@
 
 import argparse
 import inspect
-import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -193,11 +192,7 @@ def _text(program: Program, options: argparse.Namespace) -> str:
 def _result(program: Program, options: argparse.Namespace) -> bytes:
     if options.output != "-":  # The file is of no use without the constants that it names.
         program.save_constants(Path(options.output).parent)
-    if not options.emit_bytecode:
-        return f"{_text(program, options)}\n".encode()
-    with mlir_context():
-        program.operation.write_bytecode(stream := io.BytesIO())
-    return stream.getvalue()
+    return program.bytecode() if options.emit_bytecode else f"{_text(program, options)}\n".encode()
 
 
 def _parts(data: bytes, name: str, *, split: bool) -> Iterator[str | bytes]:

@@ -20,6 +20,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Final, TypeAlias
 
 from mlir import ir, rewrite
@@ -72,11 +73,11 @@ class Rule:
     def name(self) -> str:
         return self.function.__name__
 
-    @property
+    @cached_property
     def is_built_in(self) -> bool:
         return guards.is_built_in(self.function)
 
-    @property
+    @cached_property
     def is_for_graphs(self) -> bool:
         return not callable(self.roots) and all(name.startswith("es.") for name in self.roots)
 

@@ -9,12 +9,13 @@ from dataclasses import replace
 
 from mlir import ir
 
+from milliner.dialects import emit
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.narrow_weights import NarrowWeights
 from milliner.dialects.es.types import Array
 from milliner.dialects.es.values import constant_value, dtype_of, rank_of, shape_of
 from milliner.dialects.machine import Machine
-from milliner.dialects.navigate import producer
+from milliner.dialects.navigate import producer, users
 from milliner.dialects.program import machine_of
 from milliner.dialects.scalar_type import ScalarType
 from milliner.lowering.framework.passes import rule_pass
@@ -31,12 +32,27 @@ def pack_matrix(op: ops.MatMul) -> Replacement:
     """The columns of `b` go in panels."""
     if rank_of(op.b) < 2 or not shapes.is_fixed(shape := shape_of(op.b)):
         return None
-    terms = _terms_at_once(op.a, op.b, machine_of(op.operation))
-    panels = Panels(_width(op), terms if shape[-2] >= terms else 1)
-    if shape[-1] <= panels.width and panels.terms == 1 and constant_value(op.b) is not None:
+    panels, is_plain = _panels_for(op), constant_value(op.b) is not None
+    if shape[-1] <= panels.width and panels.terms == 1 and is_plain:
         return None
-    weights = _packed(op.b, panels)
-    return None if weights is None else ops.MatMul(op.a, weights).y
+    if (weights := _packed(op.b, panels)) is None:
+        return None
+    # The steps of an unrolled loop share their weights, which need to be packed only once.
+    for twin in filter(None, map(ops.MatMul.match, users(op.b) if is_plain else ())):
+        if twin.operation != op.operation and twin.b == op.b and _panels_for(twin) == panels:
+            with ir.InsertionPoint(twin.operation):
+                twin.operation.operands[1] = _built_again(weights)
+    return ops.MatMul(op.a, weights).y
+
+
+def _panels_for(op: ops.MatMul) -> Panels:
+    terms = _terms_at_once(op.a, op.b, machine_of(op.operation))
+    return Panels(_width(op), terms if shape_of(op.b)[-2] >= terms else 1)
+
+
+def _built_again(view: ir.Value) -> ir.Value:
+    source = view.owner.operation
+    return emit.clone(source, {each: _built_again(each) for each in source.operands}).result
 
 
 @rule(ops.BlockMatMul)

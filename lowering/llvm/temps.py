@@ -30,6 +30,7 @@ UNBOUNDED = -1
 SCRATCH_BYTES = "milliner.scratch_bytes"
 STACK_BYTES = "milliner.stack_bytes"  # On a separate kernel, which also says the above.
 
+_SLOT = "milliner.slot"
 _TAKES_ADDRESS = ("builtin.unrealized_conversion_cast", "memref.extract_aligned_pointer_as_index")
 
 
@@ -138,11 +139,13 @@ def _put_on_stack(each: Lifetime, last: ir.Operation, function: ir.Operation) ->
     """A slot each lets LLVM promote them to registers; lifetime markers let it overlay the rest."""
     room = ir.Type.parse(f"!llvm.array<{each.size} x i8>")
     address = abi.stack_slot(function, room, abi.ALIGNMENT)
+    # MLIR merges blocks that differ only in operands, but a marker must name its slot itself.
+    unique = {_SLOT: each.first}
     with ir.InsertionPoint(each.temp.operation):
-        emit.operation("llvm.intr.lifetime.start", [address])
+        emit.operation("llvm.intr.lifetime.start", [address], **unique)
     ends_block = last == last.block.operations[-1].operation
     with ir.InsertionPoint(last) if ends_block else ir.InsertionPoint.after(last):
-        emit.operation("llvm.intr.lifetime.end", [address])
+        emit.operation("llvm.intr.lifetime.end", [address], **unique)
     _replace(each.temp.operation, address)
 
 

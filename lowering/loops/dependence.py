@@ -188,7 +188,8 @@ def carried_by(
 
     for first, second in conflicting_pairs(a for a in found if not is_local(a.root)):
         axes = tuple(zip(first.subscripts, second.subscripts, strict=True))
-        if any(tells_apart(*pair, first.facts, second.facts) for pair in axes) or harmless(first, second):
+        are_apart = any(tells_apart(*pair, first.facts, second.facts) for pair in axes)
+        if are_apart or harmless(first, second):
             continue
         # Many accesses differ only in a constant subscript, and one answer serves them all.
         moving = tuple(pair for pair in axes if pair[0].terms and pair[1].terms)

@@ -1,14 +1,15 @@
 """A kernel can be compiled apart from its callers. They then need only its declaration."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping
 
 from mlir import ir
+from mlir.passmanager import PassManager
 
 from milliner.dialects import emit
 from milliner.dialects.attributes import encode, lookup
 from milliner.dialects.interface import INTERFACE, Interface
-from milliner.dialects.naming import name_by_hash
 from milliner.dialects.navigate import body, callee_name, descendants, functions_in, symbol_name
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.program import Program, machine_of
@@ -25,7 +26,10 @@ _FOR_CALLERS = (marks.ESTIMATE, marks.THREADED, marks.TASKS, STACK_BYTES, SCRATC
 
 
 def kernels_of(program: Program) -> Iterator[tuple[str, Program]]:
-    """The name of each function that is worth compiling apart, and a program of it alone."""
+    """The name of each function that is worth compiling apart, and a program of it alone.
+
+    That has no source locations, so equal kernels of different models give equal bytes.
+    """
     if DebugMode.of(program.operation):
         return
     find_overlaps.run(program.operation)  # Only callers can tell, and the arena will add none.
@@ -62,7 +66,9 @@ def _alone(function: ir.Operation) -> Program:
             del kernel.attributes[attribute]
     kernel.attributes[marks.SEPARATE] = ir.UnitAttr.get()
     stem = re.sub(r"[^A-Za-z0-9]", "_", name)[:100]  # It will name a file.
-    name_by_hash(kernel, f"{stem}.kernel", name, unit.machine, digits=16)
+    digest = hashlib.sha256(repr((name, unit.machine)).encode()).hexdigest()[:16]
+    kernel.attributes["sym_name"] = encode(f"{stem}.kernel_{digest}")
+    PassManager.parse("builtin.module(strip-debuginfo)").run(unit.operation)
     return unit
 
 

@@ -331,6 +331,15 @@ def test_a_stored_package_of_open_sizes_keeps_opening(tmp_path):
         library.halve(x, np.int64(-1))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the stored files name a Linux library")
+def test_a_stored_package_with_a_state_keeps_opening(tmp_path):
+    model = stored_package("version_3", tmp_path).model
+    x, state = np.arange(12, dtype=np.float32).reshape(1, 3, 4), model.new_state(1, 3)
+    model(state, x[:, :2].copy())
+    assert model(state, x[:, 2:].copy()).tolist() == (x[:, 2:] @ x.mT).tolist()
+    assert (state.length, state.arrays()["past"].tolist()) == (3, x.tolist())
+
+
 def test_a_later_format_is_refused(tmp_path):
     text = (Path(__file__).parent / "stored" / "version_1.hat").read_text()
     (tmp_path / "later.hat").write_text(text.replace("format = 1", "format = 4"))

@@ -46,6 +46,12 @@ def test_there_is_a_file_for_each_pass(built):
     assert built.asm_filepath.name == expected[-1]
 
 
+def test_llvm_unrolls_each_loop_that_it_is_asked_to(built):
+    (translated,) = built.module_dir.glob("*_translated.ll")
+    assert "llvm.loop.unroll.full" in translated.read_text()
+    assert "llvm.loop.unroll.full" not in built.optimized_ll_filepath.read_text()
+
+
 def test_weights_are_not_in_every_stage(built):
     """They are stored as given, and as packed."""
     weights = 256 * 1000 * 4

@@ -103,3 +103,30 @@ func.func @explodes(%A: memref<100000xf32>, %v: f32) {
   } {nest.unroll}
   return
 }
+
+// -----
+
+// Tiles of four that start four apart are independent, and tiles of five are not.
+// CHECK-LABEL: @tiles(
+// CHECK: } {nest.independent, nest.parallel = {}}
+// CHECK-NOT: nest.parallel
+func.func @tiles(%A: memref<64xf32>, %v: f32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c4 = arith.constant 4 : index
+  %c5 = arith.constant 5 : index
+  scf.for %i = %c0 to %c5 step %c1 {
+    scf.for %j = %c0 to %c4 step %c1 {
+      %at = affine.apply affine_map<(i, j) -> (4 * i + j)>(%i, %j)
+      memref.store %v, %A[%at] : memref<64xf32>
+    }
+  } {nest.parallel = {}}
+  // expected-warning @+1 {{this loop runs on one thread}}
+  scf.for %i = %c0 to %c5 step %c1 {
+    scf.for %j = %c0 to %c5 step %c1 {
+      %at = affine.apply affine_map<(i, j) -> (4 * i + j)>(%i, %j)
+      memref.store %v, %A[%at] : memref<64xf32>
+    }
+  } {nest.parallel = {}}
+  return
+}

@@ -1,4 +1,4 @@
-// RUN: milliner-opt %s --nest-fuse-multiply-add --split-input-file | FileCheck %s
+// RUN: milliner-opt %s --nest-fuse-multiply-add --cse --split-input-file | FileCheck %s
 
 module attributes {milliner.machine = {features = ["fma"]}} {
 
