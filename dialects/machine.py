@@ -57,6 +57,15 @@ class Machine:
     def has_masked_memory(self) -> bool:
         return "avx" in self.features
 
+    @property
+    def stalls_on_split_lines(self) -> bool:
+        """Intel's cores read a vector across two lines at half speed, unless both are in L1."""
+        return self.vector_bytes == CACHE_LINE and not self.cpu.startswith("znver")
+
+    def near_bytes(self, is_aligned: bool) -> int:
+        """An array up to this size gains nothing from prefetching."""
+        return self.l1_bytes if self.stalls_on_split_lines and not is_aligned else self.l2_bytes
+
     def lanes(self, element_bytes: int) -> int:
         """How many elements fill a vector register."""
         return max(1, self.vector_bytes // element_bytes)

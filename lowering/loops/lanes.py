@@ -189,15 +189,16 @@ class Lanes:
         buffer, *outer, last = row
         size, at = ScalarType.from_mlir(buffer.type.element_type).bytes, Index.of(last)
         elements = math.prod(buffer.type.shape) if buffer.type.has_static_shape else math.inf
-        is_window = not buffer.type.has_static_shape and producer(root_of(buffer), ops.Temp)
+        is_ours = producer(root_of(buffer), ops.Temp) is not None
+        is_window = is_ours and not buffer.type.has_static_shape
         line = (
             buffer,
             *map(Index.of, outer),
             at - at.constant,
             round(at.constant * size / CACHE_LINE),
         )
-        is_large = elements * size > machine_of(ir.InsertionPoint.current.ref_operation).l2_bytes
-        if is_large and not is_window and line not in self.fetched:
+        near = machine_of(ir.InsertionPoint.current.ref_operation).near_bytes(is_aligned=is_ours)
+        if elements * size > near and not is_window and line not in self.fetched:
             self.fetched.add(line)
             emit.prefetch(buffer, *outer, (at + _BYTES_AHEAD // size).emit(), cache=1)
 

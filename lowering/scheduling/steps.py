@@ -10,13 +10,14 @@ from typing import NamedTuple, TypeAlias
 from mlir import ir
 
 from milliner.dialects.machine import Machine
+from milliner.dialects.navigate import producer
 from milliner.dialects.nest import ops
 from milliner.lowering.scheduling.choices import Choices
 from milliner.lowering.scheduling.model.access_model import NestModel
 
 Loop: TypeAlias = ir.Value | None
 
-_ENOUGHtaskS = 16
+_ENOUGH_TASKS = 16
 _LAST_CACHE = 2**24  # Bytes, as a rule.
 _SLOW_TO_PROVE = 8  # Stores, each pair of which would take a proof.
 
@@ -48,7 +49,7 @@ class Setting:
     @property
     def tasks(self) -> int:
         """So many pieces of work keep the threads busy."""
-        return 1 if self.threads == 1 else max(_ENOUGHtaskS, self.threads or 0)
+        return 1 if self.threads == 1 else max(_ENOUGH_TASKS, self.threads or 0)
 
     def is_worth_threads(self, cycles: float) -> bool:
         least = self.machine.costs.task if self.is_pool_awake else self.machine.costs.wake_pool
@@ -66,12 +67,14 @@ class Setting:
         if nest.asserted or position is None or loop is None:
             return
         streams = [each for each in nest.streams if each.stride(position) in (1, 2)]
-        size = max((each.buffer_elements * each.dtype.bytes for each in streams), default=0)
         # Hardware keeps up with reads alone, for as long as the last cache holds them.
-        is_far = size > (
-            2 * self.machine.l2_bytes if any(x.writes for x in streams) else _LAST_CACHE
-        )
-        if size > self.machine.l2_bytes and self.choices.flag("prefetch", is_far):
+        far = 2 * self.machine.l2_bytes if any(x.writes for x in streams) else _LAST_CACHE
+        pays: list[bool] = []
+        for each in streams:
+            size, is_ours = each.buffer_elements * each.dtype.bytes, producer(each.buffer, ops.Temp)
+            if size > self.machine.near_bytes(is_aligned=bool(is_ours)):
+                pays.append(size > far or (self.machine.stalls_on_split_lines and not is_ours))
+        if pays and self.choices.flag("prefetch", any(pays)):
             ops.FetchAhead(loop)
 
     def cut_tasks(self, levels: Sequence[Level], cycles: float) -> tuple[list[ir.Value], int]:
