@@ -9,8 +9,10 @@ from typing import Any
 from mlir import ir
 
 from milliner.dialects import emit
+from milliner.dialects.attributes import encode
 from milliner.dialects.errors import InputError, UnsupportedError
 from milliner.dialects.interface import Interface, Parameter, Usage
+from milliner.dialects.naming import unused_name
 from milliner.dialects.navigate import body, find_all, producer
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import root_of
@@ -48,6 +50,9 @@ class Model:
         with program.active():
             if not _graphs(program):
                 raise InputError("there is no graph to tune here; milliner.tune takes nests")
+            for graph in _graphs(program).values():  # One may be named after a file, unfit for C.
+                name = unused_name("model", program.functions(), "_", 2)
+                graph.attributes["sym_name"] = encode(name)
         self._program = pipeline.with_passes(early).run(program)
         with program.active():
             functions = program.functions()

@@ -26,7 +26,8 @@ _TRYOUTS_PER_RACE = 4
 _BASELINE_LIMITS = 6  # The automatic schedule gets so many time limits, as it is the baseline.
 _PLAIN_RESULTS_KEPT = 8
 _CALLS_PER_RACE = 4  # The fewest of each contender.
-_LEAST_OPENING = 10.0  # Seconds, whatever the budget.
+_LEAST_OPENING = 10.0  # Seconds.
+_SHORTEST_BUDGET = 3.0  # Less would run out before a worker has built anything.
 
 
 class _OutOfTimeError(Exception):
@@ -49,9 +50,11 @@ class Search:
     def run(self, seconds: float) -> None:
         """Only the opening, without which there is nothing to report, can overrun `seconds`."""
         start, ledger = monotonic(), self._ledger
-        end = start + seconds
+        end, budget = start + seconds - _RACE_SECONDS, self._settings.budget
         if self._space.baseline is not None:  # That is a fair answer, even if it is never timed.
             self._cutoff = start + max(seconds, _LEAST_OPENING)
+            if budget >= _SHORTEST_BUDGET:
+                self._cutoff = min(self._cutoff, self._session.start + budget)
         try:
             ledger.join(self._session.ask(greet, "waiting for a worker").cpu)
             self._open()

@@ -58,7 +58,7 @@ def test_the_record_of_a_model_is_reused(tmp_path, monkeypatch, capsys):
 
 
 def test_a_kernel_keeps_its_gain_only_if_the_whole_model_shows_it(tmp_path, request):
-    builder = es.GraphBuilder("dense")
+    builder = es.GraphBuilder("dense-1.0")  # As a file may be named.
     graph = builder.build({"y": es.Relu(builder.input("x", X.shape, "float32") @ W)})
     seconds, record = defaultdict(lambda: 1e-3 if seconds else 2e-3), tmp_path / "record.json"
 
