@@ -190,8 +190,8 @@ class _Grouping:
     def _joins_readers(self, op: ops.TensorOp) -> bool:
         """Views do, and narrow weights, which are widened where they are read."""
         is_read_by_kernels = all(user in self.ops for user in users(op.y))
-        return isinstance(op, ops.View | ops.Widen) or (
-            is_read_by_kernels and is_narrow_constant(op.y)
+        return isinstance(op, ops.View) or (
+            is_read_by_kernels and (isinstance(op, ops.Widen) or is_narrow_constant(op.y))
         )
 
     def _is_stored(self, op: ops.View) -> bool:

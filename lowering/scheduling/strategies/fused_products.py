@@ -99,8 +99,9 @@ def _row_by_row(stages: Stages, setting: Setting) -> None:
                 order(step, *cut.batch, *cut.rows, *cut.columns, *cut.depth, *cut.point)
                 for step, cut in cuts.items()
             ]
+            sums = [*cuts[stage.main].depth, *cuts[stage.main].point]
             for each in stage.held:
-                ops.Cache(each.buffer, cuts[stage.main].depth[0])
+                ops.Cache(each.buffer, sums[0])
             return fuse(parts, shared + 2)
         loops, last = stage.loops, len(stage.extents) - 1
         if last >= shared and (last in stage.freedom.free or stage.can_sum_lanes(last)):

@@ -104,7 +104,9 @@ def _reduction(generic: Generic, output: int, value: ir.Value) -> Tensor:
         raise NoMatchError
     y, order = _combined(generic, output, term, update.name, combiner)
     if not is_all(start, combiner.identity(start.dtype)):
-        y = compute(update, [y, generic.operand(output).aligned(order, generic.extents)])
+        first = generic.operand(output)
+        order = [loop for loop in first.loops if loop not in order] + order  # No term has those.
+        y = compute(update, [y, first.aligned(order, generic.extents)])
     return generic.placed(y, order, output)
 
 

@@ -7,6 +7,8 @@ import pytest
 
 import milliner
 from milliner import es
+from milliner.dialects.es import ops
+from milliner.dialects.es.functions import function_of
 from milliner.pipeline import Pipeline
 from milliner.pipeline.standard import STANDARD
 
@@ -72,3 +74,12 @@ def test_an_open_batch_that_is_usually_one_has_tiles_of_several_rows():
         np.testing.assert_allclose(function(x), x.astype(float) @ weights, atol=1e-4)
     text = Pipeline(STANDARD[: STANDARD.index("nest-autoschedule") + 1]).run(graph).text()
     assert re.search(r'"nest.split"\(%\d+#\d\) \{by = [56] ', text)
+
+
+def test_a_widened_operand_can_be_an_output_too():
+    builder = es.GraphBuilder("widened")
+    wide = function_of(ops.Widen)(builder.input("x", (3, 3), "int8"), milliner.ScalarType.int32)
+    x = RANDOM.integers(-128, 128, (3, 3), np.int8)
+    same, product = milliner.jit(builder.build({"same": wide, "product": wide @ wide}))(x)
+    np.testing.assert_array_equal(same, x.astype(np.int32), strict=True)
+    np.testing.assert_array_equal(product, same @ same)

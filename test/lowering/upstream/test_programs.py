@@ -77,7 +77,7 @@ def test_functions_on_buffers(text, sizes, oracle, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [*product([Generics], range(8)), (Buffers, 1), (Loops, 0)]
+    ("kind", "seed"), [*product([Generics], [*range(8), 74040]), (Buffers, 1), (Loops, 0)]
 )
 def test_random_programs(kind, seed, tmp_path):
     check(kind, seed, tmp_path)
