@@ -35,9 +35,7 @@ def write_data_object(
             lines += [f"{symbol}:", f'.incbin "{name}.bin"']
     if system.hat_os == "linux":
         lines.append('.section .note.GNU-stack,"",%progbits')
-    path.with_suffix(".s").write_text("\n".join(lines) + "\n")
-    options = f"-triple={system.triple}", "-filetype=obj", f"{path.stem}.s", "-o", path.name
-    toolchain.llvm("llvm-mc", *options, folder=folder)
+    toolchain.assemble(lines, system.triple, path)
     for name in () if appends else symbols:
         (folder / f"{name}.bin").unlink()
     if appends:

@@ -28,8 +28,8 @@ _SOURCE, _SUMMARY, _QUEUE = "kernel.mlirbc", "summary.mlir", "queue"
 
 def compile_kernels(
     program: Program, system: System, scratch: Path, show: Callable[..., None]
-) -> dict[str, str]:
-    """Turn kernels into declarations. Returns the object file in `scratch` for each, by symbol."""
+) -> list[str]:
+    """Turn kernels into declarations. Returns their symbols; each has `SYMBOL.o` in `scratch`."""
     with program.active(), tempfile.TemporaryDirectory(dir=scratch) as private:
         folders, missing = dict[tuple[str, str], Path](), dict[Path, int]()
         for name, unit in separate.kernels_of(program):
@@ -49,7 +49,7 @@ def compile_kernels(
                 compiled[name] = symbol, (folder / _SUMMARY).read_text(encoding="utf-8")
                 (folder / codegen.CODE).replace(scratch / f"{symbol}.o")
         separate.declare(program, compiled)
-        return {symbol: f"{symbol}.o" for symbol, _ in compiled.values()}
+        return [symbol for symbol, _ in compiled.values()]
 
 
 def _share_out(folders: Sequence[Path], system: System, show: Callable[..., None]) -> None:

@@ -25,7 +25,7 @@ class Compilation:
     begin: Callable[..., None]  # Takes the name of each step.
     pipeline: Pipeline | None = None  # Like `stages`, it must see the whole program.
     stages: StageWriter | None = None
-    kernels: dict[str, str] = field(default_factory=dict)  # Their objects, by symbol.
+    kernels: list[str] = field(default_factory=list)  # The symbols of those compiled apart.
     hidden: list[str] = field(default_factory=list)  # The symbols that its objects share.
     passes_done: int = 0
 
@@ -53,7 +53,7 @@ class Compilation:
         self.begin("machine code")
         llvm_ir = codegen.translate(self.program, services)
         codegen.compile_code(llvm_ir, self.system, self.folder, self.stages)
-        return [codegen.CODE, *self.kernels.values()]
+        return [codegen.CODE, *(f"{symbol}.o" for symbol in self.kernels)]
 
     def _run(self, pipeline: Pipeline) -> None:
         upcoming = iter(pipeline.passes)

@@ -9,7 +9,7 @@ from milliner.package.c_names import can_name_a_function
 from milliner.package.exports import Contents
 from milliner.package.platform import System
 
-_SOURCE, _OBJECT = "names.s", "names.o"
+_OBJECT = "names.o"
 
 
 def with_stable_names(contents: Contents, system_names: Container[str]) -> Contents:
@@ -43,7 +43,5 @@ def assemble_stable_names(contents: Contents, system: System, folder: Path) -> l
     if not lines:
         return []
     lines += ['.section .note.GNU-stack,"",%progbits'] * is_elf
-    (folder / _SOURCE).write_text("\n".join([".text", *lines, ""]))
-    options = (f"-triple={system.triple}", "-filetype=obj", _SOURCE, "-o", _OBJECT)
-    toolchain.llvm("llvm-mc", *options, folder=folder)
+    toolchain.assemble([".text", *lines], system.triple, folder / _OBJECT)
     return [_OBJECT]

@@ -1,6 +1,7 @@
 """Running LLVM's tools and zig's, which come in Python packages, and Python itself."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from milliner.dialects.llvm_library import folder_of
@@ -11,6 +12,13 @@ from milliner.dialects.llvm_tools import require_success, run_tool
 def llvm(tool: str, *arguments: str | Path, folder: Path) -> str:
     """Run one of LLVM's tools in `folder`. Relative paths keep the folder's name out of outputs."""
     return _run([folder_of("llvm") / "bin" / tool, *arguments], tool, folder, {})
+
+
+def assemble(lines: Iterable[str], triple: str, output: Path) -> None:
+    """Write an object file, and its source beside it."""
+    (source := output.with_suffix(".s")).write_text("\n".join([*lines, ""]))
+    options = f"-triple={triple}", "-filetype=obj", source.name, "-o", output.name
+    llvm("llvm-mc", *options, folder=output.parent)
 
 
 def zig(command: str, *arguments: str | Path, folder: Path) -> str:

@@ -3,6 +3,7 @@
 import graphlib
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from mlir import ir
 
@@ -140,7 +141,7 @@ def _put_on_stack(each: Lifetime, last: ir.Operation, function: ir.Operation) ->
     room = ir.Type.parse(f"!llvm.array<{each.size} x i8>")
     address = abi.stack_slot(function, room, abi.ALIGNMENT)
     # MLIR merges blocks that differ only in operands, but a marker must name its slot itself.
-    unique = {_SLOT: each.first}
+    unique: dict[str, Any] = {_SLOT: each.first}
     with ir.InsertionPoint(each.temp.operation):
         emit.operation("llvm.intr.lifetime.start", [address], **unique)
     ends_block = last == last.block.operations[-1].operation

@@ -95,9 +95,8 @@ def _take_bounds(kernel: ir.Operation, count: int) -> int:
     """Make the bounds of that loop the kernel's last two arguments. Returns how many it has."""
     signature, index = kernel.attributes["function_type"].value, ir.IndexType.get()
     longer = ir.FunctionType.get([*signature.inputs, index, index], signature.results)
-    kernel.attributes["function_type"], kernel.attributes[marks.TASKS] = map(
-        encode, (longer, count)
-    )
+    kernel.attributes["function_type"] = encode(longer)
+    kernel.attributes[marks.TASKS] = encode(count)
     if len(kernel.regions[0].blocks) and (loop := sole_work(body(kernel))):
         for position in range(2):
             loop.operands[position] = body(kernel).add_argument(index, kernel.location)
