@@ -10,6 +10,8 @@ from mlir import ir
 from milliner.dialects.attributes import encode
 from milliner.dialects.navigate import body, descendants
 
+DYNAMIC = ir.ShapedType.get_dynamic_size()  # Among static sizes or offsets: known only at run time.
+
 
 def operation(
     name: str,

@@ -167,7 +167,7 @@ def _anywhere_in(operation: ir.Operation, operand: ir.Value, writes: bool) -> Ac
         dynamic = iter(list(window.operands)[1:])
         offsets, sizes, strides = (
             [
-                Index.of(next(dynamic)) if n == _DYNAMIC else Index(n)
+                Index.of(next(dynamic)) if n == emit.DYNAMIC else Index(n)
                 for n in window.attributes[name]
             ]
             for name in ("static_offsets", "static_sizes", "static_strides")
@@ -177,6 +177,3 @@ def _anywhere_in(operation: ir.Operation, operand: ir.Value, writes: bool) -> Ac
                 subscripts[axis] = offsets[axis] + step * strides[axis].constant
                 region += [step, sizes[axis] - 1 - step]
     return Access(operation, operand, root, subscripts, writes, tuple(region))
-
-
-_DYNAMIC = ir.ShapedType.get_dynamic_size()

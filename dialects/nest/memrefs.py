@@ -7,8 +7,6 @@ from mlir import ir
 from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index
 
-_DYNAMIC = ir.ShapedType.get_dynamic_size()
-
 Numbers = Sequence[int | None]
 
 
@@ -52,7 +50,7 @@ def subview(
         source,
         *(each.emit() for group in groups for each in group),
         operandSegmentSizes=ir.DenseI32ArrayAttr.get([1, *map(len, groups)]),
-        static_offsets=ir.DenseI64ArrayAttr.get([_DYNAMIC] * len(offsets)),
+        static_offsets=ir.DenseI64ArrayAttr.get([emit.DYNAMIC] * len(offsets)),
         static_sizes=ir.DenseI64ArrayAttr.get(_encoded(fixed[0])),
         static_strides=ir.DenseI64ArrayAttr.get(_encoded(fixed[1])),
     )
@@ -101,8 +99,8 @@ def times(left: int | None, right: int | None) -> int | None:
 
 
 def _encoded(numbers: Numbers) -> list[int]:
-    return [_DYNAMIC if number is None else number for number in numbers]
+    return [emit.DYNAMIC if number is None else number for number in numbers]
 
 
 def _decoded(numbers: Sequence[int]) -> list[int | None]:
-    return [None if number == _DYNAMIC else number for number in numbers]
+    return [None if number == emit.DYNAMIC else number for number in numbers]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -96,6 +96,16 @@ def emit_loop(lower: Sequence[Index], upper: Sequence[Index], **marks: Any) -> I
     """Build the body of a loop, given its counter."""
     with emit.loop(emit_extremum(lower, "max"), emit_extremum(upper, "min"), **marks) as counter:
         yield Index.variable(counter)
+
+
+def replace_counter(loop: ir.Operation, build: Callable[[Index], ir.Value]) -> None:
+    """Let the body of a loop use, in place of its counter, a value that is built from that."""
+    counter = body(loop).arguments[0]
+    uses = [(use.owner.operation, use.operand_number) for use in counter.uses]
+    with ir.InsertionPoint.at_block_begin(body(loop)), loop.location:
+        value = build(Index.variable(counter))
+    for user, number in uses:
+        user.operands[number] = value
 
 
 def strip_mine(loop: ForLoop, size: int) -> ForLoop:

@@ -163,7 +163,7 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
         size = len(present)
         run = _Run(tally, _REWRITES_PER_OP * size + _MIN_REWRITES, _Cycles(root, size))
         sweeps = _SWEEPS_PER_OP * size + _MIN_REWRITES
-    config = rewrite.GreedyRewriteConfig()
+    patterns, config = run.patterns(rules, present), rewrite.GreedyRewriteConfig()
     config.max_iterations = 1 if once else sweeps
     if once:
         config.strictness = rewrite.GreedyRewriteStrictness.EXISTING_OPS
@@ -173,7 +173,7 @@ def apply_rules(root: ir.Operation, rules: Iterable[Rule], *, once: bool = False
     config.region_simplification_level = rewrite.GreedySimplifyRegionLevel.DISABLED
     try:
         with setting(_run, run):
-            rewrite.apply_patterns_and_fold_greedily(root, run.patterns(rules, present), config)
+            rewrite.apply_patterns_and_fold_greedily(root, patterns, config)
     except RuntimeError:  # Its way to say that the last sweep changed something.
         if not once:
             run.error = run.error or run.unsettled()

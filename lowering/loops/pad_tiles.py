@@ -13,7 +13,7 @@ from milliner.dialects.analysis.index import Index, emit_extremum
 from milliner.dialects.navigate import ancestors, defining_op, descendants, find_all
 from milliner.dialects.nest import marks, ops
 from milliner.dialects.nest.accesses import Access, accesses, direct_accesses
-from milliner.dialects.nest.scf import ForLoop, facts_at
+from milliner.dialects.nest.scf import ForLoop, facts_at, replace_counter
 from milliner.lowering.framework.passes import module_pass
 from milliner.lowering.loops.buffers import is_register_tile
 from milliner.lowering.loops.dependence import LoopReduction
@@ -89,14 +89,9 @@ def _only_sums_into(temp: ops.Temp, loop: ForLoop, axis: int) -> bool:
 
 def _pad(loop: ForLoop, temp: ops.Temp, axis: int) -> None:
     """The added iterations read what the last real one does."""
-    uses = [(use.owner.operation, use.operand_number) for use in loop.counter.uses]
     own = [each for each in accesses(loop.operation) if each.root == temp.buffer]
-    with ir.InsertionPoint.at_block_begin(loop.body), loop.operation.location:
-        last = emit_extremum(
-            [Index.variable(loop.counter), *(end - 1 for end in loop.upper)], "min"
-        )
-    for user, number in uses:
-        user.operands[number] = last
+    lasts = [end - 1 for end in loop.upper]
+    replace_counter(loop.operation, lambda at: emit_extremum([at, *lasts], "min"))
     for access in own:
         access.operation.operands[1 + access.writes + axis] = loop.counter
     loop.set_bounds(loop.lower, [Index(int(loop.most_trips()))])

@@ -7,7 +7,7 @@ from milliner.dialects.analysis.index import Index, emit_extremum
 from milliner.dialects.attributes import lookup
 from milliner.dialects.navigate import body, operations
 from milliner.dialects.nest import marks
-from milliner.dialects.nest.scf import ForLoop
+from milliner.dialects.nest.scf import ForLoop, replace_counter
 from milliner.lowering.framework.passes import rule_pass
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
 
@@ -46,11 +46,8 @@ def unroll_fully(operation: ir.Operation) -> Replacement:
 def _count_from_zero(loop: ForLoop, trips: int) -> None:
     """Then LLVM is sure to find the length."""
     if loop.lower != [Index()]:
-        uses = [(use.owner.operation, use.operand_number) for use in loop.counter.uses]
-        with ir.InsertionPoint.at_block_begin(loop.body):
-            shifted = (Index.variable(loop.counter) + Index.of(loop.operation.operands[0])).emit()
-        for user, position in uses:
-            user.operands[position] = shifted
+        start = Index.of(loop.operation.operands[0])
+        replace_counter(loop.operation, lambda step: (step + start).emit())
     loop.set_bounds([Index()], [Index(trips)])
 
 

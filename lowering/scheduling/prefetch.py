@@ -98,7 +98,7 @@ def fetch_results(tiling: Tiling, setting: Setting) -> None:
     ahead = {axes.row: tile.rows, axes.column: tile.columns - 1}
     below = {loop: Index.variable(loop) + distance for loop, distance in ahead.items()}
     for each in last.writes:
-        is_large = each.buffer_elements * each.dtype.bytes > setting.machine.l2_bytes // 2
+        is_large = each.buffer_bytes > setting.machine.l2_bytes // 2
         if is_large and each.is_regular and each.stride(axes.row) > tile.columns:
             prefetch(last.nest, each.buffer, [at.substitute(below) for at in each.subscripts])
 

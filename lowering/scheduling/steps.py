@@ -68,7 +68,7 @@ class Setting:
             return
         streams = [each for each in nest.streams if each.stride(position) in (1, 2)]
         is_far = (
-            _bytes(x) > self.machine.near_bytes(is_aligned=not _is_callers(x)) for x in streams
+            x.buffer_bytes > self.machine.near_bytes(is_aligned=not _is_callers(x)) for x in streams
         )
         if any(is_far) and self.choices.flag("prefetch", self._gains_from_prefetch(streams)):
             ops.FetchAhead(loop)
@@ -77,13 +77,13 @@ class Setting:
         machine, only_reads = self.machine, not any(each.writes for each in streams)
         # Hardware keeps up with reads alone, for as long as the last cache holds them.
         far = sum(
-            _bytes(x) > (_LAST_CACHE if only_reads else 2 * machine.l2_bytes) for x in streams
+            x.buffer_bytes > (_LAST_CACHE if only_reads else 2 * machine.l2_bytes) for x in streams
         )
         if not machine.stalls_on_split_lines:
             return far > 0
         if far:  # Two such streams of reads already take all of the core's fill buffers.
             return far == 1 or not only_reads
-        return any(_is_callers(x) and _bytes(x) > machine.l1_bytes for x in streams)
+        return any(_is_callers(x) and x.buffer_bytes > machine.l1_bytes for x in streams)
 
     def cut_tasks(self, levels: Sequence[Level], cycles: float) -> tuple[list[ir.Value], int]:
         """Cut the first loop whose body is less than a task. `cycles` is the innermost's body.
@@ -151,10 +151,6 @@ def vouch_for(nest: NestModel, *loops: ir.Value) -> None:
     is_hard = len(nest.writes) > _SLOW_TO_PROVE or not all(s.is_affine for s in nest.writes)
     for loop in loops if is_hard and nest.asserted else ():
         ops.Independent(loop)
-
-
-def _bytes(stream: Stream) -> int:
-    return stream.buffer_elements * stream.dtype.bytes
 
 
 def _is_callers(stream: Stream) -> bool:

@@ -72,6 +72,10 @@ class Stream:
         return ScalarType.from_mlir(self.buffer.type.element_type)
 
     @property
+    def buffer_bytes(self) -> int:
+        return self.buffer_elements * self.dtype.bytes
+
+    @property
     def is_affine(self) -> bool:
         return self.is_regular and all(each.is_affine for each in self.subscripts)
 

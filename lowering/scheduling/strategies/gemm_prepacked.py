@@ -133,9 +133,7 @@ def _has_small_panels(tiling: Tiling, packed: list[Stream]) -> bool:
     """Whether the next tile's weights can wait in the cache. Hardware stops at each page's end."""
     tiles = math.ceil(tiling.axes.product.columns / tiling.tile.columns)
     room = tiling.axes.main.machine.l2_bytes // 2 * tiles
-    return not tiling.axes.along_sum and all(
-        x.buffer_elements * x.dtype.bytes <= room for x in packed
-    )
+    return not tiling.axes.along_sum and all(x.buffer_bytes <= room for x in packed)
 
 
 def _row_bytes(tiling: Tiling) -> int:

@@ -17,7 +17,7 @@ from mlir import ir
 
 from milliner.dialects.errors import InputError
 from milliner.dialects.kit import view
-from milliner.dialects.navigate import operations, producer
+from milliner.dialects.navigate import body, operations, producer
 from milliner.dialects.nest import ops
 from milliner.dialects.nest.spaces import Spaces
 from milliner.dialects.nest.windows import Placement, windows_in
@@ -235,7 +235,7 @@ def _cycles(nest: NestModel) -> float:
 
 def _traffic(nest: NestModel, *, is_cached: bool = False) -> float:
     """The cycles that its results take to go out of the nearest cache and come back."""
-    size, machine = sum(x.buffer_elements * x.dtype.bytes for x in nest.writes), nest.machine
+    size, machine = sum(x.buffer_bytes for x in nest.writes), nest.machine
     if size > machine.l2_bytes / 2 and not is_cached:
         return 2 * size * machine.costs.memory_byte
     return 2 * size * machine.costs.l2_vector / max(machine.vector_bytes, 16)
@@ -244,7 +244,7 @@ def _traffic(nest: NestModel, *, is_cached: bool = False) -> float:
 @contextmanager
 def _on_trial(schedule: ir.Operation) -> Iterator[Callable[[], Spaces]]:
     """The steps that a block builds are erased after it. It gets a way to see what they do."""
-    block = schedule.regions[0].blocks[0]
+    block = body(schedule)
     before = operations(block)
 
     def added() -> list[ir.Operation]:

@@ -8,6 +8,7 @@ from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, emit_extremum
 from milliner.dialects.navigate import body, defining_op, operations
 from milliner.dialects.nest import marks, ops
+from milliner.dialects.nest.scf import replace_counter
 from milliner.lowering.framework.rules import IN_PLACE, Replacement, rule
 
 
@@ -52,12 +53,7 @@ def count_from_zero(loop: ir.Operation) -> Replacement:
     trips = [(end - first).ceil_divide(stride.constant) for end in ends]
     for number, bound in enumerate([Index().emit(), emit_extremum(trips, "min"), Index(1).emit()]):
         loop.operands[number] = bound
-    counter = body(loop).arguments[0]
-    uses = [(use.owner.operation, use.operand_number) for use in counter.uses]
-    with ir.InsertionPoint.at_block_begin(body(loop)):
-        old = (first + Index.variable(counter) * stride.constant).emit()
-    for user, number in uses:
-        user.operands[number] = old
+    replace_counter(loop, lambda trip: (first + trip * stride.constant).emit())
     return IN_PLACE
 
 

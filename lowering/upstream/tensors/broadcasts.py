@@ -2,6 +2,7 @@
 
 from mlir import ir
 
+from milliner.dialects import emit
 from milliner.dialects.analysis.index import Index, applied
 from milliner.dialects.es.conditions import equality
 from milliner.dialects.es.tensor import Tensor
@@ -9,8 +10,6 @@ from milliner.dialects.navigate import body, defined_within, defining_op
 from milliner.dialects.size import Dim
 from milliner.lowering.upstream.tensors.conversion import Source, conversion
 from milliner.lowering.upstream.tensors.sizes import condition_in
-
-_DYNAMIC = ir.ShapedType.get_dynamic_size()
 
 
 @conversion("scf.if")
@@ -30,7 +29,7 @@ def branch_to_broadcast(op: Source) -> Tensor | None:
     if (empty := defining_op(output, "tensor.empty")) is None:
         return op.expanded(x, op[output].shape)
     sizes = iter(empty.operands)
-    shape = [_size(op, next(sizes)) if n == _DYNAMIC else n for n in repeated.type.shape]
+    shape = [_size(op, next(sizes)) if n == emit.DYNAMIC else n for n in repeated.type.shape]
     return op.expanded(x, shape)
 
 

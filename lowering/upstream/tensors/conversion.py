@@ -38,8 +38,6 @@ from milliner.lowering.upstream.functions import is_at_top
 POSES = "milliner.poses"  # On the casts of this pass.
 tested: ContextVar[Knowledge] = ContextVar("tested")  # By the function that is being converted.
 
-_DYNAMIC = ir.ShapedType.get_dynamic_size()
-
 
 class NoMatchError(Exception):
     """From deep within a rule: `es` has no way to say this."""
@@ -83,7 +81,9 @@ class Source(Splicer):
     ) -> list[Dim]:
         """The numbers in an attribute such as `static_sizes`, with `values` for its gaps."""
         rest = iter(values)
-        return [read(next(rest)) if n == _DYNAMIC else n for n in self.operation.attributes[name]]
+        return [
+            read(next(rest)) if n == emit.DYNAMIC else n for n in self.operation.attributes[name]
+        ]
 
     def segments(self) -> list[list[ir.Value]]:
         operands = iter(self.operation.operands)
@@ -111,7 +111,7 @@ class Source(Splicer):
             if x.dtype is not dtype or x.ndim != len(fixed := getattr(old, "shape", ())):
                 raise InputError(f"it gives a {old}, and became a {x.ir_value.type}")
             axes = zip(fixed, x.shape, strict=True)
-            x = self.shaped(x, [own if n == _DYNAMIC else n for n, own in axes])
+            x = self.shaped(x, [own if n == emit.DYNAMIC else n for n, own in axes])
         return pose(x.ir_value, old)
 
 

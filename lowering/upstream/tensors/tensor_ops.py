@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mlir import ir
 
+from milliner.dialects import emit
 from milliner.dialects.errors import UnsupportedError
 from milliner.dialects.es import ops, shapes
 from milliner.dialects.es.tensor import Tensor
@@ -21,8 +22,6 @@ from milliner.lowering.upstream.tensors.views import (
     single,
     transposed,
 )
-
-_DYNAMIC = ir.ShapedType.get_dynamic_size()
 
 
 @conversion("arith.constant")
@@ -149,7 +148,7 @@ def concat_to_es(op: Source) -> Tensor:
 def shape_from(op: Source, found: ir.Type, sizes: Sequence[ir.Value]) -> list[Dim]:
     """The shape of a type, with one of `sizes` for each `?`."""
     rest = iter(sizes)
-    return [op.length(next(rest)) if size == _DYNAMIC else size for size in found.shape]
+    return [op.length(next(rest)) if size == emit.DYNAMIC else size for size in found.shape]
 
 
 def window_of(op: Source) -> list[list[Dim]]:

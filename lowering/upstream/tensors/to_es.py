@@ -41,8 +41,6 @@ from milliner.lowering.upstream.tensors import (
 )
 from milliner.lowering.upstream.tensors.conversion import POSES, Lowering, Source, pose, tested
 
-_DYNAMIC = ir.ShapedType.get_dynamic_size()
-
 
 def _to_es(module: ir.Operation) -> None:
     rules = [*(each.rule for each in active(Lowering)), *_RULES]
@@ -88,7 +86,7 @@ def _name_sizes(function: ir.Operation, names: list[str]) -> None:
         shape = getattr(old, "shape", ())
         sizes = [
             Size.named(f"{name}_{axis}", typical=typical_size(axis, len(shape)))
-            if n == _DYNAMIC
+            if n == emit.DYNAMIC
             else n
             for axis, n in enumerate(shape)
         ]
